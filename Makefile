@@ -1,0 +1,49 @@
+# Every target sets up what it needs in .venv. The machine needs Python 3.11 or later, make and git.
+PYTHON ?= python3
+VENV ?= .venv
+TEST_PROCESSES ?= 4
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PIN := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
+
+.PHONY: help demo test test-extra lint bench soak lock
+
+help: ## List the targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
+
+demo: $(VENV)/.base ## Catalogue a folder with two workers (FOLDER=..., DATABASE_URL=...)
+	@$(BIN)/python -m examples.catalogue $${FOLDER:+"$$FOLDER"}
+
+test: $(VENV)/.dev ## Run the tests, on SQLite and a throwaway PostgreSQL
+	$(BIN)/pytest -n $(TEST_PROCESSES) --ignore tests/extra $(ARGS)
+
+test-extra: $(VENV)/.dev ## Run the tests that need pgbouncer and chromium on the PATH
+	$(BIN)/pytest -n 2 tests/extra $(ARGS)
+
+lint: $(VENV)/.dev ## Check style, types and layers
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.bench ## Measure backwave beside pgqueuer and huey (ARGS=--help)
+	@$(BIN)/python -m benchmarks $(ARGS)
+
+soak: $(VENV)/.bench ## Hold a steady load for ten minutes; fail if anything grows (ARGS=--help)
+	@$(BIN)/python -m benchmarks.soak $(ARGS)
+
+lock: $(VENV)/.dev ## Pin requirements/ again after a change to pyproject.toml
+	$(PIN) pyproject.toml --all-extras --group dev -o requirements/dev.txt
+	$(PIN) pyproject.toml --group bench -c requirements/dev.txt -o requirements/bench.txt
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("backwave needs Python 3.11 or later: name one with make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.base: pyproject.toml requirements/dev.txt | $(BIN)/python
+	$(INSTALL) --constraint requirements/dev.txt --editable .
+	@touch $@
+
+$(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: requirements/%.txt $(VENV)/.base
+	$(INSTALL) --requirement $<
+	@touch $@
