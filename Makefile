@@ -11,8 +11,11 @@ PIN := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-head
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
 
+# Taken as typed: a folder's name or a password may hold a dollar sign.
+demo: override export FOLDER := $(value FOLDER)
+demo: override export DATABASE_URL := $(value DATABASE_URL)
 demo: $(VENV)/.base ## Catalogue a folder with two workers (FOLDER=..., DATABASE_URL=...)
-	@$(BIN)/python -m examples.catalogue $${FOLDER:+"$$FOLDER"}
+	@$(BIN)/python -m examples.catalogue $${FOLDER:+-- "$$FOLDER"}
 
 test: $(VENV)/.dev ## Run the tests, on SQLite and a throwaway PostgreSQL
 	$(BIN)/pytest -n $(TEST_PROCESSES) --ignore tests/extra $(ARGS)
