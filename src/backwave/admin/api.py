@@ -1,0 +1,163 @@
+"""The admin's calls."""
+
+from collections.abc import Callable
+
+from backwave.admin.moves import FAILED, UNFINISHED, Moves
+from backwave.core.checks import check_count, check_text, nearest
+from backwave.core.errors import InvalidArguments, NotFound, OperationRefused
+from backwave.core.instants import Duration, positive_span
+from backwave.core.results import JobId
+from backwave.core.states import JobState
+from backwave.core.views import BulkResult
+from backwave.jobs.binding import Binding
+from backwave.store.readings import WorkflowId, matching, workflow_id_of
+from backwave.store.rows import QueueChanges
+from backwave.store.twins import awaitable
+
+
+class Admin:
+    """`app.admin`. What it sets is stored, and binds every worker. It needs no jobs declared."""
+
+    def __init__(self, binding: Binding) -> None:
+        self._binding = binding
+
+    def pause(self, queue: str) -> None:
+        """Start none of the queue's jobs. Running ones finish, and enqueues go on."""
+        self._change(queue, {"paused": True})
+
+    def resume(self, queue: str) -> None:
+        """Undo `pause`."""
+        self._change(queue, {"paused": False})
+
+    def set_limit(self, queue: str, limit: int | None) -> None:
+        """Run at most `limit` of the queue's jobs at once. None lifts it."""
+        self._change(queue, {"job_limit": _optional_count(limit, "A queue's limit")})
+
+    def set_key_limit(self, queue: str, limit: int | None) -> None:
+        """Run at most `limit` of the queue's jobs at once for each `limit_key`. None lifts it."""
+        self._change(queue, {"key_limit": _optional_count(limit, "A queue's key limit")})
+
+    def set_rate(self, queue: str, rate: int | None, per: Duration = 1) -> None:
+        """Start at most `rate` of the queue's jobs in any stretch of `per`. None lifts it."""
+        rate = _optional_count(rate, "A queue's rate")
+        self._change(queue, {"rate": rate, "rate_per": rate and positive_span(per, "per")})
+
+    def cancel(self, job_id: JobId) -> bool:
+        """Cancel a waiting job, or tell a running one to stop. False if it was already final.
+
+        Raises `NotFound`, or `OperationRefused` if an open transaction keeps the job locked.
+        """
+        moves = Moves(self._binding)
+        return bool(_only(moves.cancel([moves.reader.existing(job_id).id])))
+
+    def retry(self, job_id: JobId) -> None:
+        """Put back a dead-lettered or cancelled job, and the descendants that it cancelled.
+
+        Its failures count from zero again. Raises `NotFound`, or `OperationRefused` if the job is
+        in another state, if its unique key is held, or if a parent has still failed.
+        """
+        moves = Moves(self._binding)
+        job = moves.reader.existing(job_id)
+        if not _only(moves.retry([job.id])):
+            raise OperationRefused(
+                f"Job {job.id} is {moves.reader.existing(job.id).state}: "
+                "only a dead-lettered or cancelled job can be retried."
+            )
+
+    def cancel_many(
+        self,
+        state: JobState | str | None = None,
+        queue: str | None = None,
+        name: str | None = None,
+        tag: str | None = None,
+        *,
+        progress: Callable[[int, int], object] | None = None,
+    ) -> BulkResult:
+        """Cancel the unfinished jobs that match every filter given. At least one is needed.
+
+        It works in batches, and after each calls `progress(done, total)`. A job that is refused
+        does not stop the rest.
+        """
+        if state is None and queue is None and name is None and tag is None:
+            raise InvalidArguments("Say which jobs to cancel: give a state, queue, name or tag.")
+        match = matching(state, queue, name, tag, default=UNFINISHED)
+        if not match.states <= UNFINISHED:
+            raise InvalidArguments(f"A {state} job is final, so it cannot be cancelled.")
+        moves = Moves(self._binding, progress)
+        return moves.cancel(moves.find(match))
+
+    def retry_many(
+        self,
+        state: JobState | str | None = None,
+        queue: str | None = None,
+        name: str | None = None,
+        tag: str | None = None,
+        *,
+        error: str | None = None,
+        progress: Callable[[int, int], object] | None = None,
+    ) -> BulkResult:
+        """Retry the dead letters that match every filter given, as `cancel_many` cancels.
+
+        With `state="cancelled"` it retries cancelled jobs instead.
+        """
+        if not matching(state, default=FAILED).states <= FAILED:
+            raise InvalidArguments(
+                f"Only dead_lettered and cancelled jobs can be retried, not {state} ones."
+            )
+        match = matching(state or JobState.DEAD_LETTERED, queue, name, tag, error)
+        moves = Moves(self._binding, progress)
+        return moves.retry(moves.find(match))
+
+    def cancel_workflow(self, workflow: WorkflowId) -> BulkResult:
+        """Cancel every unfinished step. Raises `NotFound` if there is no such workflow."""
+        return Moves(self._binding).cancel(self._steps(workflow, UNFINISHED))
+
+    def retry_workflow(self, workflow: WorkflowId) -> BulkResult:
+        """Retry every dead-lettered or cancelled step. Raises `NotFound` likewise."""
+        return Moves(self._binding).retry(self._steps(workflow, FAILED))
+
+    def remove_observer(self, name: str) -> None:
+        """Drop a retired observer's subscription and backlog. Raises `NotFound` if there is none.
+
+        A process that still declares the observer subscribes again when it next starts.
+        """
+        backend = self._binding.engine.backend
+        if not backend.unsubscribe(check_text(name, "An observer's name")):
+            known = (observer for observer, *_ in backend.reader.observers())
+            raise NotFound(f"There is no observer {name!r}: {nearest(name, known)}")
+
+    apause = awaitable(pause)
+    aresume = awaitable(resume)
+    aset_limit = awaitable(set_limit)
+    aset_key_limit = awaitable(set_key_limit)
+    aset_rate = awaitable(set_rate)
+    acancel = awaitable(cancel)
+    aretry = awaitable(retry)
+    acancel_many = awaitable(cancel_many)
+    aretry_many = awaitable(retry_many)
+    acancel_workflow = awaitable(cancel_workflow)
+    aretry_workflow = awaitable(retry_workflow)
+    aremove_observer = awaitable(remove_observer)
+
+    def _change(self, queue: str, changes: QueueChanges) -> None:
+        queue = check_text(queue, "A queue's name")
+        self._binding.engine.backend.change_queue(self._binding.now(), queue, changes)
+
+    def _steps(self, workflow: WorkflowId, states: frozenset[JobState]) -> list[int]:
+        steps = self._binding.engine.backend.reader.steps(workflow_id_of(workflow))
+        if not steps:
+            shown = getattr(workflow, "workflow_id", workflow)
+            raise NotFound(
+                f"There is no workflow {shown}: check the id, or it may have been purged."
+            )
+        return [step.id for step in steps if step.state in states]
+
+
+def _optional_count(value: int | None, what: str) -> int | None:
+    return None if value is None else check_count(value, what)
+
+
+def _only(result: BulkResult) -> int:
+    for reason in result.refused.values():
+        raise OperationRefused(reason)
+    return result.changed

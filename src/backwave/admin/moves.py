@@ -1,0 +1,109 @@
+"""Cancelling and retrying any number of jobs, in batches short enough to hold up no worker."""
+
+import time
+from collections.abc import Callable, Sequence
+
+from backwave.core.states import FINAL, JobState
+from backwave.core.views import BulkResult
+from backwave.jobs.binding import Binding
+from backwave.store.contract import KeyHeld
+from backwave.store.reader import NEWEST
+from backwave.store.readings import EVERY_STATE, Match
+
+UNFINISHED = EVERY_STATE - FINAL
+FAILED = FINAL - {JobState.SUCCEEDED}
+
+BATCH = 500
+LOCK_PATIENCE = 5.0
+"""Seconds. A claim or a heartbeat holds a row for an instant, and `complete_in` for longer."""
+_SETTLE_PATIENCE = 60.0
+_IDS_PER_READ = 50_000
+
+
+class Moves:
+    """One call of the admin's."""
+
+    def __init__(
+        self, binding: Binding, progress: Callable[[int, int], object] | None = None
+    ) -> None:
+        self._now = binding.now
+        self._backend = binding.engine.backend
+        self.reader = self._backend.reader
+        self._progress = progress or (lambda done, total: None)
+        self._changed: set[int] = set()
+        self._refused: dict[int, str] = {}
+
+    def find(self, match: Match) -> list[int]:
+        """All are found first, so that a retried job that fails again is not retried again."""
+        ids = page = self.reader.ids(match, NEWEST, _IDS_PER_READ)
+        while len(page) == _IDS_PER_READ:
+            page = self.reader.ids(match, page[-1], _IDS_PER_READ)
+            ids = ids + page
+        return ids
+
+    def cancel(self, ids: Sequence[int]) -> BulkResult:
+        # Newest first, so that no job is let loose by the end of its parent or of its key's holder.
+        return self._in_batches(sorted(ids, reverse=True), self._cancel)
+
+    def retry(self, ids: Sequence[int]) -> BulkResult:
+        # Oldest first: parents come back before their children, and ordered jobs in their order.
+        return self._in_batches(sorted(ids), self._retry)
+
+    def _in_batches(self, ids: list[int], move: Callable[[list[int]], None]) -> BulkResult:
+        self._progress(0, len(ids))
+        for start in range(0, len(ids), BATCH):
+            move(ids[start : start + BATCH])
+            self._progress(min(start + BATCH, len(ids)), len(ids))
+        if self._changed:
+            self._settle()
+        return BulkResult(len(ids), len(self._changed.intersection(ids)), self._refused)
+
+    def _cancel(self, ids: list[int]) -> None:
+        deadline = time.monotonic() + LOCK_PATIENCE
+        while True:
+            changed, ids = self._backend.cancel(self._now(), ids)
+            self._changed.update(changed)
+            if not ids or time.monotonic() > deadline:
+                break
+            time.sleep(0.02)
+        for job_id in ids:
+            self._refused[job_id] = (
+                f"Job {job_id} is locked by an open transaction, most likely its handler's "
+                "complete_in: try again when that has ended."
+            )
+
+    def _retry(self, ids: list[int]) -> None:
+        try:
+            self._changed.update(self._backend.retry(self._now(), ids))
+        except KeyHeld as held:
+            if len(ids) > 1:
+                # The key may be a descendant's, so only halving finds the job that is to blame.
+                self._retry(ids[: len(ids) // 2])
+                self._retry(ids[len(ids) // 2 :])
+                return
+            whose = "its" if held.job_id == ids[0] else f"its descendant {held.job_id}'s"
+            self._refused[ids[0]] = (
+                f"Job {ids[0]} cannot be retried while job {held.holder} holds {whose} unique key: "
+                "cancel that job, or let it finish."
+            )
+        else:
+            self._blame_parents([job_id for job_id in ids if job_id not in self._changed])
+
+    def _blame_parents(self, ids: list[int]) -> None:
+        jobs = [job for job in self.reader.jobs(ids) if job.state in FAILED] if ids else []
+        parents = {parent for job in jobs for parent in job.parents or ()}
+        states = self.reader.states(parents) if parents else {}
+        for job in jobs:
+            if failed := [parent for parent in job.parents or () if states.get(parent) in FAILED]:
+                self._refused[job.id] = (
+                    f"Job {job.id} cannot be retried while its parent, job {failed[0]}, is "
+                    f"{states[failed[0]]}: retry the parent."
+                )
+
+    def _settle(self) -> None:
+        """Descendants and order keys follow at once, even if no worker is running."""
+        deadline = time.monotonic() + _SETTLE_PATIENCE
+        while time.monotonic() < deadline:
+            settled = self._backend.settle(self._now(), BATCH)
+            if not (settled.progressed and settled.remaining):
+                return

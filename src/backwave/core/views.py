@@ -1,0 +1,191 @@
+"""What the monitor, the admin and observers show."""
+
+from datetime import datetime, timedelta
+from enum import StrEnum
+from typing import Any
+
+from msgspec import Struct
+
+from backwave.core.states import Cause, JobState
+
+
+class JobInfo(Struct, frozen=True, kw_only=True):
+    """A job as it stood when it was read."""
+
+    id: int
+    name: str
+    queue: str
+    state: JobState
+    attempt: int
+    failures: int
+    arguments: dict[str, Any]
+    """The stored payload, as plain JSON data."""
+    output: Any
+    """Of the handler's return type if this app declares the job; else plain JSON data."""
+    error: str | None
+    """The first line of the failure detail with which the job ended."""
+    tags: tuple[str, ...]
+    parents: tuple[int, ...]
+    context: dict[str, Any]
+    progress: tuple[float, float | None] | None
+    """What the handler last reported: done, and total."""
+    enqueued_at: datetime
+    due_at: datetime
+    scheduled_for: datetime | None
+    started_at: datetime | None
+    """When the latest attempt was claimed."""
+    finished_at: datetime | None
+    worker: str | None
+    lease_expires_at: datetime | None
+    cancel_requested: bool
+    workflow_id: int | None
+    unique_key: str | None
+    limit_key: str | None
+    order_key: str | None
+
+
+class Transition(Struct, frozen=True, kw_only=True):
+    """One step in a job's history."""
+
+    job_id: int
+    name: str
+    queue: str
+    state: JobState
+    at: datetime
+    attempt: int
+    cause: Cause | None
+    detail: str | None
+
+
+class WorkflowInfo(Struct, frozen=True, kw_only=True):
+    """A workflow as it stood when it was read. Steps that were purged are left out."""
+
+    id: int
+    """The id of its first step."""
+    name: str
+    state: JobState
+    """`PENDING` until every step has finished; then the worst of the steps' final states."""
+    enqueued_at: datetime
+    counts: dict[JobState, int]
+
+
+class StepInfo(Struct, frozen=True):
+    """One job of a workflow. `parents` are the graph's edges, and may lie outside the workflow."""
+
+    id: int
+    name: str
+    queue: str
+    state: JobState
+    parents: tuple[int, ...]
+
+
+class QueueInfo(Struct, frozen=True, kw_only=True):
+    """A queue's depth, its settings, and who serves it."""
+
+    name: str
+    counts: dict[JobState, int]
+    due: int
+    """The pending jobs whose time has come."""
+    oldest_due_at: datetime | None
+    oldest_due_age: timedelta | None
+    """How long the oldest of them has been due, by the app's clock."""
+    paused: bool
+    limit: int | None
+    key_limit: int | None
+    rate: int | None
+    rate_per: timedelta | None
+    workers: tuple[str, ...]
+    """The ids of the live workers that serve it."""
+
+
+class WorkerInfo(Struct, frozen=True, kw_only=True):
+    """A live worker process."""
+
+    id: str
+    host: str
+    pid: int
+    started_at: datetime
+    groups: tuple[str, ...]
+    queues: tuple[str, ...]
+    names: tuple[str, ...]
+    """The wire names that it can run."""
+    concurrency: int
+    """The slots of all its groups."""
+    running: int
+
+
+class Activity(Struct, frozen=True, kw_only=True):
+    """What happened in the step of time that starts at `at`."""
+
+    at: datetime
+    succeeded: int
+    dead_lettered: int
+    cancelled: int
+    failures: int
+    """Failed attempts, whether or not they were retried."""
+    mean_wait: timedelta | None
+    """From due to claimed, over the last attempts of the jobs that finished."""
+
+
+class ErrorGroup(Struct, frozen=True, kw_only=True):
+    """The dead letters that share a wire name and an error."""
+
+    name: str
+    error: str
+    """Empty where the history policy recorded none."""
+    count: int
+    last_at: datetime
+    last_job_id: int
+
+
+class ObserverInfo(Struct, frozen=True, kw_only=True):
+    """An observer's stored subscription, and what it has yet to be given."""
+
+    name: str
+    states: tuple[JobState, ...]
+    backlog: int
+    most_tries: int
+    """Of any one delivery in the backlog. More than one means that the observer has failed."""
+
+
+class Known(Struct, frozen=True):
+    """The wire names and queues of stored jobs, of live workers and of this app, sorted."""
+
+    names: tuple[str, ...]
+    queues: tuple[str, ...]
+
+
+class Obstacle(StrEnum):
+    """What can keep a job from running."""
+
+    PARENTS = "parents"
+    NOT_DUE = "not_due"
+    PAUSED = "paused"
+    ORDER_KEY = "order_key"
+    LIMIT = "limit"
+    KEY_LIMIT = "key_limit"
+    RATE = "rate"
+    UNSERVED_QUEUE = "unserved_queue"
+    UNKNOWN_NAME = "unknown_name"
+    LAST_CHANCE = "last_chance"
+    LEASE_EXPIRED = "lease_expired"
+    IN_LINE = "in_line"
+    """Nothing but its turn."""
+
+
+class Reason(Struct, frozen=True):
+    """One reason why a job is not running, as a sentence, with the jobs that it waits for."""
+
+    obstacle: Obstacle
+    message: str
+    job_ids: tuple[int, ...] = ()
+
+
+class BulkResult(Struct, frozen=True):
+    """What a retry or cancel of many jobs did."""
+
+    matched: int
+    changed: int
+    """Those of the matched jobs that were retried, cancelled, or told to stop."""
+    refused: dict[int, str]
+    """Why, by job id. A job in neither had moved on by itself."""

@@ -1,0 +1,27 @@
+"""Looking at an app's jobs, queues and workers, and the records that come back."""
+
+from backwave.core.views import (
+    Activity,
+    ErrorGroup,
+    Known,
+    ObserverInfo,
+    Obstacle,
+    QueueInfo,
+    Reason,
+    StepInfo,
+    WorkerInfo,
+)
+from backwave.monitor.api import Monitor
+
+__all__ = [
+    "Activity",
+    "ErrorGroup",
+    "Known",
+    "Monitor",
+    "ObserverInfo",
+    "Obstacle",
+    "QueueInfo",
+    "Reason",
+    "StepInfo",
+    "WorkerInfo",
+]

@@ -1,0 +1,186 @@
+"""The monitor's calls: each checks what it is given, asks the reader, and builds the views."""
+
+from datetime import timedelta
+
+from backwave.core import views
+from backwave.core.checks import check_count
+from backwave.core.errors import InvalidArguments
+from backwave.core.instants import DAY, MINUTE, Duration, as_datetime, span
+from backwave.core.results import JobId, job_id_of
+from backwave.core.settings import HistoryPolicy
+from backwave.core.states import JobState
+from backwave.jobs.binding import Binding
+from backwave.monitor import reasons, showing
+from backwave.store.reader import NEWEST, Reader
+from backwave.store.readings import Rules, Stretch, WorkflowId, matching, workflow_id_of
+from backwave.store.twins import awaitable
+
+
+class Monitor:
+    """`app.monitor`. It takes no lock, and works with no jobs declared.
+
+    Every `limit` is clamped to `Bounds.max_page_size`.
+    """
+
+    def __init__(self, binding: Binding) -> None:
+        self._binding = binding
+
+    @property
+    def history_policy(self) -> HistoryPolicy:
+        """How much of each job's past this app's store records."""
+        return self._binding.store.history
+
+    def job(self, job_id: JobId) -> views.JobInfo | None:
+        """The job, or None if there is none with that id."""
+        found = self._reader.jobs([job_id_of(job_id)])
+        return showing.job(found[0], self._binding) if found else None
+
+    def history(self, job_id: JobId) -> list[views.Transition]:
+        """The job's recorded transitions, oldest first. Empty if there is no such job."""
+        job_id = job_id_of(job_id)
+        found = self._reader.history(job_id)
+        return showing.transitions(job_id, *found) if found else []
+
+    def jobs(
+        self,
+        state: JobState | str | None = None,
+        queue: str | None = None,
+        name: str | None = None,
+        tag: str | None = None,
+        limit: int = 50,
+        before: JobId | None = None,
+        *,
+        error: str | None = None,
+    ) -> list[views.JobInfo]:
+        """The jobs that match every filter given, newest first.
+
+        For the next page, pass the last job's id as `before`. `error` matches the dead letters of
+        an `ErrorGroup`.
+        """
+        match = matching(state, queue, name, tag, error)
+        found = self._reader.page(match, _cursor(before), self._page_size(limit))
+        return [showing.job(row, self._binding) for row in found]
+
+    def counts(self, queue: str | None = None, *, name: str | None = None) -> dict[JobState, int]:
+        """The exact number of stored jobs in each state."""
+        return self._reader.counts(matching(queue=queue, name=name))
+
+    def why(self, job_id: JobId) -> list[views.Reason]:
+        """Everything that keeps a job from running. Empty if it is running or final.
+
+        Raises `NotFound` if there is no such job.
+        """
+        reader, now = self._reader, self._binding.now()
+        job = reader.existing(job_id)
+        return reasons.explain(reader, now, job, reader.rules().get(job.queue, Rules(job.queue)))
+
+    def queues(self) -> list[views.QueueInfo]:
+        """Every queue that has jobs, settings or a live worker, by name."""
+        reader, now = self._reader, self._binding.now()
+        return showing.queues(
+            now, reader.depths(now), reader.totals(), reader.rules(), self._workers({})
+        )
+
+    def workers(self) -> list[views.WorkerInfo]:
+        """The live workers. One that was killed may stay listed for half a minute."""
+        return self._workers(self._reader.running())
+
+    def activity(
+        self,
+        queue: str | None = None,
+        *,
+        over: Duration = timedelta(hours=1),
+        step: Duration = timedelta(minutes=1),
+    ) -> list[views.Activity]:
+        """Throughput, failures and wait for each `step` of the last `over`, oldest first.
+
+        Quiet steps are included, and the last is still under way. `step` is whole minutes, and
+        `over` is clamped to the day that is kept.
+        """
+        length = span(step, "step")
+        if not length or length % MINUTE:
+            raise InvalidArguments("step must be a whole number of minutes.")
+        count = max(1, -(-min(span(over, "over"), DAY) // length))
+        end = (self._binding.now() // length + 1) * length
+        starts = range(end - count * length, end, length)
+        found = self._reader.activity(matching(queue=queue).queue, starts[0], length)
+        steps = {each.at: each for each in found}
+        return [showing.activity(steps.get(at, Stretch(at))) for at in starts]
+
+    def errors(
+        self, queue: str | None = None, name: str | None = None, limit: int = 50
+    ) -> list[views.ErrorGroup]:
+        """The dead letters, grouped by wire name and error, largest group first."""
+        found = self._reader.errors(matching(queue=queue, name=name), self._page_size(limit))
+        return [
+            views.ErrorGroup(
+                name=name, error=error, count=count, last_at=as_datetime(at), last_job_id=job_id
+            )
+            for name, error, count, at, job_id in found
+        ]
+
+    def workflows(self, limit: int = 50, before: int | None = None) -> list[views.WorkflowInfo]:
+        """The workflows, newest first. For the next page, pass the last one's id as `before`."""
+        return showing.workflows(self._reader.workflows(1, _cursor(before), self._page_size(limit)))
+
+    def workflow(self, workflow: WorkflowId) -> views.WorkflowInfo | None:
+        """The workflow with this id, or the one that `enqueue_workflow` stored. Else None."""
+        workflow_id = workflow_id_of(workflow)
+        found = self._reader.workflows(workflow_id, min(workflow_id + 1, NEWEST), 1)
+        return showing.workflows(found)[0] if found else None
+
+    def steps(self, workflow: WorkflowId) -> list[views.StepInfo]:
+        """All of a workflow's jobs, parents first. Empty if there is no such workflow."""
+        return self._reader.steps(workflow_id_of(workflow))
+
+    def observers(self) -> list[views.ObserverInfo]:
+        """Every stored subscription, whichever app made it, by name."""
+        return [
+            views.ObserverInfo(name=name, states=tuple(states), backlog=backlog, most_tries=tries)
+            for name, states, backlog, tries in self._reader.observers()
+        ]
+
+    def known(self) -> views.Known:
+        """The wire names and queues that are worth offering in a filter or a suggestion."""
+        reader = self._reader
+        kinds = reader.unfinished_kinds()
+        kinds += [(total.name, total.queue) for total in reader.totals()]
+        kinds += [(name, job.queue) for name, job in self._binding.jobs.items()]
+        names, queues = {name for name, _ in kinds}, {queue for _, queue in kinds}
+        for worker in self._workers({}):
+            names.update(worker.names)
+            queues.update(worker.queues)
+        return views.Known(tuple(sorted(names)), tuple(sorted(queues.union(reader.rules()))))
+
+    ajob = awaitable(job)
+    ahistory = awaitable(history)
+    ajobs = awaitable(jobs)
+    acounts = awaitable(counts)
+    awhy = awaitable(why)
+    aqueues = awaitable(queues)
+    aworkers = awaitable(workers)
+    aactivity = awaitable(activity)
+    aerrors = awaitable(errors)
+    aworkflows = awaitable(workflows)
+    aworkflow = awaitable(workflow)
+    asteps = awaitable(steps)
+    aobservers = awaitable(observers)
+    aknown = awaitable(known)
+
+    @property
+    def _reader(self) -> Reader:
+        return self._binding.engine.backend.reader
+
+    def _workers(self, running: dict[str, int]) -> list[views.WorkerInfo]:
+        present = self._reader.workers(self._binding.now())
+        return [showing.worker(each, running.get(each.id, 0)) for each in present]
+
+    def _page_size(self, limit: int) -> int:
+        most = self._binding.engine.bounds.max_page_size
+        return check_count(min(limit, most) if isinstance(limit, int) else limit, "limit")
+
+
+def _cursor(before: JobId | None) -> int:
+    if before is None or (isinstance(before, int) and before > NEWEST):
+        return NEWEST
+    return job_id_of(before)

@@ -1,0 +1,146 @@
+"""From what a reader answers to what the monitor shows."""
+
+from collections import defaultdict
+from datetime import timedelta
+from itertools import groupby
+
+from msgspec.json import decode
+
+from backwave.core import views
+from backwave.core.instants import as_datetime, as_timedelta, optional_datetime
+from backwave.core.states import JobState, Stage
+from backwave.jobs.binding import Binding
+from backwave.store.readings import Depth, JobRow, Rules, StepCount, Stretch, Total
+from backwave.store.rows import Entry, Presence
+
+_NOT_PENDING = {Stage.AWAITING_PARENTS: JobState.AWAITING_PARENTS, Stage.LEASED: JobState.LEASED}
+_WORST_FIRST = (JobState.DEAD_LETTERED, JobState.CANCELLED, JobState.SUCCEEDED)
+
+
+def job(row: JobRow, binding: Binding) -> views.JobInfo:
+    return views.JobInfo(
+        id=row.id,
+        name=row.name,
+        queue=row.queue,
+        state=row.state,
+        attempt=row.attempt,
+        failures=row.failures,
+        arguments=decode(row.payload),
+        output=binding.decode_output(row.name, row.output),
+        error=row.error,
+        tags=row.tags or (),
+        parents=row.parents or (),
+        context=decode(row.context or "{}"),
+        progress=tuple(decode(row.progress)) if row.progress else None,
+        enqueued_at=as_datetime(row.enqueued_at),
+        due_at=as_datetime(row.due_at),
+        scheduled_for=optional_datetime(row.scheduled_for),
+        started_at=optional_datetime(row.started_at),
+        finished_at=optional_datetime(row.finished_at),
+        worker=row.worker,
+        lease_expires_at=optional_datetime(row.lease_expires),
+        cancel_requested=row.cancel_requested,
+        workflow_id=row.workflow_id,
+        unique_key=row.unique_key,
+        limit_key=row.limit_key,
+        order_key=row.order_key,
+    )
+
+
+def transitions(job_id: int, name: str, queue: str, entries: list[Entry]) -> list[views.Transition]:
+    return [
+        views.Transition(
+            job_id=job_id,
+            name=name,
+            queue=queue,
+            state=entry.state,
+            at=as_datetime(entry.at),
+            attempt=entry.attempt,
+            cause=entry.cause,
+            detail=entry.detail,
+        )
+        for entry in entries
+    ]
+
+
+def worker(presence: Presence, running: int) -> views.WorkerInfo:
+    return views.WorkerInfo(
+        id=presence.id,
+        host=presence.host,
+        pid=presence.pid,
+        started_at=as_datetime(presence.started_at),
+        groups=tuple(group.name for group in presence.groups),
+        queues=tuple(sorted({queue for group in presence.groups for queue in group.queues})),
+        names=tuple(sorted(presence.names)),
+        concurrency=sum(group.concurrency for group in presence.groups),
+        running=running,
+    )
+
+
+def queues(
+    now: int,
+    depths: list[Depth],
+    totals: list[Total],
+    rules: dict[str, Rules],
+    workers: list[views.WorkerInfo],
+) -> list[views.QueueInfo]:
+    counts: dict[str, dict[JobState, int]] = defaultdict(lambda: dict.fromkeys(JobState, 0))
+    due: dict[str, list[Depth]] = defaultdict(list)
+    serving: dict[str, list[str]] = defaultdict(list)
+    for total in totals:
+        counts[total.queue][total.state] += total.jobs
+    for depth in depths:
+        counts[depth.queue][_NOT_PENDING.get(depth.stage, JobState.PENDING)] += depth.jobs
+        if depth.due and depth.stage not in _NOT_PENDING:
+            due[depth.queue].append(depth)
+    for each in workers:
+        for name in each.queues:
+            serving[name].append(each.id)
+
+    def queue(settings: Rules) -> views.QueueInfo:
+        name = settings.name
+        oldest = min((depth.first_due_at for depth in due[name]), default=None)
+        return views.QueueInfo(
+            name=name,
+            counts=counts[name],
+            due=sum(depth.due for depth in due[name]),
+            oldest_due_at=optional_datetime(oldest),
+            oldest_due_age=None if oldest is None else as_timedelta(now - oldest),
+            paused=settings.paused,
+            limit=settings.job_limit,
+            key_limit=settings.key_limit,
+            rate=settings.rate,
+            rate_per=as_timedelta(settings.rate_per) if settings.rate_per else None,
+            workers=tuple(serving[name]),
+        )
+
+    return [queue(rules.get(name, Rules(name))) for name in sorted({*counts, *rules, *serving})]
+
+
+def activity(stretch: Stretch) -> views.Activity:
+    # A claimer whose clock is behind the enqueuer's can make a wait negative.
+    waited = timedelta(milliseconds=max(0, stretch.waited))
+    return views.Activity(
+        at=as_datetime(stretch.at),
+        succeeded=stretch.succeeded,
+        dead_lettered=stretch.dead_lettered,
+        cancelled=stretch.cancelled,
+        failures=stretch.failures,
+        mean_wait=waited / stretch.attempts if stretch.attempts else None,
+    )
+
+
+def workflows(rows: list[StepCount]) -> list[views.WorkflowInfo]:
+    return [_workflow([*own]) for _, own in groupby(rows, lambda row: row.workflow_id)]
+
+
+def _workflow(rows: list[StepCount]) -> views.WorkflowInfo:
+    steps = {row.state: row.steps for row in rows}
+    finished = all(state.is_final for state in steps)
+    return views.WorkflowInfo(
+        id=rows[0].workflow_id,
+        name=rows[0].name,
+        state=min(steps, key=_WORST_FIRST.index) if finished else JobState.PENDING,
+        enqueued_at=as_datetime(min(row.enqueued_at for row in rows)),
+        counts=dict.fromkeys(JobState, 0) | steps,
+    )

@@ -1,0 +1,45 @@
+"""The reader on SQLite."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec.json import decode
+
+from backwave.sqlite.connections import Connections
+from backwave.sqlite.presence import is_alive
+from backwave.store.reader import Reader, statement
+from backwave.store.rows import Entry, Presence
+
+# With one writer no row is contended, so outcomes go straight into the totals and the minutes.
+_NO_TALLIES = (
+    "(SELECT 0 AS at, '' AS name, '' AS queue, '' AS state, 0 AS jobs, 0 AS attempts, "
+    "0 AS failures, 0 AS waited WHERE false)"
+)
+
+
+class SQLiteReader(Reader):
+    _FOLDER = "sqlite/sql/reader"
+    _AMONG = "IN ({})"
+    _IDS = "SELECT value FROM json_each(:ids)"
+    _LISTED_ID = "id"
+    _STATES = "states"
+
+    def __init__(self, connections: Connections) -> None:
+        self.connections = connections
+
+    def _query(self, sql: str, values: Mapping[str, object], scan: bool) -> list[tuple[Any, ...]]:
+        sql = sql.replace("backwave.tallies", _NO_TALLIES).replace("backwave.", "backwave_")
+        return self.connections.query(sql, values)
+
+    def _list(self, stored: Any) -> Any:
+        return stored and decode(stored)
+
+    def history(self, job_id: int) -> tuple[str, str, list[Entry]] | None:
+        sql = statement("history").format(history="history")
+        for name, queue, entries in self._query(sql, {"id": job_id}, False):
+            return name, queue, decode(entries, type=list[Entry])
+        return None
+
+    def workers(self, now: int) -> list[Presence]:
+        found = self._query("SELECT description FROM backwave.workers ORDER BY id", {}, True)
+        return [*filter(is_alive, (decode(description, type=Presence) for (description,) in found))]

@@ -1,0 +1,213 @@
+"""Reading a store for its monitor and admin. A reader takes no lock, and writes nothing.
+
+The SQL here and in `sql/` runs on both stores. It has `:name` placeholders, and `backwave.` where
+the schema or the prefix goes. A store's own reader adds what the dialects cannot share.
+"""
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from importlib.resources import files
+from typing import Any, ClassVar, TypeVar
+
+import msgspec
+
+from backwave.core.errors import NotFound
+from backwave.core.results import EnqueueResult, JobId, job_id_of
+from backwave.core.states import FINAL, JobState
+from backwave.core.views import StepInfo
+from backwave.store import listing
+from backwave.store.readings import (
+    Depth,
+    JobRow,
+    Match,
+    Rules,
+    StepCount,
+    Stretch,
+    Surroundings,
+    Total,
+)
+from backwave.store.rows import Entry, Presence
+
+T = TypeVar("T")
+
+NEWEST = 2**63 - 1
+"""As `before`, this starts a listing at its top."""
+MAX_AHEAD = 10_000
+
+_TAG_PROBE = 20_000
+_JOB_COLUMNS = ", ".join(JobRow.__struct_fields__)
+
+
+@functools.cache
+def statement(name: str, folder: str = "store/sql") -> str:
+    return files("backwave").joinpath(f"{folder}/{name}.sql").read_text(encoding="utf-8")
+
+
+class Reader(ABC):
+    _FOLDER: ClassVar[str]
+    """Where the store's own statements are."""
+    _AMONG: ClassVar[str]
+    """Makes `id <this>` look up each row of the subquery `{}` by key."""
+    _IDS: ClassVar[str]
+    """Selects the ids in the JSON array `:ids`."""
+    _LISTED_ID: ClassVar[str]
+    """The id as the indexes that end in it hold it."""
+    _STATES: ClassVar[str]
+    """Selects an observer's states as a list."""
+
+    @abstractmethod
+    def _query(self, sql: str, values: Mapping[str, object], scan: bool) -> list[tuple[Any, ...]]:
+        """Run one statement. It may read a whole table only if `scan` says that it means to."""
+
+    @abstractmethod
+    def _list(self, stored: Any) -> Any:
+        """A column that holds a list, or null."""
+
+    @abstractmethod
+    def history(self, job_id: int) -> tuple[str, str, list[Entry]] | None:
+        """A job's wire name, queue and transitions."""
+
+    @abstractmethod
+    def workers(self, now: int) -> list[Presence]:
+        """Those that are alive."""
+
+    # Jobs
+
+    def jobs(self, ids: Iterable[int]) -> list[JobRow]:
+        """Those of the jobs that exist, newest first."""
+        return self._job_rows(self._IDS, {"ids": _json(ids)})
+
+    def existing(self, job: JobId) -> JobRow:
+        for row in self.jobs([job_id_of(job)]):
+            return row
+        shown = job.job_id if isinstance(job, EnqueueResult) else job
+        raise NotFound(f"There is no job {shown}: check the id, or it may have been purged.")
+
+    def states(self, ids: Iterable[int]) -> dict[int, JobState]:
+        sql = f"SELECT id, state FROM backwave.job_rows WHERE id {self._AMONG.format(self._IDS)}"
+        return dict(self._read(tuple[int, JobState], sql, ids=_json(ids)))
+
+    def final(self, ids: Iterable[int]) -> dict[int, bool]:
+        """Whether each of the jobs that exist is final."""
+        return {job_id: state in FINAL for job_id, state in self.states(ids).items()}
+
+    def page(self, match: Match, before: int, limit: int) -> list[JobRow]:
+        return self._job_rows(*self._newest(match, before, limit)) if match.states else []
+
+    def ids(self, match: Match, before: int, limit: int) -> list[int]:
+        """Like `page`, without reading the jobs."""
+        if not match.states:
+            return []
+        return [job_id for (job_id,) in self._query(*self._newest(match, before, limit), False)]
+
+    def _newest(self, match: Match, before: int, limit: int) -> tuple[str, dict[str, object]]:
+        values = {**_values(match), "before": before, "limit": limit, "depth": NEWEST}
+        if match.tag is not None and self._tag_leads(match, values):
+            return listing.by_tag(match), values
+        return listing.by_kind(match, statement("merge", self._FOLDER), self._LISTED_ID), values
+
+    def _tag_leads(self, match: Match, values: dict[str, Any]) -> bool:
+        """Whether walking the tag's jobs is the shorter way to a page."""
+
+        def has_under(most: int) -> bool:
+            return self._read(tuple[int], statement("tagged"), **values, most=most)[0][0] < most
+
+        if has_under(_TAG_PROBE):
+            return True
+        probe = self._query(listing.by_tag(match), {**values, "depth": _TAG_PROBE}, False)
+        if len(probe) == values["limit"]:
+            return True
+        counts = self.counts(match)
+        return has_under(sum(counts[state] for state in match.states))
+
+    def _job_rows(self, ids: str, values: Mapping[str, object]) -> list[JobRow]:
+        sql = f"SELECT {_JOB_COLUMNS} FROM backwave.job_rows WHERE id {self._AMONG.format(ids)}"
+        found = [
+            (*row[:10], self._list(row[10]), self._list(row[11]), *row[12:])
+            for row in self._query(f"{sql} ORDER BY id DESC", values, False)
+        ]
+        return msgspec.convert(found, list[JobRow], strict=False)
+
+    def surroundings(self, now: int, job: JobRow, rules: Rules) -> Surroundings:
+        return self._read(
+            Surroundings,
+            statement("surroundings").format(listed_id=self._LISTED_ID),
+            **msgspec.structs.asdict(job),
+            window_start=now - (rules.rate_per or 0),
+            most=MAX_AHEAD,
+        )[0]
+
+    # Counts
+
+    def counts(self, match: Match) -> dict[JobState, int]:
+        """By state, for the match's wire name and queue. Its other conditions are not applied."""
+        unfinished = "true" if match.states - FINAL else "false"
+        sql = statement("counts").format(kind=listing.kind(match), unfinished=unfinished)
+        [row] = self._read(tuple[int, ...], sql, scan=True, **_values(match))
+        return dict(zip(JobState, row, strict=True))
+
+    def totals(self) -> list[Total]:
+        return self._read(Total, statement("totals"), scan=True)
+
+    def depths(self, now: int) -> list[Depth]:
+        return self._read(Depth, statement("depths", self._FOLDER), scan=True, now=now)
+
+    def unfinished_kinds(self) -> list[tuple[str, str]]:
+        """The pairs of wire name and queue that unfinished jobs have."""
+        return self._read(tuple[str, str], "SELECT DISTINCT name, queue FROM backwave.live", True)
+
+    def rules(self) -> dict[str, Rules]:
+        sql = f"SELECT {', '.join(Rules.__struct_fields__)} FROM backwave.queues"
+        return {rules.name: rules for rules in self._read(Rules, sql, scan=True)}
+
+    def running(self) -> dict[str, int]:
+        """How many jobs each worker holds."""
+        sql = "SELECT worker, count(*) FROM backwave.live WHERE stage = 'leased' GROUP BY worker"
+        return dict(self._read(tuple[str, int], sql))
+
+    def activity(self, queue: str | None, since: int, step: int) -> list[Stretch]:
+        sql = statement("activity").format(kind=listing.kind(Match(queue=queue)))
+        return self._read(Stretch, sql, scan=True, queue=queue, since=since, step=step)
+
+    def errors(self, match: Match, limit: int) -> list[tuple[str, str, int, int, int]]:
+        """Wire name, error, count, last instant and last id, for the largest groups."""
+        sql = statement("errors").format(kind=listing.kind(match))
+        return self._read(tuple[str, str, int, int, int], sql, **_values(match), limit=limit)
+
+    def observers(self) -> list[tuple[str, list[JobState], int, int]]:
+        """Name, states, backlog and most tries."""
+        sql = statement("observers").format(states=self._STATES)
+        return [
+            (name, [JobState(state) for state in self._list(states)], backlog, tries)
+            for name, states, backlog, tries in self._query(sql, {}, True)
+        ]
+
+    # Workflows
+
+    def workflows(self, first: int, before: int, limit: int) -> list[StepCount]:
+        """For the newest `limit` workflows from id `first` on, newest first."""
+        sql = statement("workflows").format(live_state=listing.STATE_OF_STAGE)
+        return self._read(StepCount, sql, first=first, before=before, limit=limit)
+
+    def steps(self, workflow_id: int) -> list[StepInfo]:
+        sql = (
+            "SELECT id, name, queue, state, parents FROM backwave.job_rows "
+            "WHERE workflow_id = :id ORDER BY id + 0"
+        )
+        return [
+            StepInfo(job_id, name, queue, JobState(state), tuple(self._list(parents) or ()))
+            for job_id, name, queue, state, parents in self._query(sql, {"id": workflow_id}, False)
+        ]
+
+    def _read(self, kind: type[T], sql: str, /, scan: bool = False, **values: object) -> list[T]:
+        rows: Sequence[object] = self._query(sql, values, scan)
+        return [msgspec.convert(row, kind, strict=False) for row in rows]
+
+
+def _values(match: Match) -> dict[str, Any]:
+    return {"queue": match.queue, "name": match.name, "tag": match.tag, "error": match.error}
+
+
+def _json(ids: Iterable[int]) -> str:
+    return msgspec.json.encode(list(ids)).decode()

@@ -1,0 +1,168 @@
+"""What a reader is asked and answers. Instants are microseconds."""
+
+from typing import Protocol, TypeAlias
+
+from msgspec import Struct
+
+from backwave.core.checks import check_text, nearest
+from backwave.core.errors import InvalidArguments, NotFound
+from backwave.core.results import job_id_of
+from backwave.core.states import JobState, Stage
+
+EVERY_STATE = frozenset(JobState)
+
+
+class Match(Struct, frozen=True):
+    """A filter on jobs. Already validated."""
+
+    states: frozenset[JobState] = EVERY_STATE
+    queue: str | None = None
+    name: str | None = None
+    tag: str | None = None
+    error: str | None = None
+    """Of dead letters only. Empty for those that have none."""
+
+
+def matching(
+    state: JobState | str | None = None,
+    queue: str | None = None,
+    name: str | None = None,
+    tag: str | None = None,
+    error: str | None = None,
+    *,
+    default: frozenset[JobState] = EVERY_STATE,
+) -> Match:
+    """Check a caller's filter. `default` holds the states that match when none is given."""
+    if state is not None and state not in list(JobState):
+        advice = nearest(str(state), map(str, JobState))
+        raise InvalidArguments(f"{state!r:.80} is not a job state: {advice}")
+    states = default if state is None else frozenset({JobState(state)})
+    if error is not None:
+        states &= {JobState.DEAD_LETTERED}
+
+    def text(value: str | None, what: str) -> str | None:
+        return None if value is None else check_text(value, what, None)
+
+    return Match(
+        states,
+        text(queue, "queue"),
+        text(name, "name"),
+        text(tag, "tag"),
+        "" if error == "" else text(error, "error"),
+    )
+
+
+class InWorkflow(Protocol):
+    @property
+    def workflow_id(self) -> int | None: ...
+
+
+WorkflowId: TypeAlias = int | InWorkflow
+
+
+def workflow_id_of(workflow: WorkflowId) -> int:
+    given = getattr(workflow, "workflow_id", workflow)
+    if given is None:
+        raise NotFound("That has no workflow id: it was never stored as a workflow, or in one.")
+    if not isinstance(given, int):
+        raise InvalidArguments(
+            f"A workflow id is an int or a WorkflowResult, not {type(given).__name__}."
+        )
+    return job_id_of(given)
+
+
+class JobRow(Struct, frozen=True, array_like=True):
+    """A row of the view `job_rows`. The payload, output, context and progress are JSON."""
+
+    id: int
+    name: str
+    queue: str
+    state: JobState
+    stage: Stage | None
+    attempt: int
+    failures: int
+    payload: str
+    output: str | None
+    error: str | None
+    tags: tuple[str, ...] | None
+    parents: tuple[int, ...] | None
+    despite_parents: bool | None
+    context: str | None
+    progress: str | None
+    enqueued_at: int
+    due_at: int
+    scheduled_for: int | None
+    started_at: int | None
+    finished_at: int | None
+    worker: str | None
+    lease_expires: int | None
+    cancel_requested: bool
+    workflow_id: int | None
+    unique_key: str | None
+    limit_key: str | None
+    order_key: str | None
+
+
+class Rules(Struct, frozen=True, array_like=True):
+    """A queue's settings."""
+
+    name: str
+    paused: bool = False
+    job_limit: int | None = None
+    key_limit: int | None = None
+    rate: int | None = None
+    rate_per: int | None = None
+
+
+class Depth(Struct, frozen=True, array_like=True):
+    """The unfinished jobs of one queue and stage."""
+
+    queue: str
+    stage: Stage
+    jobs: int
+    due: int
+    first_due_at: int
+
+
+class Total(Struct, frozen=True, array_like=True):
+    """The finished jobs of one wire name, queue and state."""
+
+    name: str
+    queue: str
+    state: JobState
+    jobs: int
+
+
+class StepCount(Struct, frozen=True, array_like=True):
+    """The steps of one workflow that are in one state."""
+
+    workflow_id: int
+    name: str
+    enqueued_at: int
+    state: JobState
+    steps: int
+
+
+class Stretch(Struct, frozen=True, array_like=True):
+    """A stretch of time, with the sums of its tallies. `waited` is in milliseconds."""
+
+    at: int
+    succeeded: int = 0
+    dead_lettered: int = 0
+    cancelled: int = 0
+    attempts: int = 0
+    failures: int = 0
+    waited: int = 0
+
+
+class Surroundings(Struct, frozen=True, array_like=True):
+    """What stands between one job and a claim."""
+
+    running: int
+    running_with_key: int
+    order_head: int | None
+    """The job that holds its order key, or else is first in line for it."""
+    started: int
+    """The claims inside the rate's window."""
+    first_start: int | None
+    ahead: int
