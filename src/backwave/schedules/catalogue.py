@@ -1,0 +1,183 @@
+"""`app.schedules`. Every change is a read, then a write that lands only if nothing came between."""
+
+import builtins
+from collections.abc import Callable, KeysView
+from zoneinfo import ZoneInfo
+
+from msgspec.structs import replace
+
+from backwave.core.checks import check_count, check_text, names_options
+from backwave.core.errors import ConfigurationError, NotFound, OperationRefused
+from backwave.core.instants import Duration
+from backwave.core.results import EnqueueResult, EnqueueStatus
+from backwave.core.ticks import CatchUp, Definition, SkipReason
+from backwave.jobs.binding import Binding
+from backwave.jobs.job import Call
+from backwave.schedules import stored
+from backwave.schedules.declaring import check_name, check_size, define
+from backwave.schedules.info import ScheduleInfo, describe
+from backwave.schedules.ticking import Ticking
+from backwave.store.rows import ScheduleRow
+from backwave.store.twins import awaitable
+from backwave.worker.duties import Duty
+
+
+class Schedules:
+    """The schedules in an app's store, and those that its code declares."""
+
+    def __init__(self, binding: Binding) -> None:
+        self._binding = binding
+        self._definitions: dict[str, Definition] = {}
+
+    @names_options
+    def add(
+        self,
+        name: str,
+        when: str | Duration,
+        call: Call,
+        *,
+        timezone: str | ZoneInfo = "UTC",
+        catch_up: CatchUp = "latest",
+        overlap: bool = True,
+    ) -> ScheduleInfo:
+        """Store a schedule that any worker fires. The options are those of `App.schedule`.
+
+        One that was added under this name before is replaced, and stays paused if it was.
+        """
+        name = check_name(name)
+        definition = define(name, when, call, timezone, catch_up, overlap)
+        check_size(name, definition, self._binding.engine.bounds)
+
+        def added(read: ScheduleRow | None, now: int) -> ScheduleRow:
+            if name in self._definitions or (read and read.in_code):
+                raise OperationRefused(
+                    f"Schedule {name!r} is declared in code: change it there, choose another "
+                    "name, or remove it first if no code declares it any more."
+                )
+            return stored.defined(read, name, definition, now, in_code=False)
+
+        return describe(self._write(name, added))
+
+    def get(self, name: str) -> ScheduleInfo | None:
+        """The schedule of this name, if there is one."""
+        row = self._read(check_name(name)) or self._unstored(name, self._binding.now())
+        return row and describe(row)
+
+    @names_options
+    def list(self, *, after: str | None = None, limit: int = 50) -> builtins.list[ScheduleInfo]:
+        """A page of schedules, by name. For the next page, pass the last name as `after`."""
+        engine, now = self._binding.engine, self._binding.now()
+        start = check_text(after, "after") if after else ""
+        limit = min(check_count(limit, "limit", most=2**63), engine.bounds.max_page_size)
+        rows = {row.name: row for row in engine.backend.schedule_page(start, limit)}
+        names = sorted({*rows, *(name for name in self._definitions if name > start)})[:limit]
+        return [describe(self._existing(name, rows.get(name), now)) for name in names]
+
+    def pause(self, name: str) -> ScheduleInfo:
+        """Make no more jobs until `resume`, across restarts too. Raises `NotFound`."""
+
+        def paused(read: ScheduleRow | None, now: int) -> ScheduleRow:
+            return replace(self._existing(name, read, now), paused=True, next_at=None)
+
+        return describe(self._write(check_name(name), paused))
+
+    def resume(self, name: str) -> ScheduleInfo:
+        """Go on from the next tick. Those that fell in the pause are recorded as skipped.
+
+        It also restarts a schedule that a wrong clock took into the future. Raises `NotFound`.
+        """
+        keep = self._binding.engine.bounds.max_recorded_skipped_ticks
+
+        def resumed(read: ScheduleRow | None, now: int) -> ScheduleRow:
+            row = self._existing(name, read, now)
+            ahead = row.passed > now + stored.MAX_SKEW
+            if not (row.paused or ahead):
+                return row
+            definition = stored.definition_of(row)
+            ticks = definition.timetable.last_ticks(row.passed, now, keep)
+            row = stored.with_skips(row, [(tick, SkipReason.PAUSED) for tick in ticks], keep)
+            passed = now if ahead else max(row.passed, now)
+            return stored.moved(replace(row, paused=False), definition, passed)
+
+        return describe(self._write(check_name(name), resumed))
+
+    def trigger(self, name: str) -> EnqueueResult:
+        """Enqueue the schedule's job now, even if it is paused. Its ticks stay as they are.
+
+        Raises `NotFound`, or `OperationRefused` if the job would break `overlap=False`.
+        """
+        name, backend = check_name(name), self._binding.engine.backend
+        while True:
+            read, now = self._read(name), self._binding.now()
+            row = self._existing(name, read, now)
+            if row.last_job_live and not stored.definition_of(row).overlap:
+                raise OperationRefused(
+                    f"Schedule {name!r} has overlap=False, and its job {row.last_job_id} has not "
+                    "finished: wait for that job, or cancel it."
+                )
+            if saved := backend.save_schedules(now, [stored.change(read, row, [now], now)]):
+                return EnqueueResult(EnqueueStatus.OK, saved[name][0])
+
+    def remove(self, name: str) -> bool:
+        """Delete a schedule, and say whether there was one. The jobs that it made stay."""
+        if check_name(name) in self._definitions:
+            raise OperationRefused(
+                f"Schedule {name!r} is declared in code, so workers would bring it back: "
+                "pause it, or delete its declaration first."
+            )
+        return self._binding.engine.backend.delete_schedule(name)
+
+    aadd = awaitable(add)
+    aget = awaitable(get)
+    alist = awaitable(list)
+    apause = awaitable(pause)
+    aresume = awaitable(resume)
+    atrigger = awaitable(trigger)
+    aremove = awaitable(remove)
+
+    @property
+    def _declared(self) -> KeysView[str]:
+        return self._definitions.keys()
+
+    def _declare(
+        self,
+        name: str,
+        when: str | Duration,
+        call: Call,
+        *,
+        timezone: str | ZoneInfo = "UTC",
+        catch_up: CatchUp = "latest",
+        overlap: bool = True,
+    ) -> None:
+        name = check_name(name)
+        if name in self._definitions:
+            raise ConfigurationError(f"Two schedules are named {name!r}: rename one.")
+        self._definitions[name] = define(name, when, call, timezone, catch_up, overlap)
+
+    def _duty(self, interval: int) -> Duty:
+        for name, definition in self._definitions.items():
+            check_size(name, definition, self._binding.engine.bounds)
+        return Ticking(self._binding, self._definitions, interval)
+
+    def _read(self, name: str) -> ScheduleRow | None:
+        return next(iter(self._binding.engine.backend.schedules([name])), None)
+
+    def _unstored(self, name: str, now: int) -> ScheduleRow | None:
+        """A declared schedule as the first worker will store it."""
+        definition = self._definitions.get(name)
+        return definition and stored.defined(None, name, definition, now, in_code=True)
+
+    def _existing(self, name: str, read: ScheduleRow | None, now: int) -> ScheduleRow:
+        if row := read or self._unstored(name, now):
+            return row
+        raise NotFound(f"There is no schedule {name!r}.")
+
+    def _write(
+        self, name: str, edit: Callable[[ScheduleRow | None, int], ScheduleRow]
+    ) -> ScheduleRow:
+        backend = self._binding.engine.backend
+        while True:
+            read, now = self._read(name), self._binding.now()
+            row = edit(read, now)
+            if row == read or backend.save_schedules(now, [stored.change(read, row, [], now)]):
+                return row
