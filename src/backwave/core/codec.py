@@ -1,0 +1,232 @@
+"""Arguments and outputs to JSON and back, as the types that a handler's signature gives them."""
+
+import dataclasses
+import inspect
+import itertools
+import re
+import typing
+from collections.abc import Callable, Mapping, Sequence, Set
+from datetime import datetime
+from enum import Enum
+from pathlib import PurePath
+from typing import Any
+
+import msgspec
+from msgspec import UNSET
+
+from backwave.core.errors import ConfigurationError, InvalidArguments
+
+MAX_DEPTH = 64
+
+_CODEC_ERRORS = (TypeError, ValueError, OverflowError, RecursionError, msgspec.MsgspecError)
+_STRINGS = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_P = inspect.Parameter
+
+
+def _to_builtin(value: object) -> object:
+    if hasattr(value, "__pydantic_serializer__"):
+        dumped = value.model_dump_json(by_alias=True, round_trip=True)  # type: ignore[attr-defined]
+        return msgspec.json.decode(dumped)
+    if isinstance(value, PurePath):
+        return str(value)
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, float):
+        return float(value)
+    if isinstance(value, int):
+        return int(value)
+    raise TypeError(f"a {type(value).__name__} has no JSON form")
+
+
+def _from_builtin(kind: Any, value: object) -> object:
+    if hasattr(kind, "model_validate_json"):
+        return kind.model_validate_json(msgspec.json.encode(value))
+    if kind is object:
+        return value
+    if isinstance(kind, type) and issubclass(kind, PurePath | str) and isinstance(value, str):
+        return kind(value)
+    raise TypeError(f"Expected `{getattr(kind, '__name__', kind)}`, got `{type(value).__name__}`")
+
+
+_encode = msgspec.json.Encoder(enc_hook=_to_builtin).encode
+
+
+def _check_depth(encoded: bytes) -> None:
+    if encoded.count(b"[") + encoded.count(b"{") > MAX_DEPTH:
+        brackets = _STRINGS.sub(b"", encoded).translate(None, _NOT_BRACKETS)
+        steps = (1 if bracket in b"[{" else -1 for bracket in brackets)
+        if any(depth > MAX_DEPTH for depth in itertools.accumulate(steps)):
+            raise ValueError(f"it is nested more than {MAX_DEPTH} deep")
+
+
+def _same(given: Any, back: Any) -> bool:
+    """Equality that overlooks the kind of container, and classes that define no `==`."""
+    if given == back:
+        return True
+    if isinstance(given, datetime) and isinstance(back, datetime):
+        return not given - back  # In a repeated hour, `==` is false across time zones.
+    if isinstance(given, str | bytes | Enum) or isinstance(back, str | bytes | Enum):
+        return False
+    if isinstance(given, Mapping) and isinstance(back, Mapping):
+        return given.keys() == back.keys() and all(_same(given[key], back[key]) for key in given)
+    if isinstance(given, Sequence | Set) and isinstance(back, Sequence):
+        return len(given) == len(back) and all(map(_same, given, back))
+    if type(given) is not type(back):
+        return False
+    if dataclasses.is_dataclass(given):
+        names: Any = [field.name for field in dataclasses.fields(given)]
+    else:
+        names = getattr(given, "__struct_fields__", None) or getattr(
+            type(given), "model_fields", ()
+        )
+    return bool(names) and all(_same(getattr(given, name), getattr(back, name)) for name in names)
+
+
+def encode_plain(value: object, what: str) -> str:
+    """JSON for a value that has no annotation, and so comes back as plain JSON data."""
+    try:
+        encoded = _encode(value)
+        _check_depth(encoded)
+        if b"null" in encoded:
+            plain = msgspec.to_builtins(value, str_keys=True, enc_hook=_to_builtin)
+            if not _same(plain, msgspec.json.decode(encoded)):
+                raise ValueError("JSON has no NaN or infinity")
+    except _CODEC_ERRORS as error:
+        raise InvalidArguments(f"{what} cannot be stored as JSON: {error}.") from None
+    return _one_line(encoded)
+
+
+def _one_line(encoded: bytes) -> str:
+    # Only a `msgspec.Raw` can bring a line break, and there it is mere white space.
+    return encoded.decode().replace("\n", " ")
+
+
+class Codec:
+    """The JSON form of one handler's arguments and output.
+
+    Raises `NameError` while an annotation names something that is not defined yet.
+    """
+
+    def __init__(self, name: str, function: Callable[..., object]) -> None:
+        self._name = name
+        self._signature = inspect.signature(function, eval_str=True)
+        parameters = list(self._signature.parameters.values())
+        self._positional = [p.name for p in parameters if p.kind is _P.POSITIONAL_OR_KEYWORD]
+        self._by_keyword = all(
+            p.kind in (_P.POSITIONAL_OR_KEYWORD, _P.KEYWORD_ONLY) for p in parameters
+        )
+        self._has_defaults = any(p.default is not p.empty for p in parameters)
+        self._untyped = {p.name for p in parameters if p.annotation in (p.empty, Any)}
+        try:
+            self._payload = msgspec.defstruct(
+                "Arguments",
+                [_field(p, function) for p in parameters],
+                kw_only=True,
+                forbid_unknown_fields=True,
+            )
+            self._decode = msgspec.json.Decoder(self._payload, dec_hook=_from_builtin).decode
+        except TypeError as error:
+            raise ConfigurationError(
+                f"The arguments of job {name!r} cannot be read back from JSON, "
+                f"so change their annotations: {error}."
+            ) from None
+        try:
+            output = _resolve(self._signature.return_annotation, function)
+            self._decode_output = msgspec.json.Decoder(output, dec_hook=_from_builtin).decode
+        except TypeError as error:
+            raise ConfigurationError(
+                f"The output of job {name!r} cannot be read back from JSON, "
+                f"so change its annotation: {error}."
+            ) from None
+
+    def encode(self, args: tuple[object, ...], kwargs: dict[str, object]) -> str:
+        """The payload of a call. Omitted arguments stay out, and take the default of the day."""
+        try:
+            if not self._by_keyword or len(args) > len(self._positional):
+                given = self._payload(**self._signature.bind(*args, **kwargs).arguments)
+            else:
+                given = self._payload(**dict(zip(self._positional, args)), **kwargs)  # noqa: B905
+            encoded = _encode(given)
+            if len(encoded) > MAX_DEPTH:
+                _check_depth(encoded)
+            # Only decoding validates, and only comparing notices a NaN that became null.
+            if (back := self._decode(encoded)) != given:
+                self._compare(given, back)
+        except _CODEC_ERRORS as error:
+            raise InvalidArguments(
+                f"The arguments do not fit job {self._name!r}{self._shape()}: "
+                f"{self._diagnose(error, args, kwargs)}."
+            ) from None
+        return _one_line(encoded)
+
+    def decode(self, payload: str) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The positional and keyword arguments with which to call the handler."""
+        try:
+            values = msgspec.structs.asdict(self._decode(payload))
+        except _CODEC_ERRORS as error:
+            raise InvalidArguments(
+                f"The payload does not fit job {self._name!r}{self._shape()}: {error}."
+            ) from None
+        if self._by_keyword and not self._has_defaults:
+            return (), values
+        given = {name: value for name, value in values.items() if value is not UNSET}
+        if self._by_keyword:
+            return (), given
+        bound = inspect.BoundArguments(self._signature, given)
+        bound.apply_defaults()
+        return bound.args, bound.kwargs
+
+    def decode_output(self, output: str) -> Any:
+        """The output as its annotated type, or as plain JSON data if it does not fit that."""
+        try:
+            return self._decode_output(output)
+        except _CODEC_ERRORS:
+            return msgspec.json.decode(output)
+
+    def _compare(self, given: msgspec.Struct, back: msgspec.Struct) -> None:
+        for name in given.__struct_fields__:
+            sent, received = getattr(given, name), getattr(back, name)
+            if not (sent == received if name in self._untyped else _same(sent, received)):
+                fix = "annotate the parameter" if name in self._untyped else "check its annotation"
+                raise ValueError(
+                    f"`{name}` would not arrive as it was given "
+                    f"({fix}, and note that JSON has no NaN or infinity)"
+                )
+
+    def _diagnose(self, error: Exception, args: tuple[object, ...], kwargs: dict[str, Any]) -> str:
+        """Name the argument at fault, which the encoder's own errors do not."""
+        try:
+            arguments = self._signature.bind(*args, **kwargs).arguments
+        except TypeError as misfit:
+            return str(misfit)
+        for name, value in arguments.items():
+            try:
+                _encode(value)
+            except _CODEC_ERRORS as cause:
+                return f"`{name}` cannot be stored as JSON ({cause})"
+        return str(error)
+
+    def _shape(self) -> str:
+        return f"({', '.join(self._signature.parameters)})"
+
+
+def _resolve(annotation: Any, function: Callable[..., object]) -> Any:
+    """Evaluate the names quoted inside an annotation, as in `list["Order"]`."""
+    if annotation is _P.empty:
+        return Any
+    holder = type("Holder", (), {"__annotations__": {"it": annotation}})
+    names = getattr(inspect.unwrap(function), "__globals__", {})
+    resolved = typing.get_type_hints(holder, names, {}, include_extras=True)["it"]
+    return None if resolved in (typing.NoReturn, typing.Never) else resolved
+
+
+def _field(parameter: inspect.Parameter, function: Callable[..., object]) -> Any:
+    kind = _resolve(parameter.annotation, function)
+    if parameter.kind is _P.VAR_POSITIONAL:
+        return parameter.name, tuple[kind, ...], UNSET  # type: ignore[valid-type]
+    if parameter.kind is _P.VAR_KEYWORD:
+        return parameter.name, dict[str, kind], UNSET  # type: ignore[valid-type]
+    if parameter.default is parameter.empty:
+        return parameter.name, kind
+    return parameter.name, kind, UNSET

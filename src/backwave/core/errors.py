@@ -1,0 +1,83 @@
+"""Everything that backwave raises, and what a handler raises to steer its job."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from backwave.core.results import EnqueueStatus
+
+
+class BackwaveError(Exception):
+    """The base of every error that backwave raises."""
+
+
+class ConfigurationError(BackwaveError, ValueError):
+    """A setting or a declaration cannot work. The message names the fix."""
+
+
+class UnknownOption(ConfigurationError, TypeError):
+    """A keyword argument that does not exist. It is a `TypeError`, as Python's own would be."""
+
+
+class SchemaError(BackwaveError):
+    """The database has no backwave schema, or one that this version cannot use."""
+
+
+class InvalidArguments(BackwaveError, ValueError, TypeError):
+    """A job's arguments do not fit its handler, or a value cannot be stored as it is."""
+
+
+class UnsupportedTransaction(BackwaveError, TypeError):
+    """`tx` is not something that this store can write on."""
+
+
+class NoOpenTransaction(BackwaveError):
+    """A write on `tx` would commit by itself, so nothing was written."""
+
+
+class StoreUnavailable(BackwaveError):
+    """The database could not be reached, or did not answer in time."""
+
+
+class StaleLease(BackwaveError):
+    """The attempt no longer holds its job's lease, so its write changed nothing."""
+
+
+class NotFound(BackwaveError, LookupError):
+    """There is no such job, workflow or schedule. It may have been purged."""
+
+
+class OperationRefused(BackwaveError):
+    """An operator's action cannot be carried out as things stand. Nothing was changed."""
+
+
+class EnqueueRejected(BackwaveError):
+    """An enqueue gave no job id. `status` says why."""
+
+    def __init__(self, status: EnqueueStatus) -> None:
+        super().__init__(status)
+        self.status = status
+
+    def __str__(self) -> str:
+        return f"The job was not enqueued ({self.status.name}): {self.status.advice}"
+
+
+class JobOutputTooLarge(BackwaveError):
+    """A handler's output is larger than `Bounds.max_output_bytes`."""
+
+    def __init__(self, job_id: int, actual_bytes: int, max_output_bytes: int) -> None:
+        super().__init__(job_id, actual_bytes, max_output_bytes)
+        self.job_id = job_id
+        self.actual_bytes = actual_bytes
+        self.max_output_bytes = max_output_bytes
+
+    def __str__(self) -> str:
+        return (
+            f"The output of job {self.job_id} is {self.actual_bytes} bytes, but max_output_bytes "
+            f"is {self.max_output_bytes}: return a reference to the data, or raise the bound."
+        )
+
+
+class HandlerStuck(BackwaveError):
+    """`App.run` stopped because a handler outlived its timeout. Restart the process."""

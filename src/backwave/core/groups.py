@@ -1,0 +1,110 @@
+"""Which queues a worker serves, in what proportion, and with how many slots."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+
+from backwave.core.checks import check_count, check_text, names_fields, nearest
+from backwave.core.errors import ConfigurationError
+from backwave.core.instants import Duration, positive_span, span
+
+
+def _check_queues(queues: tuple[object, ...], policy: str) -> tuple[str, ...]:
+    if not queues:
+        raise ConfigurationError(f"{policy} needs at least one queue.")
+    names = [check_text(name, f"A queue of {policy}", error=ConfigurationError) for name in queues]
+    if len(set(names)) < len(names):
+        raise ConfigurationError(f"{policy} lists a queue twice: list each once.")
+    return tuple(names)
+
+
+@dataclass(frozen=True, init=False)
+class Strict:
+    """Serve a queue only while every queue before it has no due work."""
+
+    queues: tuple[str, ...]
+
+    def __init__(self, *queues: str) -> None:
+        object.__setattr__(self, "queues", _check_queues(queues, "Strict"))
+
+
+@dataclass(frozen=True)
+class Weighted:
+    """Share claims among the queues that have due work, in proportion to their weights."""
+
+    weights: Mapping[str, int]
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.weights, Mapping):
+            raise ConfigurationError('Weighted takes a dict, as in Weighted({"a": 3, "b": 1}).')
+        queues = _check_queues(tuple(self.weights), "Weighted")
+        weights = {q: check_count(self.weights[q], f"The weight of queue {q!r}") for q in queues}
+        object.__setattr__(self, "weights", weights)
+
+    @property
+    def queues(self) -> tuple[str, ...]:
+        """The queues served."""
+        return tuple(self.weights)
+
+
+@names_fields
+@dataclass(frozen=True)
+class WorkerGroup:
+    """A set of slots that serves some queues.
+
+    `concurrency` is the number of slots, and `pumps` the number of claim loops that fill them.
+    `grace` is how long running handlers get at shutdown, and after their timeout.
+    """
+
+    name: str
+    policy: Strict | Weighted
+    _: KW_ONLY
+    concurrency: int = 20
+    lease: Duration = 30
+    poll_interval: Duration = 1
+    grace: Duration = 25
+    pumps: int = 1
+
+    def __post_init__(self) -> None:
+        check_text(self.name, "A group's name", error=ConfigurationError)
+        if not isinstance(self.policy, Strict | Weighted):
+            raise ConfigurationError(
+                f"The policy of group {self.name!r} must be Strict(...) or Weighted(...)."
+            )
+        check_count(self.concurrency, "concurrency", most=100_000)
+        check_count(self.pumps, "pumps", most=64)
+        positive_span(self.lease, "lease")
+        positive_span(self.poll_interval, "poll_interval")
+        span(self.grace, "grace", ConfigurationError)
+
+
+def choose_groups(
+    declared: Sequence[WorkerGroup] | None,
+    job_queues: Iterable[str],
+    only: Sequence[str] = (),
+    queues: Sequence[str] = (),
+) -> list[WorkerGroup]:
+    """The groups that a worker runs: `only` those if any are named, and on `queues` if any are."""
+    if declared is None:
+        equally = Weighted(dict.fromkeys(["default", *job_queues], 1))
+        declared = [WorkerGroup("default", equally)]
+    if not isinstance(declared, Sequence) or not declared:
+        raise ConfigurationError("groups must be a list of at least one WorkerGroup, or left out.")
+    by_name: dict[str, WorkerGroup] = {}
+    for group in declared:
+        if not isinstance(group, WorkerGroup):
+            raise ConfigurationError(f"groups holds a {type(group).__name__}, not a WorkerGroup.")
+        if group.name in by_name:
+            raise ConfigurationError(f"Two groups are named {group.name!r}: rename one of them.")
+        by_name[group.name] = group
+    for name in only:
+        if name not in by_name:
+            raise ConfigurationError(f"The app has no group {name!r}: {nearest(name, by_name)}")
+    groups = [group for name, group in by_name.items() if name in only or not only]
+    if not queues:
+        return groups
+    if len(groups) > 1:
+        raise ConfigurationError(
+            f"The app has several groups ({', '.join(map(repr, by_name))}): "
+            "say with --group which one is to serve those queues."
+        )
+    return [replace(groups[0], policy=Weighted(dict.fromkeys(queues, 1)))]

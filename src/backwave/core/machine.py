@@ -1,0 +1,289 @@
+"""The worker as a state machine: an event and an instant go in, commands come out.
+
+The real worker, the test harness and the simulator all drive this one machine. Its instants only
+measure time that passes, so they come from a monotonic source; store calls carry the app's clock.
+"""
+
+from collections.abc import Sequence
+
+from backwave.core import messages as m
+from backwave.core.groups import WorkerGroup
+from backwave.core.instants import NEVER, SECOND
+from backwave.core.pumps import RETRY, Pumps
+from backwave.core.records import Lease, Outcome, Suspects, Told
+from backwave.core.slots import CLEAN_UP, Slots
+from backwave.core.states import Cause, JobState
+
+LAST_REPORT = 2 * SECOND
+"""How long after the grace a stopping worker still tries to write its outcomes."""
+
+
+class Machine:
+    def __init__(
+        self,
+        groups: Sequence[WorkerGroup],
+        chores: Sequence[m.Chore],
+        *,
+        max_batch: int,
+        burst: bool = False,
+        stop_when_stuck: bool = False,
+    ) -> None:
+        self.wake_at = 0
+        """When the machine next needs a `Timer`."""
+        self.stopping = False
+        self.finished = False
+        self._pumps = [Pumps(index, group, max_batch) for index, group in enumerate(groups)]
+        self._slots = [Slots(index, group) for index, group in enumerate(groups)]
+        self._max_batch = max_batch
+        self._burst = burst
+        self._stop_when_stuck = stop_when_stuck
+        self._claims = 0
+        self._suspects: set[Lease] = set()
+        self._solo: Lease | None = None
+        self._outcomes: list[Outcome] = []
+        self._locked: list[Outcome] = []
+        self._locked_at = NEVER
+        self._reporting = False
+        self._report_at = 0
+        self._chores = {chore: NEVER if chore.interval is None else 0 for chore in chores}
+        self._working: set[m.Chore] = set()
+        self._unfinished: set[m.Chore] = set()
+        self._claims_end_at = NEVER
+        self._give_up_at = NEVER
+
+    @property
+    def stuck(self) -> list[Lease]:
+        return [lease for slots in self._slots for lease in slots.stuck]
+
+    @property
+    def has_stuck(self) -> bool:
+        return any(slots.stuck for slots in self._slots)
+
+    @property
+    def running(self) -> int:
+        return sum(len(slots.running) for slots in self._slots)
+
+    @property
+    def unreported(self) -> int:
+        return sum(len(slots.unreported) for slots in self._slots)
+
+    def step(self, event: m.Event, now: int) -> list[m.Command]:
+        if self.finished:
+            return []
+        commands = self._take(event, now)
+        for slots in self._slots:
+            if now >= slots.wake_at:
+                commands += slots.tick(now)
+        if self._stop_when_stuck and (stuck := self.stuck):
+            self._stop(now, hurry=False)
+            if len(stuck) == self.running:
+                self._stop_when_stuck = False
+                commands.append(m.Abandon(stuck))
+        commands += self._report(now)
+        if not self.stopping:
+            commands += self._claim(now)
+            commands += self._start_chores(now)
+        self.finished = self._is_finished(now)
+        self.wake_at = self._next_wake(now)
+        return commands
+
+    def _take(self, event: m.Event, now: int) -> list[m.Command]:
+        match event:
+            case m.Ended(outcomes):
+                self._ended(outcomes)
+            case m.ClaimDone():
+                return self._claimed(event, now)
+            case m.ReportDone():
+                self._reported(event, now)
+            case m.Hint(queue):
+                for pumps in self._pumps:
+                    pumps.wanted |= queue is None or queue in pumps.queues
+            case m.Began(lease, timeout):
+                self._slots[lease.group].set_deadline(lease, now + timeout)
+            case m.HeartbeatDone(heartbeat, renewed):
+                return self._slots[heartbeat.group].renewed(heartbeat, renewed)
+            case m.ChoreDone():
+                self._chore_done(event, now)
+            case m.Failed(call):
+                self._failed(call, now)
+            case m.Stop(hurry):
+                self._stop(now, hurry)
+        return []
+
+    # Claims
+
+    def _claim(self, now: int) -> list[m.Command]:
+        claims: list[m.Command] = []
+        for pumps, slots in zip(self._pumps, self._slots, strict=True):
+            while (room := pumps.room(now, len(slots.running), len(slots.unreported))) > 0:
+                if (suspects := self._suspects_for(pumps)) is None:
+                    break
+                self._claims += 1
+                claims.append(pumps.claim(now, self._claims, room, suspects))
+        return claims
+
+    def _suspects_for(self, pumps: Pumps) -> Suspects | None:
+        """Keep a suspect on its last chance apart from all others. None means "not yet"."""
+        flying = {c.request.suspects for each in self._pumps for c in each.in_flight.values()}
+        if self._solo is not None or Suspects.SOLO in flying:
+            pumps.wants_solo = False
+            return Suspects.NONE
+        if self._suspects:
+            pumps.wants_solo = False
+            return Suspects.SHARED
+        if pumps.wants_solo:
+            return Suspects.SOLO if flying <= {Suspects.NONE} else None
+        if any(other.wants_solo and other.has_room for other in self._pumps):
+            return Suspects.NONE
+        return Suspects.PROBE
+
+    def _claimed(self, event: m.ClaimDone, now: int) -> list[m.Command]:
+        claim, claimed = event.claim, event.claimed
+        self._pumps[claim.group].done(now, claim, claimed)
+        if claimed.unsettled:
+            self._settle_soon(now)
+        leases = claimed.leases
+        if claim.request.suspects is Suspects.SOLO:
+            self._solo = leases[0] if leases else None
+            self._want_all()  # Claims made meanwhile passed over the other suspects.
+        if not leases:
+            return []
+        self._slots[claim.group].hold(claim.issued, leases)
+        self._suspects.update(lease for lease in leases if lease.suspect)
+        if self.stopping or leases[0].expires <= now:
+            self._ended([Outcome(lease, JobState.PENDING, Cause.RELEASED) for lease in leases])
+            return []
+        return [m.Start(leases)]
+
+    def _want_all(self) -> None:
+        for pumps in self._pumps:
+            pumps.wanted = True
+
+    # Outcomes
+
+    def _ended(self, outcomes: list[Outcome]) -> None:
+        for outcome in outcomes:
+            lease = outcome.lease
+            slots = self._slots[lease.group]
+            if not slots.end(lease):
+                continue
+            if lease.told is Told.LEASE_LOST:
+                self._forget(lease)
+            else:
+                slots.unreported[lease] = None
+                self._outcomes.append(outcome)
+
+    def _forget(self, lease: Lease) -> None:
+        if lease.suspect:
+            self._suspects.discard(lease)
+            if lease is self._solo:
+                self._solo = None
+            self._want_all()
+
+    def _report(self, now: int) -> list[m.Command]:
+        if now >= self._locked_at:
+            self._outcomes += self._locked
+            self._locked, self._locked_at = [], NEVER
+        if self._reporting or not self._outcomes or now < self._report_at:
+            return []
+        self._reporting = True
+        batch = self._outcomes[: self._max_batch]
+        del self._outcomes[: self._max_batch]
+        return [m.Report(batch)]
+
+    def _reported(self, event: m.ReportDone, now: int) -> None:
+        self._reporting = False
+        locked = {outcome.lease for outcome in event.locked}
+        if locked:
+            self._locked += event.locked
+            self._locked_at = min(self._locked_at, now + RETRY // 5)
+        put_back = False
+        for outcome in event.report.outcomes:
+            lease = outcome.lease
+            if lease not in locked:
+                del self._slots[lease.group].unreported[lease]
+                put_back |= outcome.state is JobState.PENDING
+                if lease.suspect:
+                    self._forget(lease)
+        for pumps in self._pumps:
+            pumps.wanted |= put_back or self._burst
+            pumps.reported()
+        if event.reported.unsettled:
+            self._settle_soon(now)
+        self._follow_up(now)
+
+    # Chores
+
+    def _settle_soon(self, now: int) -> None:
+        for chore in self._chores:
+            if chore.interval is None:
+                self._chores[chore] = now
+
+    def _follow_up(self, now: int) -> None:
+        for chore in self._chores:
+            if chore.follows_reports:
+                self._chores[chore] = now
+
+    def _start_chores(self, now: int) -> list[m.Command]:
+        due = [c for c, at in self._chores.items() if at <= now and c not in self._working]
+        for chore in due:
+            self._chores[chore] = NEVER
+            self._working.add(chore)
+        return list(due)
+
+    def _chore_done(self, event: m.ChoreDone, now: int) -> None:
+        chore = event.chore
+        self._working.discard(chore)
+        (self._unfinished.add if event.unfinished else self._unfinished.discard)(chore)
+        waits = [wait for wait in (chore.interval, event.wait) if wait is not None]
+        self._chores[chore] = min([self._chores[chore], *(now + wait for wait in waits)])
+        if event.made_work:
+            self._want_all()
+            self._follow_up(now)
+
+    def _failed(self, call: m.Call, now: int) -> None:
+        match call:
+            case m.Claim():
+                self._pumps[call.group].failed(now, call)
+            case m.Report(outcomes):
+                self._reporting = False
+                self._outcomes[:0] = outcomes
+                self._report_at = now + RETRY
+            case m.Heartbeat():
+                self._slots[call.group].heartbeat_failed(now)
+            case m.Chore():
+                self._working.discard(call)
+                self._unfinished.add(call)
+                self._chores[call] = now + RETRY
+
+    # Stopping
+
+    def _stop(self, now: int, hurry: bool) -> None:
+        if self.stopping and not hurry:
+            return
+        self.stopping = True
+        for slots in self._slots:
+            slots.stop(now if hurry else now + slots.grace)
+        grace = 0 if hurry else max(slots.grace for slots in self._slots)
+        self._claims_end_at = min(self._claims_end_at, now + max(grace, CLEAN_UP))
+        self._give_up_at = min(self._give_up_at, now + grace + CLEAN_UP + LAST_REPORT)
+
+    def _is_finished(self, now: int) -> bool:
+        if now >= self._give_up_at:
+            return True
+        if not (self.stopping or self._burst) or self.running or self.unreported:
+            return False
+        if self.stopping:
+            return now >= self._claims_end_at or not any(p.in_flight for p in self._pumps)
+        return all(pumps.idle for pumps in self._pumps) and not any(
+            chore.holds_burst for chore in self._working | self._unfinished
+        )
+
+    def _next_wake(self, now: int) -> int:
+        instants = [slots.wake_at for slots in self._slots]
+        instants += (self._locked_at, self._give_up_at)
+        instants += (at for at in (self._report_at, self._claims_end_at) if at > now)
+        if not self.stopping:
+            instants += (pumps.wake_at(now) for pumps in self._pumps)
+            instants += (at for chore, at in self._chores.items() if chore not in self._working)
+        return min(instants)

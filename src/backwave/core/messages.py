@@ -1,0 +1,132 @@
+"""The worker machine's vocabulary: the commands that it gives, and the events that it takes."""
+
+from typing import TypeAlias
+
+from msgspec import Struct
+
+from backwave.core.records import Claimed, ClaimRequest, Lease, Outcome, Renewed, Reported
+
+# Commands that call the store. Each is answered by exactly one event: its own, or `Failed`.
+
+
+class Claim(Struct, frozen=True, eq=False):
+    group: int
+    pump: int
+    request: ClaimRequest
+    issued: int
+    lost_claims: tuple[int, ...]
+    """Earlier claims that got no reply. Whatever they leased is released first."""
+
+
+class Report(Struct, frozen=True, eq=False):
+    outcomes: list[Outcome]
+
+
+class Heartbeat(Struct, frozen=True, eq=False):
+    """Renew `leases`, save their `progress`, and ask which of the worker's jobs are cancelled."""
+
+    group: int
+    leases: list[Lease]
+    progress: dict[int, str]
+    length: int
+    issued: int
+
+
+class Chore(Struct, frozen=True, eq=False):
+    """Housekeeping that every worker does, with no leader."""
+
+    name: str
+    interval: int | None
+    """None for the chore that settles, which runs when the store says that it should."""
+    follows_reports: bool = False
+    holds_burst: bool = True
+
+
+Call: TypeAlias = Claim | Report | Heartbeat | Chore
+
+# Commands for whatever runs the handlers.
+
+
+class Start(Struct, frozen=True):
+    leases: list[Lease]
+
+
+class Tell(Struct, frozen=True):
+    """Interrupt these handlers, for the reason in each lease's `told`."""
+
+    leases: list[Lease]
+
+
+class Abandon(Struct, frozen=True):
+    """Stop waiting for these handlers: answer with `Ended`, as if they had obeyed."""
+
+    leases: list[Lease]
+
+
+class Stuck(Struct, frozen=True):
+    """These handlers still run a grace after their timeout."""
+
+    leases: list[Lease]
+
+
+Command: TypeAlias = Call | Start | Tell | Abandon | Stuck
+
+# Events.
+
+
+class ClaimDone(Struct, frozen=True):
+    claim: Claim
+    claimed: Claimed
+
+
+class ReportDone(Struct, frozen=True):
+    report: Report
+    reported: Reported
+    locked: list[Outcome] = []
+    """Not written yet: the transaction that `complete_in` was given is still open."""
+
+
+class HeartbeatDone(Struct, frozen=True):
+    heartbeat: Heartbeat
+    renewed: Renewed
+
+
+class ChoreDone(Struct, frozen=True):
+    chore: Chore
+    made_work: bool = False
+    wait: int | None = None
+    """Set when the chore knows that it is needed again sooner than its interval."""
+    unfinished: bool = False
+
+
+class Failed(Struct, frozen=True):
+    call: Call
+
+
+class Began(Struct, frozen=True):
+    """A handler that has a timeout is about to be called."""
+
+    lease: Lease
+    timeout: int
+
+
+class Ended(Struct, frozen=True):
+    outcomes: list[Outcome]
+
+
+class Hint(Struct, frozen=True):
+    queue: str | None
+    """None for every queue."""
+
+
+class Timer(Struct, frozen=True):
+    pass
+
+
+class Stop(Struct, frozen=True):
+    hurry: bool = False
+    """Skip what is left of the grace."""
+
+
+Answer: TypeAlias = ClaimDone | ReportDone | HeartbeatDone | ChoreDone | Failed
+Event: TypeAlias = Answer | Began | Ended | Hint | Timer | Stop

@@ -1,0 +1,114 @@
+"""The claiming side of one worker group: when to claim, how much, and from where."""
+
+from backwave.core.dispatch import dispatch_for
+from backwave.core.groups import WorkerGroup
+from backwave.core.instants import NEVER, SECOND, span
+from backwave.core.messages import Claim
+from backwave.core.records import Claimed, ClaimRequest, Share, Suspects
+
+RESCAN = SECOND // 5
+"""How long a cursor is trusted. With the claim that follows, a late commit waits under 250 ms."""
+
+RETRY = SECOND // 2
+"""The pause before a failed store call is made again."""
+
+
+class Pumps:
+    def __init__(self, index: int, group: WorkerGroup, max_batch: int) -> None:
+        self.queues = frozenset(group.policy.queues)
+        self.in_flight: dict[int, Claim] = {}
+        self.wanted = True
+        """Something happened that the next claim may be the first to see."""
+        self.throttled = False
+        self.wants_solo = False
+        self.has_room = True
+        self._index = index
+        self._group = group
+        self._lease = span(group.lease, "lease")
+        self._poll_interval = span(group.poll_interval, "poll_interval")
+        self._batch = min(max_batch, -(-group.concurrency // group.pumps))
+        self._dispatch = dispatch_for(group.policy)
+        self._busy = False
+        self._poll_at = NEVER
+        self._resume_at = 0
+        self._cursors: dict[str, tuple[int, int]] = {}
+        self._rescan_at = 0
+        self._lost_claims: list[int] = []
+        self._overtaken: set[int] = set()
+
+    @property
+    def idle(self) -> bool:
+        return not (
+            self.wanted or self._busy or self.in_flight or self.throttled or self.wants_solo
+        )
+
+    def wake_at(self, now: int) -> int:
+        return self._resume_at if self._resume_at > now else self._poll_at
+
+    def room(self, now: int, running: int, unreported: int) -> int:
+        """How many jobs to claim now, if any."""
+        if now >= self._poll_at:
+            self.wanted, self._poll_at = True, NEVER
+        group = self._group
+        self.has_room = running < group.concurrency
+        if (
+            not (self.wanted or self._busy or self.wants_solo)
+            or len(self.in_flight) == group.pumps
+            or now < self._resume_at
+            or unreported > group.concurrency  # Let the reports catch up.
+        ):
+            return 0
+        reserved = sum(claim.request.total for claim in self.in_flight.values())
+        return min(self._batch, group.concurrency - running - reserved)
+
+    def claim(self, now: int, number: int, total: int, suspects: Suspects) -> Claim:
+        if now >= self._rescan_at:
+            self._cursors.clear()
+            self._rescan_at = now + RESCAN
+        shares = [Share(q, quota, self._cursors.get(q)) for q, quota in self._dispatch.plan(total)]
+        pump = next(n for n in range(self._group.pumps) if n not in self.in_flight)
+        request = ClaimRequest(number, self._lease, total, shares, suspects)
+        claim = Claim(self._index, pump, request, now, tuple(self._lost_claims))
+        self.in_flight[pump] = claim
+        self._lost_claims.clear()
+        self._overtaken.discard(pump)
+        self.wanted = False
+        if suspects is Suspects.SOLO:
+            self.wants_solo = False
+        return claim
+
+    def done(self, now: int, claim: Claim, claimed: Claimed) -> None:
+        del self.in_flight[claim.pump]
+        request = claim.request
+        self.wants_solo |= claimed.last_chance
+        if claimed.last_chance or request.suspects is Suspects.SOLO:
+            self.wanted = True
+            return
+        left = request.total
+        self._busy = claimed.again
+        for share, got in zip(request.shares, claimed.yields, strict=False):
+            queue, taken, cursor = share.queue, got.taken, got.cursor
+            asked = min(share.quota, left)
+            left -= taken
+            self._dispatch.served(queue, taken, asked)
+            self._busy |= taken == asked
+            # A claim from before the rescan must not put its cursor back in the rescan's way.
+            if taken == asked and cursor and claim.issued >= self._rescan_at - RESCAN:
+                self._cursors[queue] = cursor
+            else:
+                self._cursors.pop(queue, None)
+        self.throttled = claimed.throttled
+        self.wanted |= claimed.throttled and claim.pump in self._overtaken
+        wait = NEVER if claimed.wait is None else claimed.wait
+        self._poll_at = now + min(self._poll_interval, wait)
+
+    def reported(self) -> None:
+        """Outcomes landed, freeing slots of a limit that a claim in flight may count as used."""
+        self.wanted |= self.throttled
+        self._overtaken.update(self.in_flight)
+
+    def failed(self, now: int, claim: Claim) -> None:
+        del self.in_flight[claim.pump]
+        self._lost_claims = [*self._lost_claims, *claim.lost_claims[:8], claim.request.number]
+        self.wanted = True
+        self._resume_at = now + min(self._poll_interval, RETRY)

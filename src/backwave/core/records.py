@@ -1,0 +1,194 @@
+"""What passes between producers, workers and stores. Instants and spans are microseconds."""
+
+from enum import StrEnum
+from typing import Any
+
+from msgspec import Struct
+
+from backwave.core.instants import DAY
+from backwave.core.states import Cause, JobState
+
+
+class Options(Struct, frozen=True, omit_defaults=True, gc=False):
+    """Everything about an enqueue but the arguments and the instant. Already validated."""
+
+    name: str
+    queue: str
+    delay: int = 0
+    due_at: int | None = None
+    parents: tuple[int, ...] = ()
+    """Job ids. In a workflow, `-n` is the workflow's own n-th step."""
+    despite_parents: bool = False
+    tags: tuple[str, ...] = ()
+    idempotency_key: str | None = None
+    idempotency_ttl: int = DAY
+    unique_key: str | None = None
+    unique_until_started: bool = False
+    limit_key: str | None = None
+    order_key: str | None = None
+    scheduled_for: int | None = None
+
+    @property
+    def keyed(self) -> bool:
+        return self.idempotency_key is not None or self.unique_key is not None
+
+
+class Origin(Struct, frozen=True, gc=False):
+    """When an enqueue was called, and what its caller captured then, as JSON."""
+
+    at: int
+    context: str | None = None
+    trace: str | None = None
+
+
+class Run(Struct, gc=False):
+    """Consecutive jobs that differ only in their arguments. A keyed job is a run of its own."""
+
+    options: Options
+    origin: Origin
+    payloads: list[str]
+
+
+class WorkflowHead(Struct, frozen=True):
+    """Marks an enqueue's jobs as the steps of one workflow: all are stored, or none."""
+
+    name: str
+    idempotency_key: str | None
+    idempotency_ttl: int
+
+
+class Subscription(Struct, frozen=True):
+    observer: str
+    states: tuple[JobState, ...]
+
+
+class Extras(Struct, frozen=True, array_like=True):
+    """What only some jobs have."""
+
+    tags: tuple[str, ...] | None
+    context: str | None
+    trace: str | None
+    scheduled_for: int | None
+    parents: tuple[int, ...] | None
+
+
+class Told(StrEnum):
+    """Why a running handler was asked to stop."""
+
+    TIMEOUT = "timeout"
+    CANCELLED = "cancelled"
+    SHUTDOWN = "shutdown"
+    LEASE_LOST = "lease_lost"
+
+
+class Lease(Struct, array_like=True, eq=False):
+    """One attempt at a job. The store fills the fields with no default; the worker the rest."""
+
+    id: int
+    attempt: int
+    failures: int
+    name: str
+    queue: str
+    payload: str
+    enqueued_at: int
+    suspect: bool
+    """Whether the job's last lease expired, so that it may be what killed a process."""
+    extras: Extras | None
+    parent_outputs: Any = None
+    """A dict of (wire name, output) by parent id."""
+    group: int = 0
+    expires: int = 0
+    """By the worker's own timer, and never later than the store thinks."""
+    told: Told | None = None
+    progress: str | None = None
+    progress_sent: str | None = None
+    completing: bool = False
+    """Whether `complete_in` wrote the outcome on a transaction of the handler's."""
+
+
+class Outcome(Struct):
+    """How an attempt ended. `PENDING` puts the job back, after `delay` or else in its old place."""
+
+    lease: Lease
+    state: JobState
+    cause: Cause | None = None
+    output: str | None = None
+    detail: str | None = None
+    delay: int | None = None
+
+
+class Suspects(StrEnum):
+    """What a claim does about jobs whose last lease expired."""
+
+    NONE = "none"
+    SHARED = "shared"
+    """Take those that have attempts to spare."""
+    PROBE = "probe"
+    """The same, but take nothing and say so if one on its last chance could run."""
+    SOLO = "solo"
+    """Take one that is on its last chance, and nothing else."""
+
+
+class Share(Struct, frozen=True):
+    queue: str
+    quota: int
+    cursor: tuple[int, int] | None = None
+    """The due time and id after which the claim may start to look."""
+
+
+class ClaimRequest(Struct, frozen=True):
+    """Up to `total` jobs, from the queues in order, and no more from each than its quota."""
+
+    number: int
+    """Counts the worker's claims, so that one whose reply was lost can be found again."""
+    lease: int
+    total: int
+    shares: list[Share]
+    suspects: Suspects
+
+
+class Claimer(Struct, frozen=True, eq=False):
+    """A worker as the store sees it."""
+
+    worker: str
+    max_attempts: dict[str, int]
+    """By wire name. Jobs under any other name are left alone."""
+
+
+class Yield(Struct, frozen=True, array_like=True):
+    taken: int
+    cursor: tuple[int, int] | None
+
+
+class Claimed(Struct, frozen=True):
+    leases: list[Lease] = []
+    yields: list[Yield] = []
+    """One for each share that the claim reached, in order."""
+    wait: int | None = None
+    """How long until a job in these queues falls due, or a rate lets one through."""
+    again: bool = False
+    """The claim stopped early to stay bounded, and there may be more."""
+    throttled: bool = False
+    """A limit or a rate holds due jobs back."""
+    last_chance: bool = False
+    unsettled: bool = False
+    """Edges or order keys wait for `settle`."""
+
+
+class Reported(Struct, frozen=True):
+    stale: list[int] = []
+    """The ids of the jobs whose outcome did not land."""
+    unsettled: bool = False
+
+
+class Renewed(Struct, frozen=True):
+    """A heartbeat's answer, in job ids. A row that is locked is neither renewed nor stale."""
+
+    renewed: list[int]
+    stale: list[int]
+    cancelled: list[int]
+
+
+class Settled(Struct, frozen=True):
+    progressed: bool
+    remaining: bool

@@ -1,0 +1,44 @@
+"""When a failed job runs again."""
+
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+
+from backwave.core.checks import check_count, names_fields
+from backwave.core.errors import ConfigurationError
+from backwave.core.instants import HOUR, LONGEST, SECOND, Duration, span
+
+
+@names_fields
+@dataclass(frozen=True)
+class Retry:
+    """How often a job may fail, and how long it waits after each failure.
+
+    `backoff` is a duration, or a function of the number of failures so far. The default doubles
+    from a second up to six hours, with jitter.
+    """
+
+    max_attempts: int = 20
+    backoff: Duration | Callable[[int], Duration] | None = None
+
+    def __post_init__(self) -> None:
+        check_count(self.max_attempts, "max_attempts")
+        if self.backoff is not None and not callable(self.backoff):
+            span(self.backoff, "backoff", ConfigurationError)
+
+
+def default_delay(failures: int, job_id: int) -> int:
+    """Jitter comes from the job's id: jobs that fail together spread out, yet a run replays."""
+    full = min(SECOND << min(failures - 1, 15), 6 * HOUR)
+    jitter = zlib.crc32(b"%d:%d" % (job_id, failures)) / 2**32
+    return round(full * (1 - jitter / 5))
+
+
+def retry_delay(retry: Retry, failures: int, job_id: int) -> int:
+    """The wait after a job's `failures`-th failure. Raises whatever a custom backoff raises."""
+    if retry.backoff is None:
+        return default_delay(failures, job_id)
+    delay = retry.backoff(failures) if callable(retry.backoff) else retry.backoff
+    seconds = delay.total_seconds() if isinstance(delay, timedelta) else delay
+    return span(min(seconds, LONGEST // SECOND), "The backoff")

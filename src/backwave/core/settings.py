@@ -1,0 +1,72 @@
+"""What a store refuses, records and keeps."""
+
+from dataclasses import dataclass, fields
+from datetime import timedelta
+from enum import IntEnum
+
+from backwave.core.checks import check_count, names_fields
+from backwave.core.errors import ConfigurationError
+from backwave.core.instants import Duration, span
+
+_CEILINGS = {
+    "max_wire_name_length": 400,  # With a key beside it, a name must fit one index entry.
+    "max_payload_bytes": 16 * 2**20,
+    "max_output_bytes": 16 * 2**20,
+    "max_failure_detail_bytes": 2**20,
+}
+
+
+@names_fields
+@dataclass(frozen=True, kw_only=True)
+class Bounds:
+    """The sizes past which a store rejects, clamps or truncates."""
+
+    max_payload_bytes: int = 65_536
+    max_wire_name_length: int = 128
+    max_parents: int = 1_000
+    max_output_bytes: int = 65_536
+    max_claim_batch: int = 1_000
+    max_page_size: int = 200
+    max_purge_batch: int = 5_000
+    max_failure_detail_bytes: int = 8_192
+    max_transitions_per_job: int = 64
+    max_recorded_skipped_ticks: int = 32
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            check_count(
+                getattr(self, field.name), field.name, most=_CEILINGS.get(field.name, 1_000_000)
+            )
+
+
+class HistoryPolicy(IntEnum):
+    """How much of a job's past is written. Each rung adds to the one below."""
+
+    OFF = 0
+    TRANSITIONS = 1
+    TRANSITIONS_AND_FAILURE_DETAIL = 2
+
+
+@names_fields
+@dataclass(frozen=True)
+class Retention:
+    """How long finished jobs are kept. Cancelled ones follow `succeeded` unless set apart."""
+
+    succeeded: Duration = timedelta(hours=24)
+    dead_lettered: Duration = timedelta(days=14)
+    cancelled: Duration | None = None
+
+    def __post_init__(self) -> None:
+        self._spans()
+
+    def _spans(self) -> dict[str, int]:
+        cancelled = self.succeeded if self.cancelled is None else self.cancelled
+        kept = {
+            "succeeded": self.succeeded,
+            "dead_lettered": self.dead_lettered,
+            "cancelled": cancelled,
+        }
+        return {
+            state: span(length, f"Retention's {state}", ConfigurationError)
+            for state, length in kept.items()
+        }

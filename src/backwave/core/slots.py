@@ -1,0 +1,139 @@
+"""The holding side of one worker group: the leases in its slots, and their timers."""
+
+from backwave.core.groups import WorkerGroup
+from backwave.core.instants import NEVER, SECOND, span
+from backwave.core.messages import Abandon, Command, Heartbeat, Stuck, Tell
+from backwave.core.pumps import RETRY
+from backwave.core.records import Lease, Renewed, Told
+
+CLEAN_UP = SECOND // 2
+"""How long a handler that is interrupted at shutdown gets to run its `finally` blocks."""
+
+
+class Slots:
+    """Leases are kept in dicts, not sets, so that the order of commands replays."""
+
+    def __init__(self, index: int, group: WorkerGroup) -> None:
+        self.running: dict[Lease, None] = {}
+        self.unreported: dict[Lease, None] = {}
+        self.stuck: dict[Lease, None] = {}
+        self.grace = span(group.grace, "grace")
+        self._index = index
+        self._lease = span(group.lease, "lease")
+        self._beat = max(1, min(self._lease // 6, span(group.poll_interval, "poll_interval")))
+        self._beat_at = NEVER
+        self._beating = False
+        self._deadlines: dict[Lease, int] = {}
+        self._overdue: dict[Lease, None] = {}
+        self._deadline_at = NEVER
+        self._interrupt_at = NEVER
+        self._abandon_at = NEVER
+
+    @property
+    def wake_at(self) -> int:
+        return min(self._beat_at, self._deadline_at, self._interrupt_at, self._abandon_at)
+
+    def hold(self, issued: int, leases: list[Lease]) -> None:
+        index, expires, running = self._index, issued + self._lease, self.running
+        for lease in leases:
+            lease.group = index
+            lease.expires = expires
+            running[lease] = None
+        self._beat_at = min(self._beat_at, issued + self._beat)
+
+    def set_deadline(self, lease: Lease, at: int) -> None:
+        if lease in self.running:
+            self._deadlines[lease] = at
+            self._deadline_at = min(self._deadline_at, at)
+
+    def end(self, lease: Lease) -> bool:
+        """Free the slot. False if it was freed before, when the handler was abandoned."""
+        if self.running.pop(lease, True):
+            return False
+        if self._deadlines or self.stuck:
+            self._deadlines.pop(lease, None)
+            self._overdue.pop(lease, None)
+            self.stuck.pop(lease, None)
+        return True
+
+    def stop(self, at: int) -> None:
+        self._interrupt_at = min(self._interrupt_at, at)
+
+    def renewed(self, heartbeat: Heartbeat, answer: Renewed) -> list[Command]:
+        self._beating = False
+        renewed, stale = set(answer.renewed), set(answer.stale)
+        for lease in heartbeat.leases:
+            if lease.id in renewed:
+                lease.expires = heartbeat.issued + self._lease
+                lease.progress_sent = heartbeat.progress.get(lease.id, lease.progress_sent)
+        commands = self._tell([x for x in heartbeat.leases if x.id in stale], Told.LEASE_LOST)
+        if cancelled := set(answer.cancelled):
+            commands += self._tell([x for x in self.running if x.id in cancelled], Told.CANCELLED)
+        return commands
+
+    def heartbeat_failed(self, now: int) -> None:
+        self._beating = False
+        self._beat_at = min(self._beat_at, now + RETRY)
+
+    def tick(self, now: int) -> list[Command]:
+        commands: list[Command] = []
+        if now >= self._deadline_at:
+            commands += self._time_out(now)
+        if now >= self._beat_at:
+            commands += self._heartbeat(now)
+        if now >= self._interrupt_at:
+            self._interrupt_at, self._abandon_at = NEVER, min(self._abandon_at, now + CLEAN_UP)
+            commands += self._tell(list(self.running), Told.SHUTDOWN)
+        if now >= self._abandon_at:
+            self._abandon_at = NEVER
+            commands.append(Abandon(list(self.running)))
+        return commands
+
+    def _time_out(self, now: int) -> list[Command]:
+        late, stuck = [], []
+        for lease, at in list(self._deadlines.items()):
+            if at > now:
+                continue
+            if lease in self._overdue:
+                del self._deadlines[lease], self._overdue[lease]
+                self.stuck[lease] = None
+                stuck.append(lease)
+            else:
+                self._overdue[lease] = None
+                self._deadlines[lease] = now + max(self.grace, CLEAN_UP)
+                late.append(lease)
+        self._deadline_at = min(self._deadlines.values(), default=NEVER)
+        return [*self._tell(late, Told.TIMEOUT), *([Stuck(stuck)] if stuck else [])]
+
+    def _heartbeat(self, now: int) -> list[Command]:
+        held = [x for x in (*self.running, *self.unreported) if x.told is not Told.LEASE_LOST]
+        self._beat_at = now + self._beat if held else NEVER
+        # With no word from the store for a whole lease, another worker may have the job by now.
+        commands = self._tell([x for x in held if x.expires <= now], Told.LEASE_LOST)
+        if held and not self._beating:
+            self._beating = True
+            renew_before = now + self._lease * 3 // 4
+            # The newest attempt at a job speaks for it.
+            due = {
+                lease.id: lease
+                for lease in sorted(held, key=lambda lease: lease.attempt)
+                if lease.told is not Told.LEASE_LOST
+                and (lease.expires <= renew_before or lease.progress != lease.progress_sent)
+            }
+            progress = {x.id: x.progress for x in due.values() if x.progress is not None}
+            commands.append(Heartbeat(self._index, list(due.values()), progress, self._lease, now))
+        return commands
+
+    def _tell(self, leases: list[Lease], reason: Told) -> list[Command]:
+        """The first reason stands, except that a lost lease makes every other one moot."""
+        told = []
+        for lease in leases:
+            if lease not in self.running:
+                continue
+            if lease.completing and reason in (Told.LEASE_LOST, Told.CANCELLED):
+                continue  # Its row is locked or gone because it has succeeded.
+            if lease.told is None:
+                told.append(lease)
+            if lease.told is None or reason is Told.LEASE_LOST:
+                lease.told = reason
+        return [Tell(told)] if told else []

@@ -1,0 +1,57 @@
+"""From the way a handler ended to the outcome of its attempt."""
+
+import logging
+
+from backwave.core.errors import JobOutputTooLarge
+from backwave.core.failures import describe
+from backwave.core.instants import span
+from backwave.core.records import Lease, Outcome, Told
+from backwave.core.retry import Retry, default_delay, retry_delay
+from backwave.core.signals import PermanentFailure, RetryAfter, Snooze
+from backwave.core.states import Cause, JobState
+
+logger = logging.getLogger("backwave")
+
+
+def raised(lease: Lease, retry: Retry, error: BaseException) -> Outcome:
+    if isinstance(error, Snooze):
+        return Outcome(lease, JobState.PENDING, Cause.SNOOZE, delay=span(error.delay, "delay"))
+    if isinstance(error, PermanentFailure | JobOutputTooLarge):
+        return dead(lease, error)
+    delay = span(error.delay, "delay") if isinstance(error, RetryAfter) else None
+    return _failed(lease, retry, Cause.ERROR, describe(error), delay)
+
+
+def dead(lease: Lease, error: BaseException) -> Outcome:
+    return Outcome(lease, JobState.DEAD_LETTERED, Cause.ERROR, detail=describe(error))
+
+
+def interrupted(lease: Lease, retry: Retry, timeout: float | None) -> Outcome:
+    """A handler that was told to stop may have done so half-way, so its return is no success."""
+    if lease.told is Told.TIMEOUT:
+        detail = f"TimeoutError: the handler timed out after {timeout:g} s."
+        return _failed(lease, retry, Cause.TIMEOUT, detail)
+    if lease.told is Told.CANCELLED:
+        return Outcome(lease, JobState.CANCELLED, Cause.OPERATOR)
+    return Outcome(lease, JobState.PENDING, Cause.RELEASED)
+
+
+def completed_in(lease: Lease, retry: Retry) -> Outcome:
+    """The fence discards this outcome if the handler's transaction committed, as it should have."""
+    detail = "RolledBack: the transaction that was given to complete_in did not commit."
+    return _failed(lease, retry, Cause.ERROR, detail)
+
+
+def _failed(
+    lease: Lease, retry: Retry, cause: Cause, detail: str, delay: int | None = None
+) -> Outcome:
+    failures = lease.failures + 1
+    if failures >= retry.max_attempts:
+        return Outcome(lease, JobState.DEAD_LETTERED, cause, detail=detail)
+    if delay is None:
+        try:
+            delay = retry_delay(retry, failures, lease.id)
+        except Exception:
+            logger.exception("The backoff of job %r failed, so the default is used.", lease.name)
+            delay = default_delay(failures, lease.id)
+    return Outcome(lease, JobState.PENDING, cause, detail=detail, delay=delay)

@@ -1,0 +1,1 @@
+"""Declaring jobs, enqueueing them, and what a running one can see and do."""

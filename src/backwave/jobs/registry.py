@@ -1,0 +1,60 @@
+"""Declaring jobs, with an app or apart from one."""
+
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+from backwave.core.checks import names_options
+from backwave.core.errors import ConfigurationError
+from backwave.core.instants import Duration
+from backwave.core.retry import Retry
+from backwave.jobs.job import Job
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Jobs:
+    """Jobs declared in a module that does not import the app. `app.include(jobs)` adopts them."""
+
+    def __init__(self) -> None:
+        self._jobs: dict[str, Job[..., Any]] = {}
+        self._includers: list[Jobs] = []
+
+    @names_options
+    def job(
+        self,
+        name: str,
+        *,
+        queue: str = "default",
+        retry: Retry = Retry(),
+        timeout: Duration | None = None,
+    ) -> Callable[[Callable[P, R]], Job[P, R]]:
+        """Declare a handler under a wire name. A plain function runs in a thread."""
+        if callable(name):
+            raise ConfigurationError(
+                'A job needs a wire name, so that renaming it strands nothing: @app.job("name").'
+            )
+
+        def declare(function: Callable[P, R]) -> Job[P, R]:
+            job = Job(function, name, queue, retry, timeout)
+            self._add(job)
+            return job
+
+        return declare
+
+    def include(self, jobs: "Jobs") -> None:
+        """Adopt those jobs, and any that are declared there later."""
+        if not isinstance(jobs, Jobs):
+            raise ConfigurationError(f"include takes a Jobs(), not {type(jobs).__name__}.")
+        for job in list(jobs._jobs.values()):
+            self._add(job)
+        if self not in jobs._includers and self is not jobs:
+            jobs._includers.append(self)
+
+    def _add(self, job: Job[..., Any]) -> None:
+        known = job.name in self._jobs
+        if self._jobs.setdefault(job.name, job) is not job:
+            raise ConfigurationError(f"Two jobs are named {job.name!r}: rename one of them.")
+        if not known:
+            for includer in self._includers:
+                includer._add(job)

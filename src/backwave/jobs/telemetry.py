@@ -1,0 +1,34 @@
+"""The switch for OpenTelemetry, which is used only if the application has loaded its SDK."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING
+
+from backwave.store.admission import Prepared
+
+if TYPE_CHECKING:
+    from backwave.jobs.binding import Around
+
+_SDK = "opentelemetry.sdk"
+_UNTRACED = nullcontext()
+
+
+def sending(calls: Sequence[Prepared]) -> AbstractContextManager[str | None]:
+    """Surrounds an enqueue, and gives the trace context that is stored with its jobs."""
+    if _SDK not in sys.modules or not calls:
+        return _UNTRACED
+    from backwave.jobs import otel
+
+    return otel.sending(calls)
+
+
+def hooks() -> list[Around]:
+    """What surrounds each run."""
+    if _SDK not in sys.modules:
+        return []
+    from backwave.jobs import otel
+
+    return [otel.processing]

@@ -1,0 +1,250 @@
+"""The store contract on PostgreSQL. Each method is one round trip to a function in `sql/`."""
+
+from collections.abc import Callable, Sequence
+
+import psycopg
+from msgspec import convert
+from msgspec.json import Decoder, decode, encode
+
+from backwave.core import records
+from backwave.core.errors import BackwaveError, UnsupportedTransaction
+from backwave.core.instants import SECOND
+from backwave.core.states import JobState
+from backwave.postgres import faults, migrator, wire
+from backwave.postgres.database import TIMEOUT, Database
+from backwave.postgres.reader import PostgresReader
+from backwave.postgres.wire import number, numbers, texts
+from backwave.store import rows
+from backwave.store.contract import KeyBusy, KeyHeld
+from backwave.store.handles import sync_handle
+from backwave.store.scripts import Dialect, Script
+
+_KEY_HELD = "BW001"
+_OPERATOR_TIMEOUT = 300.0
+"""An operator's call may go through a whole workflow, or every parked job of a queue."""
+
+_admitted = Decoder(rows.Admitted).decode
+_claimed = Decoder(records.Claimed).decode
+_reported = Decoder(records.Reported).decode
+
+# Text in and text out, so that no codec of the caller's connection has a say.
+_ENLIST = "SELECT backwave.enqueue(CAST(? AS text)::backwave.stamp, CAST(? AS text)::jsonb)"
+_COMPLETE = (
+    "SELECT backwave.complete(CAST(? AS text)::backwave.stamp, CAST(? AS text), "
+    "CAST(? AS bigint), CAST(? AS integer), CAST(? AS text)::jsonb)"
+)
+
+
+class PostgresBackend:
+    dialect: Dialect = "PostgreSQL"
+    can_enlist = True
+    enlists_unopened = False
+
+    def __init__(self, database: Database, recording: rows.Recording) -> None:
+        self.database = database
+        self.reader = PostgresReader(database)
+        self._call = database.call
+        self._stamp = f"(%d,{recording.keep},{recording.detail},{database.hints})".encode()
+
+    def open(self, auto_migrate: bool) -> None:
+        database, schema = self.database, self.database.schema
+        if auto_migrate:
+            migrator.apply(database.address, schema, migrator.migrations())
+        database.use(lambda link: migrator.verify(sync_handle(link, self.dialect), schema))
+        database.learn_isolation()
+
+    def subscribe(self, subscriptions: Sequence[records.Subscription]) -> None:
+        self._call("subscribe", encode(subscriptions))
+
+    def close(self) -> None:
+        self.database.close()
+
+    # Producing
+
+    def enqueue(self, now: int, batch: rows.Batch) -> rows.Admitted:
+        request = encode(wire.request(batch, patient=False))
+        timeout = TIMEOUT + batch.size / 1_000 + len(request) / 2**20
+        try:
+            return _admitted(self._call("enqueue", self._stamp % now, request, timeout=timeout))
+        except BackwaveError as error:
+            if faults.sqlstate(error) == faults.LOCK_TIMEOUT:
+                raise KeyBusy from None
+            raise
+
+    def enlist(
+        self, now: int, batch: rows.Batch, subscriptions: Sequence[records.Subscription]
+    ) -> Script[rows.Admitted]:
+        request = encode(wire.request(batch, patient=True)).decode()
+        return _admitted((yield from self._on_handle(_ENLIST, now, request)))
+
+    def _on_handle(self, sql: str, now: int, *values: str | int) -> Script[str]:
+        schema = self.database.schema
+        try:
+            answer = yield migrator.qualify(sql, schema), ((self._stamp % now).decode(), *values)
+        except Exception as error:
+            # The transaction is the caller's, and so are its deadlocks and lost connections.
+            if fault := faults.lasting(error, schema):
+                raise fault from error
+            raise
+        return str(answer[0][0])
+
+    # Leasing
+
+    def claim(
+        self, now: int, claimer: records.Claimer, request: records.ClaimRequest
+    ) -> records.Claimed:
+        shares = request.shares
+        reply = self._call(
+            "claim",
+            self._stamp % now,
+            claimer.worker.encode(),
+            number(request.number),
+            number(request.lease),
+            number(request.total),
+            texts(share.queue for share in shares),
+            numbers([share.quota for share in shares]),
+            numbers([share.cursor and share.cursor[0] for share in shares]),
+            numbers([share.cursor and share.cursor[1] for share in shares]),
+            texts(claimer.max_attempts),
+            numbers(list(claimer.max_attempts.values())),
+            request.suspects.encode(),
+        )
+        return _claimed(reply)
+
+    def release_claims(self, now: int, worker: str, numbers: Sequence[int]) -> None:
+        self._call("release_claims", self._stamp % now, worker.encode(), wire.numbers(numbers))
+
+    def outputs(self, ids: Sequence[int]) -> dict[int, tuple[str, str | None]]:
+        return decode(self._call("outputs", numbers(ids)), type=dict[int, tuple[str, str | None]])
+
+    def heartbeat(
+        self, now: int, worker: str, attempts: dict[int, int], lease: int, progress: dict[int, str]
+    ) -> records.Renewed:
+        ids = sorted(attempts)
+        reply = self._call(
+            "heartbeat",
+            self._stamp % now,
+            worker.encode(),
+            numbers(ids),
+            numbers([attempts[job_id] for job_id in ids]),
+            number(lease),
+            encode(progress),
+            # Short enough that a frozen link leaves time to renew on a new one.
+            timeout=min(TIMEOUT, max(2, lease / SECOND / 3)),
+            urgent=True,
+        )
+        return decode(reply, type=records.Renewed)
+
+    def report(self, now: int, worker: str, endings: list[rows.Ending]) -> records.Reported:
+        groups = encode([wire.ending(group) for group in endings])
+        return _reported(self._call("report", self._stamp % now, worker.encode(), groups))
+
+    def complete(
+        self, now: int, worker: str, job_id: int, attempt: int, note: rows.Note
+    ) -> Script[bool]:
+        notes = encode({job_id: note}).decode()
+        answer = yield from self._on_handle(_COMPLETE, now, worker, job_id, attempt, notes)
+        if answer == "isolation":
+            raise UnsupportedTransaction(
+                "complete_in needs a READ COMMITTED transaction, "
+                "because heartbeats change the job's row while the handler runs."
+            )
+        return answer == "ok"
+
+    def locked(self, ids: Sequence[int]) -> list[int]:
+        return decode(self._call("locked", numbers(ids)), type=list[int])
+
+    def watch(self, hint: Callable[[str | None], None]) -> Callable[[], None]:
+        return self.database.listen(hint)
+
+    # Housekeeping
+
+    def reap(self, now: int, limit: int, detail: str | None) -> int:
+        text = detail.encode() if detail else None
+        return int(self._call("reap", self._stamp % now, number(limit), text))
+
+    def settle(self, now: int, limit: int) -> records.Settled:
+        return decode(self._call("settle", self._stamp % now, number(limit)), type=records.Settled)
+
+    def purge(self, now: int, state: JobState, before: int, limit: int) -> int:
+        stamp = self._stamp % now
+        return int(self._call("purge", stamp, state.encode(), number(before), number(limit)))
+
+    def tidy(self, now: int, minutes_before: int, limit: int) -> bool:
+        stamp = self._stamp % now
+        return self._call("tidy", stamp, number(minutes_before), number(limit)) == b"true"
+
+    def announce(self, presence: rows.Presence, expires_at: int) -> None:
+        self._call("announce", presence.id.encode(), number(expires_at), encode(presence))
+
+    def retire(self, worker: str) -> None:
+        self._call("retire", worker.encode(), timeout=1)
+
+    # Orchestrating
+
+    def schedules(self, names: Sequence[str]) -> list[rows.ScheduleRow]:
+        return decode(self._call("named_schedules", texts(names)), type=list[rows.ScheduleRow])
+
+    def schedule_page(self, after: str, limit: int) -> list[rows.ScheduleRow]:
+        reply = self._call("schedule_page", after.encode(), number(limit))
+        return decode(reply, type=list[rows.ScheduleRow])
+
+    def due_schedules(self, now: int, limit: int) -> tuple[list[rows.ScheduleRow], int | None]:
+        due, next_at = decode(self._call("due_schedules", number(now), number(limit)))
+        return convert(due, list[rows.ScheduleRow]), next_at
+
+    def save_schedules(self, now: int, changes: list[rows.ScheduleChange]) -> dict[str, list[int]]:
+        request = encode([wire.schedule_change(change) for change in changes])
+        reply = self._call("save_schedules", self._stamp % now, request)
+        return decode(reply, type=dict[str, list[int]])
+
+    def delete_schedule(self, name: str) -> bool:
+        return self._call("delete_schedule", name.encode()) == b"t"
+
+    def exchange_deliveries(
+        self,
+        now: int,
+        observer: str,
+        made: Sequence[int],
+        failed: dict[int, int],
+        limit: int,
+        lease: int,
+    ) -> tuple[list[rows.Delivery], int | None]:
+        postponed = sorted(failed)
+        reply = self._call(
+            "exchange_deliveries",
+            self._stamp % now,
+            observer.encode(),
+            numbers(made),
+            numbers(postponed),
+            numbers([failed[delivery] for delivery in postponed]),
+            number(limit),
+            number(lease),
+        )
+        return decode(reply, type=tuple[list[rows.Delivery], int | None])
+
+    def unsubscribe(self, observer: str) -> bool:
+        return self._call("unsubscribe", observer.encode(), timeout=_OPERATOR_TIMEOUT) == b"t"
+
+    # Operating
+
+    def cancel(self, now: int, ids: Sequence[int]) -> tuple[list[int], list[int]]:
+        reply = self._call("cancel", self._stamp % now, numbers(ids), timeout=_OPERATOR_TIMEOUT)
+        return decode(reply, type=tuple[list[int], list[int]])
+
+    def retry(self, now: int, ids: Sequence[int]) -> list[int]:
+        stamp = self._stamp % now
+        try:
+            reply = self._call("retry", stamp, numbers(sorted(ids)), timeout=_OPERATOR_TIMEOUT)
+        except BackwaveError as error:
+            cause = error.__cause__
+            if isinstance(cause, psycopg.Error) and cause.sqlstate == _KEY_HELD:
+                raise KeyHeld(*decode(cause.diag.message_primary or "")) from None
+            raise
+        return decode(reply, type=list[int])
+
+    def change_queue(self, now: int, queue: str, changes: rows.QueueChanges) -> None:
+        stamp = self._stamp % now
+        self._call(
+            "change_queue", stamp, queue.encode(), encode(changes), timeout=_OPERATOR_TIMEOUT
+        )

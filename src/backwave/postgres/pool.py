@@ -1,0 +1,145 @@
+"""The store's connections, each lent with a deadline.
+
+psycopg-pool does not serve here: it connects in the background, so a wrong DSN shows as a timeout
+with no reason; it does not survive a fork; and it cannot end a call on a frozen link.
+"""
+
+import os
+import select
+import socket
+import threading
+import time
+import weakref
+from contextlib import suppress
+from typing import Any
+
+import psycopg
+from psycopg.pq import TransactionStatus
+
+from backwave.core.errors import StoreUnavailable
+from backwave.postgres.address import Address
+from backwave.store.forks import reset_after_fork
+
+Connection = psycopg.Connection[Any]
+
+_PATROL = 0.25
+
+# Closing these would end the parent's sessions, and collecting them would warn.
+_inherited: list[Connection] = []
+
+
+class Pool:
+    def __init__(self, address: Address, size: int) -> None:
+        self._address = address
+        self._size = size
+        self._idle: list[Connection] = []
+        self._lent: dict[Connection, float] = {}
+        self._start_afresh()
+        reset_after_fork(self)
+        weakref.finalize(self, _close_all, self._idle)
+
+    def borrow(self, timeout: float, urgent: bool = False) -> Connection:
+        """An urgent caller, such as a heartbeat, does not wait for a full pool."""
+        with self._changed:
+            if self._out >= self._size and not urgent:
+                self._waiting += 1
+                try:
+                    free = self._changed.wait_for(lambda: self._out < self._size, timeout)
+                finally:
+                    self._waiting -= 1
+                if not free:
+                    raise StoreUnavailable(
+                        f"All {self._size} connections stayed busy for {timeout:g} s: "
+                        "check that PostgreSQL answers, or raise pool_size."
+                    )
+            self._out += 1
+            while self._idle:
+                connection = self._idle.pop()
+                if _is_quiet(connection):
+                    return self._lend(connection, timeout)
+                connection.close()
+        try:
+            connection = self._address.connect()
+        except BaseException:
+            with self._changed:
+                self._out -= 1
+                self._changed.notify()
+            raise
+        with self._changed:
+            return self._lend(connection, timeout)
+
+    def give_back(self, connection: Connection, reuse: bool = True) -> None:
+        with self._changed:
+            self._out -= 1
+            if (
+                self._lent.pop(connection, None) is not None
+                and reuse
+                and connection.pgconn.transaction_status == TransactionStatus.IDLE
+                and len(self._idle) < self._size
+            ):
+                self._idle.append(connection)
+            else:
+                connection.close()
+            if self._waiting:
+                self._changed.notify()
+
+    def is_overdue(self, connection: Connection) -> bool:
+        return connection not in self._lent
+
+    def close(self) -> None:
+        """Close the idle connections, and cut off the calls that are still waiting for a reply."""
+        with self._changed:
+            self._cut_off(list(self._lent))
+
+    def after_fork(self) -> None:
+        _inherited.extend([*self._idle, *self._lent])
+        self._idle.clear()
+        self._lent.clear()
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self._changed = threading.Condition(threading.Lock())
+        self._out = 0
+        self._waiting = 0
+        self._patrolling = False
+
+    def _lend(self, connection: Connection, timeout: float) -> Connection:
+        self._lent[connection] = time.monotonic() + timeout
+        if not self._patrolling:
+            self._patrolling = True
+            threading.Thread(target=self._patrol, name="backwave-deadlines", daemon=True).start()
+        return connection
+
+    def _patrol(self) -> None:
+        while True:
+            time.sleep(_PATROL)
+            with self._changed:
+                now = time.monotonic()
+                if overdue := [each for each, deadline in self._lent.items() if deadline <= now]:
+                    self._cut_off(overdue)
+                if not self._lent:
+                    self._patrolling = False
+                    return
+
+    def _cut_off(self, connections: list[Connection]) -> None:
+        """Shutting a socket wakes the thread that waits on it. Idle links are as likely frozen."""
+        for connection in connections:
+            del self._lent[connection]
+            with (
+                suppress(OSError, psycopg.Error),
+                socket.socket(fileno=os.dup(connection.pgconn.socket)) as link,
+            ):
+                link.shutdown(socket.SHUT_RDWR)
+        _close_all(self._idle)
+
+
+def _is_quiet(connection: Connection) -> bool:
+    """An idle connection has something to read only when the server has hung up on it."""
+    poll = select.poll()
+    poll.register(connection.pgconn.socket, select.POLLIN)
+    return not poll.poll(0)
+
+
+def _close_all(connections: list[Connection]) -> None:
+    while connections:
+        connections.pop().close()

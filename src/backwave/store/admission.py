@@ -1,0 +1,142 @@
+"""From an enqueue's calls to the batch that is written, and from its answer to one result each."""
+
+import logging
+from collections.abc import Sequence
+from typing import Protocol
+
+from backwave.core.errors import InvalidArguments
+from backwave.core.records import Options, Origin, Run, WorkflowHead
+from backwave.core.results import EnqueueResult, EnqueueStatus
+from backwave.core.settings import Bounds
+from backwave.store.rows import UNKNOWN_PARENT, Admitted, Batch
+
+logger = logging.getLogger("backwave")
+
+MAX_CALL_JOBS = 1_000_000
+MAX_CALL_BYTES = 128 * 2**20
+
+_OK = EnqueueStatus.OK
+
+
+class Prepared(Protocol):
+    @property
+    def _options(self) -> Options: ...
+    @property
+    def _payload(self) -> str: ...
+
+
+def oversize(options: Options, payload: str, bounds: Bounds) -> EnqueueStatus | None:
+    if len(options.name) > bounds.max_wire_name_length:
+        return EnqueueStatus.WIRE_NAME_TOO_LONG
+    if len(payload if payload.isascii() else payload.encode()) > bounds.max_payload_bytes:
+        return EnqueueStatus.PAYLOAD_TOO_LARGE
+    if len(options.parents) > bounds.max_parents:
+        return EnqueueStatus.TOO_MANY_PARENTS
+    return None
+
+
+class Submission:
+    """Write `batch` and pass the answer to `take`, for as long as there is a batch."""
+
+    def __init__(
+        self,
+        calls: Sequence[Prepared],
+        origin: Origin,
+        bounds: Bounds,
+        workflow: WorkflowHead | None = None,
+    ) -> None:
+        if len(calls) > MAX_CALL_JOBS:
+            raise _too_much(f"{len(calls):,} jobs")
+        self.batch: Batch | None = None
+        self.results: list[EnqueueResult] = []
+        self.refusal: EnqueueStatus | None = None
+        """For a workflow: why none of its steps was stored."""
+        self.twin: list[int] = []
+        self._calls = calls
+        self._origin = origin
+        self._bounds = bounds
+        self._workflow = workflow
+        self._places: Sequence[int] = range(len(calls))
+        self._gather()
+
+    def take(self, admitted: Admitted) -> None:
+        assert self.batch is not None
+        runs, ids, verdicts, self.batch = self.batch.runs, admitted.ids, admitted.verdicts, None
+        if admitted.twin is not None:
+            self.refusal, self.twin = EnqueueStatus.DUPLICATE, admitted.twin
+            return
+        results = [EnqueueResult(_OK, job_id) for job_id in ids]
+        again = self._judge(runs, ids, verdicts, results) if verdicts else []
+        if not self.results:
+            self.results = results
+        else:
+            for place, result in zip(self._places, results, strict=True):
+                self.results[place] = result
+        if again and not self._workflow:
+            self._places = [self._places[position] for position in again]
+            self._gather()
+
+    def _gather(self) -> None:
+        calls, bounds = self._calls, self._bounds
+        surely_fits = bounds.max_payload_bytes // 4
+        runs: list[Run] = []
+        refused: dict[int, EnqueueStatus] = {}
+        payloads: list[str] = []
+        shared = None
+        weight = 0
+        for place in self._places:
+            call = calls[place]
+            options, payload = call._options, call._payload
+            if options is not shared or len(payload) > surely_fits:
+                if status := oversize(options, payload, bounds):
+                    refused[place] = self._refuse(options, status)
+                    continue
+                if shared is None or options != shared:
+                    payloads = []
+                    runs.append(Run(options, self._origin, payloads))
+                    shared = None if options.keyed else options
+            payloads.append(payload)
+            weight += len(payload)
+        if weight > MAX_CALL_BYTES:
+            raise _too_much(f"{weight // 2**20:,} MiB of arguments")
+        if refused:
+            self.results = [EnqueueResult(refused.get(place, _OK)) for place in self._places]
+            self._places = [place for place in self._places if place not in refused]
+        if runs and not (refused and self._workflow):
+            self.batch = Batch(runs, len(self._places), self._workflow)
+
+    def _judge(
+        self,
+        runs: list[Run],
+        ids: list[int],
+        verdicts: list[int | None],
+        results: list[EnqueueResult],
+    ) -> list[int]:
+        """Replace the results of refused jobs. Returns the positions of those to send again."""
+        first = 0
+        for run in runs:
+            size, verdict = len(run.payloads), verdicts[first]
+            if verdict == UNKNOWN_PARENT:
+                status = self._refuse(run.options, EnqueueStatus.UNKNOWN_PARENT)
+                results[first : first + size] = [EnqueueResult(status)] * size
+            elif verdict is not None:
+                results[first] = EnqueueResult(EnqueueStatus.DUPLICATE, verdict or None)
+                self.refusal = self.refusal or EnqueueStatus.DUPLICATE
+            first += size
+        # A job with two keys may take one from another job of the batch, and then lose the other.
+        unused = {job_id for job_id, result in zip(ids, results, strict=True) if not result}
+        return [position for position, verdict in enumerate(verdicts) if verdict in unused]
+
+    def _refuse(self, options: Options, status: EnqueueStatus) -> EnqueueStatus:
+        self.refusal = status
+        logger.error(
+            "Job %.200r was not enqueued (%s): %s", options.name, status.name, status.advice
+        )
+        return status
+
+
+def _too_much(what: str) -> InvalidArguments:
+    return InvalidArguments(
+        f"One call cannot enqueue {what}: split it into calls of at most {MAX_CALL_JOBS:,} jobs "
+        f"and {MAX_CALL_BYTES // 2**20} MiB, on one `tx=` if they must commit together."
+    )

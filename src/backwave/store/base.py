@@ -1,0 +1,77 @@
+"""A store as an application sees it: its options, and its lifetime."""
+
+import asyncio
+import os
+from collections.abc import Callable
+from typing import Self
+
+from backwave.core.checks import check_type
+from backwave.core.settings import Bounds, HistoryPolicy
+from backwave.store.contract import Backend
+from backwave.store.engine import Engine
+from backwave.store.rows import Recording
+
+_YES = ("1", "true", "yes", "on")
+
+
+class Store:
+    """Where an app keeps its jobs: a `PostgresStore` or a `SQLiteStore`. Not for subclassing."""
+
+    _engine: Engine
+
+    def __init__(
+        self,
+        backend: Callable[[Recording], Backend],
+        auto_migrate: bool,
+        bounds: Bounds,
+        history: HistoryPolicy,
+    ) -> None:
+        check_type(auto_migrate, "auto_migrate", bool)
+        check_type(bounds, "bounds", Bounds)
+        check_type(history, "history", HistoryPolicy)
+        if os.environ.get("BACKWAVE_DISABLE_FAILURE_DETAIL", "").strip().lower() in _YES:
+            history = min(history, HistoryPolicy.TRANSITIONS)
+        recording = Recording(
+            keep=bounds.max_transitions_per_job if history else 0,
+            detail=history is HistoryPolicy.TRANSITIONS_AND_FAILURE_DETAIL,
+        )
+        self._engine = Engine(backend(recording), auto_migrate, bounds, history)
+
+    @property
+    def bounds(self) -> Bounds:
+        """The sizes past which this store rejects, clamps or truncates."""
+        return self._engine.bounds
+
+    @property
+    def history(self) -> HistoryPolicy:
+        """The policy in effect, which `BACKWAVE_DISABLE_FAILURE_DETAIL` may have lowered."""
+        return self._engine.history
+
+    @property
+    def supports_transactional_enqueue(self) -> bool:
+        """Whether `tx=` works: on PostgreSQL and on a SQLite file, but not in memory."""
+        return self._engine.can_enlist
+
+    def close(self) -> None:
+        """Close the store's connections. A later use opens new ones."""
+        self._engine.close()
+
+    async def aclose(self) -> None:
+        """Like `close`."""
+        await asyncio.to_thread(self.close)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        await self.aclose()
+
+    def _ambient_transaction(self) -> object | None:
+        """The transaction that an enqueue with no `tx=` joins."""
+        return None

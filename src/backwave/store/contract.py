@@ -1,0 +1,152 @@
+"""What a database must do, split by who asks. Every method is synchronous and thread-safe.
+
+`now` is the app's instant, in microseconds. Each writing method is one transaction. A database
+that cannot be reached, or stays busy, raises `StoreUnavailable`; the write may have happened.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from backwave.core.records import (
+    Claimed,
+    Claimer,
+    ClaimRequest,
+    Renewed,
+    Reported,
+    Settled,
+    Subscription,
+)
+from backwave.core.states import JobState
+from backwave.store import rows
+from backwave.store.reader import Reader
+from backwave.store.scripts import Dialect, Script
+
+
+class KeyBusy(Exception):
+    """An uncommitted transaction holds one of a batch's keys. Nothing was written."""
+
+
+class KeyHeld(Exception):
+    """A job cannot be retried while another holds its unique key. Nothing was written."""
+
+    def __init__(self, job_id: int, holder: int) -> None:
+        super().__init__(job_id, holder)
+        self.job_id = job_id
+        self.holder = holder
+
+
+class Producing(Protocol):
+    def enqueue(self, now: int, batch: rows.Batch) -> rows.Admitted:
+        """Write on a connection of the store's own. Raises `KeyBusy` in place of a long wait."""
+
+    def enlist(
+        self, now: int, batch: rows.Batch, subscriptions: Sequence[Subscription]
+    ) -> Script[rows.Admitted]:
+        """Write on the caller's transaction. `subscriptions` are those that `open` has not had."""
+
+
+class Leasing(Protocol):
+    def claim(self, now: int, claimer: Claimer, request: ClaimRequest) -> Claimed: ...
+
+    def release_claims(self, now: int, worker: str, numbers: Sequence[int]) -> None:
+        """Put back, with no failure counted, what these claims of the worker still hold."""
+
+    def outputs(self, ids: Sequence[int]) -> dict[int, tuple[str, str | None]]:
+        """The wire name and output of each of these jobs that has succeeded."""
+
+    def heartbeat(
+        self, now: int, worker: str, attempts: dict[int, int], lease: int, progress: dict[int, str]
+    ) -> Renewed:
+        """Renew the attempts, given by job id. `cancelled` covers all of the worker's jobs."""
+
+    def report(self, now: int, worker: str, endings: list[rows.Ending]) -> Reported: ...
+
+    def complete(
+        self, now: int, worker: str, job_id: int, attempt: int, note: rows.Note
+    ) -> Script[bool]:
+        """Write a success on the handler's transaction. False if the fence refused it."""
+
+    def locked(self, ids: Sequence[int]) -> list[int]:
+        """Those of the jobs for which a report would have to wait on another transaction."""
+
+    def watch(self, hint: Callable[[str | None], None]) -> Callable[[], None]:
+        """Pass on hints from a thread, with None for every queue. Returns what ends that."""
+
+
+class Housekeeping(Protocol):
+    def reap(self, now: int, limit: int, detail: str | None) -> int:
+        """End up to `limit` expired leases, and count them."""
+
+    def settle(self, now: int, limit: int) -> Settled:
+        """Pass outcomes on to children, and order keys on to their next jobs."""
+
+    def purge(self, now: int, state: JobState, before: int, limit: int) -> int:
+        """Delete up to `limit` jobs that finished in `state` by `before`, and count them."""
+
+    def tidy(self, now: int, minutes_before: int, limit: int) -> bool:
+        """Drop lapsed keys, dead workers and old minutes. True if there is more to do."""
+
+    def announce(self, presence: rows.Presence, expires_at: int) -> None: ...
+
+    def retire(self, worker: str) -> None: ...
+
+
+class Orchestrating(Protocol):
+    def schedules(self, names: Sequence[str]) -> list[rows.ScheduleRow]: ...
+
+    def schedule_page(self, after: str, limit: int) -> list[rows.ScheduleRow]:
+        """The schedules whose names sort after `after`, in order."""
+
+    def due_schedules(self, now: int, limit: int) -> tuple[list[rows.ScheduleRow], int | None]:
+        """Those not `in_code` whose `next_at` has come, and the first `next_at` after `now`."""
+
+    def save_schedules(self, now: int, changes: list[rows.ScheduleChange]) -> dict[str, list[int]]:
+        """Returns, for each schedule that was written, the ids of its batch's jobs."""
+
+    def delete_schedule(self, name: str) -> bool: ...
+
+    def exchange_deliveries(
+        self,
+        now: int,
+        observer: str,
+        made: Sequence[int],
+        failed: dict[int, int],
+        limit: int,
+        lease: int,
+    ) -> tuple[list[rows.Delivery], int | None]:
+        """Delete `made`, postpone `failed` by their delays, and lease up to `limit` due ones.
+
+        Also returns when the observer's next delivery falls due, leased ones included.
+        """
+
+    def unsubscribe(self, observer: str) -> bool:
+        """Drop a subscription and its undelivered transitions."""
+
+
+class Operating(Protocol):
+    def cancel(self, now: int, ids: Sequence[int]) -> tuple[list[int], list[int]]:
+        """Returns the jobs that were cancelled or flagged, and those to ask for again."""
+
+    def retry(self, now: int, ids: Sequence[int]) -> list[int]:
+        """Put back failed jobs and the descendants that they cancelled. Raises `KeyHeld`."""
+
+    def change_queue(self, now: int, queue: str, changes: rows.QueueChanges) -> None: ...
+
+
+class Backend(Producing, Leasing, Housekeeping, Orchestrating, Operating, Protocol):
+    """Building one opens nothing. It mends itself after a fork, and reconnects after `close`."""
+
+    dialect: Dialect
+    can_enlist: bool
+    enlists_unopened: bool
+    """`enlist` checks the schema and subscribes by itself, as its caller may hold the only lock."""
+
+    @property
+    def reader(self) -> Reader: ...
+
+    def open(self, auto_migrate: bool) -> None:
+        """Migrate if asked to, then verify the schema's version."""
+
+    def subscribe(self, subscriptions: Sequence[Subscription]) -> None: ...
+
+    def close(self) -> None: ...

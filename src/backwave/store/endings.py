@@ -1,0 +1,51 @@
+"""Outcomes as a backend takes them: grouped, bounded, and within the history policy."""
+
+from operator import attrgetter
+
+from backwave.core.codec import encode_plain
+from backwave.core.errors import JobOutputTooLarge
+from backwave.core.failures import headline, truncate
+from backwave.core.records import Outcome
+from backwave.core.settings import Bounds
+from backwave.core.states import FAILURES, Cause, JobState
+from backwave.store.engine import Engine
+from backwave.store.rows import Ending, Note
+
+_BY_ATTEMPT = attrgetter("lease.attempt")
+
+
+def encode_output(job_id: int, value: object, bounds: Bounds) -> str | None:
+    """Raises `JobOutputTooLarge`, or `InvalidArguments` for a value that has no JSON form."""
+    if value is None:
+        return None
+    output = encode_plain(value, f"The output of job {job_id}")
+    if (size := len(output.encode())) > bounds.max_output_bytes:
+        raise JobOutputTooLarge(job_id, size, bounds.max_output_bytes)
+    return output
+
+
+def endings(outcomes: list[Outcome], engine: Engine) -> list[Ending]:
+    by_job = {outcome.lease.id: outcome for outcome in outcomes}
+    if len(by_job) < len(outcomes):  # Only the newest attempt at a job can still hold its lease.
+        by_job = {outcome.lease.id: outcome for outcome in sorted(outcomes, key=_BY_ATTEMPT)}
+    groups: dict[tuple[JobState, Cause | None], Ending] = {}
+    group = None
+    for job_id in sorted(by_job):
+        outcome = by_job[job_id]
+        lease, state, cause = outcome.lease, outcome.state, outcome.cause
+        if group is None or group.state is not state or group.cause is not cause:
+            new = Ending(state, cause, int(cause in FAILURES), [], [], {})
+            group = groups.setdefault((state, cause), new)
+        group.ids.append(job_id)
+        group.attempts.append(lease.attempt)
+        if cause is not None or outcome.output is not None or lease.progress is not None:
+            group.notes[job_id] = _note(outcome, engine)
+    return list(groups.values())
+
+
+def _note(outcome: Outcome, engine: Engine) -> Note:
+    note = Note(output=outcome.output, progress=outcome.lease.progress, delay=outcome.delay)
+    if outcome.detail and engine.records_detail:
+        note.detail = truncate(outcome.detail, engine.bounds.max_failure_detail_bytes)
+        note.error = headline(note.detail)
+    return note

@@ -1,0 +1,24 @@
+"""Threads, locks and connections do not survive a fork, so their owners start afresh in a child."""
+
+import os
+from typing import Protocol
+from weakref import WeakSet
+
+
+class Forkable(Protocol):
+    def after_fork(self) -> None: ...
+
+
+_owners: WeakSet[Forkable] = WeakSet()
+
+
+def reset_after_fork(owner: Forkable) -> None:
+    _owners.add(owner)
+
+
+def _reset_all() -> None:
+    for owner in list(_owners):
+        owner.after_fork()
+
+
+os.register_at_fork(after_in_child=_reset_all)

@@ -1,0 +1,53 @@
+"""psycopg 3. Cursors are made here, because the caller's row and cursor factories may be any."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from psycopg import AsyncConnection, AsyncCursor, Connection, Cursor
+from psycopg.pq import TransactionStatus
+from psycopg.rows import tuple_row
+
+from backwave.store.handles.kinds import AsyncHandle, SyncHandle, with_percent_marks
+from backwave.store.scripts import Rows
+
+
+def wrap(tx: object) -> SyncHandle | AsyncHandle | None:
+    if isinstance(tx, Connection):
+        return _Sync(tx)
+    return _Async(tx) if isinstance(tx, AsyncConnection) else None
+
+
+def _commits_by_itself(connection: Connection[Any] | AsyncConnection[Any]) -> bool:
+    return connection.autocommit and connection.pgconn.transaction_status == TransactionStatus.IDLE
+
+
+class _Sync(SyncHandle):
+    dialect = "PostgreSQL"
+    advice = "make the call inside `with conn.transaction():`"
+
+    def __init__(self, connection: Connection[Any]) -> None:
+        self._connection = connection
+
+    def commits_by_itself(self) -> bool:
+        return _commits_by_itself(self._connection)
+
+    def execute(self, sql: str, values: Sequence[str | int | None]) -> Rows:
+        with Cursor(self._connection, row_factory=tuple_row) as cursor:
+            cursor.execute(*with_percent_marks(sql, values), prepare=False)
+            return cursor.fetchall() if sql.startswith("SELECT") else []
+
+
+class _Async(AsyncHandle):
+    dialect = "PostgreSQL"
+    advice = "make the call inside `async with conn.transaction():`"
+
+    def __init__(self, connection: AsyncConnection[Any]) -> None:
+        self._connection = connection
+
+    async def commits_by_itself(self) -> bool:
+        return _commits_by_itself(self._connection)
+
+    async def execute(self, sql: str, values: Sequence[str | int | None]) -> Rows:
+        async with AsyncCursor(self._connection, row_factory=tuple_row) as cursor:
+            await cursor.execute(*with_percent_marks(sql, values), prepare=False)
+            return await cursor.fetchall()

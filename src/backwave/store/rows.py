@@ -1,0 +1,134 @@
+"""What a backend is given and gives back, once bounds and the history policy have been applied."""
+
+from typing import TypedDict
+
+from msgspec import Struct
+
+from backwave.core.records import Run, WorkflowHead
+from backwave.core.states import Cause, JobState
+
+UNKNOWN_PARENT = -1
+UNSEEN_HOLDER = 0
+
+
+class Recording(Struct, frozen=True):
+    """How much history a backend writes."""
+
+    keep: int
+    """Transitions kept for a job. Zero records none."""
+    detail: bool
+
+
+class Batch(Struct):
+    """Jobs that are written in one transaction. `size` counts the payloads of all its runs."""
+
+    runs: list[Run]
+    size: int
+    workflow: WorkflowHead | None = None
+
+
+class Admitted(Struct, array_like=True):
+    """A batch's answer, by each job's position in it."""
+
+    ids: list[int]
+    """Ascending. A job that was refused has one too, which is never used."""
+    verdicts: list[int | None] | None = None
+    """At a run's first position: None, `UNKNOWN_PARENT`, `UNSEEN_HOLDER` or its key's holder."""
+    twin: list[int] | None = None
+    """The steps of an earlier workflow with the same key, or `[UNSEEN_HOLDER]`."""
+
+
+class Note(Struct, omit_defaults=True, gc=False):
+    """What one outcome has that the others of its `Ending` may not."""
+
+    output: str | None = None
+    detail: str | None = None
+    error: str | None = None
+    progress: str | None = None
+    delay: int | None = None
+
+
+class Ending(Struct):
+    """Outcomes that share a state and a cause. `ids` is sorted, and `attempts` runs beside it."""
+
+    state: JobState
+    cause: Cause | None
+    spent: int
+    """One if these outcomes count as failures, else zero."""
+    ids: list[int]
+    attempts: list[int]
+    notes: dict[int, Note]
+
+
+class QueueChanges(TypedDict, total=False):
+    paused: bool
+    job_limit: int | None
+    key_limit: int | None
+    rate: int | None
+    rate_per: int | None
+
+
+class ScheduleRow(Struct, frozen=True, array_like=True):
+    """A stored schedule. A backend does not look inside `definition` or `skipped`."""
+
+    name: str
+    revision: int
+    """Zero for one that is not stored yet."""
+    definition: str
+    in_code: bool
+    paused: bool
+    passed: int
+    """Every tick up to here has been run or skipped."""
+    next_at: int | None
+    skipped: str
+    last_job_id: int | None = None
+    last_job_live: bool = False
+
+
+class ScheduleChange(Struct, frozen=True):
+    """Write `row` and enqueue `batch`, if the stored revision and `passed` are still as read."""
+
+    row: ScheduleRow
+    """With the revision that was read. The backend raises it, and sets `last_job_id`."""
+    was_passed: int
+    batch: Batch | None = None
+
+
+class Entry(Struct, frozen=True, array_like=True):
+    """A transition as it is stored."""
+
+    at: int
+    state: JobState
+    attempt: int
+    cause: Cause | None
+    detail: str | None
+
+
+class Delivery(Struct, frozen=True, array_like=True):
+    id: int
+    tries: int
+    """Counting this one."""
+    job_id: int
+    name: str
+    queue: str
+    entry: Entry
+
+
+class GroupPresence(Struct, frozen=True):
+    name: str
+    queues: tuple[str, ...]
+    concurrency: int
+
+
+class Presence(Struct, frozen=True):
+    """What a worker says of itself. It is stored as JSON, and does not change while it runs."""
+
+    id: str
+    host: str
+    pid: int
+    started_at: int
+    groups: tuple[GroupPresence, ...]
+    names: tuple[str, ...]
+    """The wire names that it can run."""
+    schedules: tuple[str, ...]
+    """The schedules that its code declares."""

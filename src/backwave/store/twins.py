@@ -1,0 +1,19 @@
+"""The awaitable twin of a method that does I/O."""
+
+import asyncio
+import functools
+from collections.abc import Callable, Coroutine
+from typing import Any, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def awaitable(method: Callable[P, R]) -> Callable[P, Coroutine[Any, Any, R]]:
+    """Run `method` in a thread, as in `ajob = awaitable(job)`."""
+
+    @functools.wraps(method)
+    async def twin(*args: P.args, **kwargs: P.kwargs) -> R:
+        return await asyncio.to_thread(method, *args, **kwargs)
+
+    return twin

@@ -1,0 +1,188 @@
+"""Running one handler, inside the app's hooks, to the outcome of its attempt."""
+
+import inspect
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager, AsyncExitStack, ExitStack
+from typing import Any, Protocol
+
+from backwave.core import verdicts
+from backwave.core.errors import InvalidArguments, StaleLease
+from backwave.core.instants import SECOND
+from backwave.core.records import Lease, Outcome, Told
+from backwave.core.signals import PermanentFailure
+from backwave.core.states import FAILURES, JobState
+from backwave.jobs import telemetry
+from backwave.jobs.binding import Binding
+from backwave.jobs.current import CurrentJob, log_fields, running
+from backwave.jobs.job import Job
+from backwave.store.endings import encode_output
+
+logger = logging.getLogger("backwave")
+
+_SUCCEEDED = JobState.SUCCEEDED
+
+
+class WaitFor(Protocol):
+    """Blocks a thread on an awaitable that runs on the handlers' loop, as part of `lease`'s job."""
+
+    def __call__(self, awaitable: Awaitable[Any], lease: Lease | None = None, /) -> Any: ...
+
+
+class Attempts:
+    """Both ways to run a handler set a context variable, so give each a context of its own."""
+
+    def __init__(
+        self,
+        binding: Binding,
+        worker: str,
+        wait_for: WaitFor,
+        on_failure: Callable[[BaseException], None] | None = None,
+    ) -> None:
+        self._binding = binding
+        self._worker = worker
+        self._wait_for = wait_for
+        self._on_failure = on_failure
+        self._bounds = binding.engine.bounds
+        self._hooks = [*telemetry.hooks(), *binding.around]
+
+    def run_plain(self, job: Job[..., Any], lease: Lease) -> Outcome:
+        current = CurrentJob(lease, self._binding, self._worker)
+        running.set(current)
+        try:
+            if lease.told is not None:
+                return self._judge(job, current, None, None)
+            if not self._hooks:
+                return self._judge(job, current, self._call_plain(job, current), None)
+            with _Unswallowed() as raised, ExitStack() as stack:
+                for hook in self._hooks:
+                    self._enter(stack, hook(current))
+                with raised.noted():
+                    output = self._call_plain(job, current)
+            return self._judge(job, current, output, None)
+        except BaseException as error:
+            return self._judge(job, current, None, error)
+
+    async def run_async(self, job: Job[..., Any], lease: Lease) -> Outcome:
+        current = CurrentJob(lease, self._binding, self._worker)
+        running.set(current)
+        try:
+            if lease.told is not None:
+                return self._judge(job, current, None, None)
+            if self._hooks:
+                output = await self._call_hooked(job, current)
+            else:
+                args, kwargs = job._codec.decode(lease.payload)
+                if (output := await job._function(*args, **kwargs)) is not None:
+                    output = self._encode(current, output)
+            if lease.told is None and not lease.completing and current._pretended is None:
+                return Outcome(lease, _SUCCEEDED, None, output)
+            return self._judge(job, current, output, None)
+        except BaseException as error:
+            return self._judge(job, current, None, error)
+
+    def _call_plain(self, job: Job[..., Any], current: CurrentJob) -> str | None:
+        args, kwargs = job._codec.decode(current._lease.payload)
+        result = job._function(*args, **kwargs)
+        if result is not None and inspect.isawaitable(result):  # A decorator hid an `async def`.
+            result = self._wait_for(result, current._lease)
+        return self._encode(current, result)
+
+    async def _call_hooked(self, job: Job[..., Any], current: CurrentJob) -> str | None:
+        with _Unswallowed() as raised:
+            async with AsyncExitStack() as stack:
+                for hook in self._hooks:
+                    if isinstance(around := hook(current), AbstractContextManager):
+                        stack.enter_context(around)
+                    else:
+                        await stack.enter_async_context(around)
+                with raised.noted():
+                    args, kwargs = job._codec.decode(current._lease.payload)
+                    output = self._encode(current, await job._function(*args, **kwargs))
+        return output
+
+    def _enter(self, stack: ExitStack, around: Any) -> None:
+        if isinstance(around, AbstractContextManager):
+            stack.enter_context(around)
+        else:
+            self._wait_for(around.__aenter__())
+            stack.push(lambda *exc_info: self._wait_for(around.__aexit__(*exc_info)))
+
+    def _encode(self, current: CurrentJob, result: object) -> str | None:
+        lease = current._lease
+        if lease.completing or current._pretended is not None:
+            return None
+        try:
+            return encode_output(lease.id, result, self._bounds)
+        except InvalidArguments as error:
+            # The work is done, and doing it again would end the same way.
+            raise PermanentFailure(str(error)) from None
+
+    def _judge(
+        self,
+        job: Job[..., Any],
+        current: CurrentJob,
+        output: str | None,
+        error: BaseException | None,
+    ) -> Outcome:
+        lease = current._lease
+        if lease.told is not None:
+            outcome = verdicts.interrupted(lease, job._retry, (job._timeout or 0) / SECOND)
+            error = TimeoutError(outcome.detail) if lease.told is Told.TIMEOUT else None
+        elif error is not None:
+            outcome = verdicts.raised(lease, job._retry, error)
+        elif lease.completing:
+            return verdicts.completed_in(lease, job._retry)
+        else:
+            pretended = current._pretended
+            return Outcome(lease, _SUCCEEDED, None, pretended.output if pretended else output)
+        if error is not None and outcome.cause in FAILURES:
+            _log(outcome, error)
+            if self._on_failure:
+                self._on_failure(error)
+        return outcome
+
+
+class _Unswallowed:
+    """A hook sees the handler's exception and may raise another, but cannot make it a success."""
+
+    def __init__(self) -> None:
+        self._error: BaseException | None = None
+
+    def noted(self) -> ExitStack:
+        stack = ExitStack()
+        stack.push(self._note)
+        return stack
+
+    def _note(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._error = error
+
+    def __enter__(self) -> "_Unswallowed":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is None and self._error is not None:
+            raise self._error
+
+
+def _log(outcome: Outcome, error: BaseException) -> None:
+    lease = outcome.lease
+    if isinstance(error, StaleLease):
+        level, fate = logging.WARNING, "had lost its lease"
+    elif outcome.state is JobState.DEAD_LETTERED:
+        level, fate = logging.ERROR, "failed, and is dead-lettered"
+    else:
+        level, fate = (
+            logging.WARNING,
+            f"failed, and runs again in {(outcome.delay or 0) / SECOND:.3g} s",
+        )
+    try:
+        logger.log(
+            level,
+            "Attempt %d at job %d (%r) %s.",
+            *(lease.attempt, lease.id, lease.name, fate),
+            exc_info=error,
+            extra=log_fields(lease),
+        )
+    except Exception:
+        pass  # Formatting runs the exception's own code, and the outcome must land regardless.

@@ -1,0 +1,132 @@
+"""Carrying out the machine's store calls. Whatever happens, each is answered by one event."""
+
+import logging
+import time
+from collections.abc import Sequence
+
+from backwave.core import messages as m
+from backwave.core.errors import BackwaveError, ConfigurationError, SchemaError, StoreUnavailable
+from backwave.core.records import Claimer, Lease, Outcome, Reported
+from backwave.jobs.binding import Binding
+from backwave.jobs.current import log_fields
+from backwave.store.contract import Backend
+from backwave.store.endings import endings
+from backwave.worker.duties import Duty
+
+logger = logging.getLogger("backwave")
+
+_OUTPUTS_AT_ONCE = 1_000
+_QUIET_SECONDS = 30
+_NOT_ONE_JOBS_FAULT = (StoreUnavailable, SchemaError, ConfigurationError)
+
+
+class Errands:
+    def __init__(self, binding: Binding, claimer: Claimer, duties: Sequence[Duty]) -> None:
+        self.fault: BaseException | None = None
+        """What the last call that failed raised, until a claim or a heartbeat works again."""
+        self._binding = binding
+        self._claimer = claimer
+        self._duties = {duty.chore: duty for duty in duties}
+        self._quiet_until: dict[type, float] = {}
+        self._said_down = False
+
+    def perform(self, call: m.Call) -> m.Answer:
+        try:
+            match call:
+                case m.Claim():
+                    answer: m.Answer = self._claim(call)
+                case m.Report():
+                    return self._report(call)
+                case m.Heartbeat():
+                    answer = self._heartbeat(call)
+                case m.Chore():
+                    return self._duties[call].perform()
+        except Exception as error:
+            self._complain(error)
+            return m.Failed(call)
+        if self.fault is not None:
+            self.fault = None
+            if self._said_down:
+                self._said_down = False
+                logger.info("The store answers again.")
+        return answer
+
+    def _claim(self, claim: m.Claim) -> m.ClaimDone:
+        binding, claimer = self._binding, self._claimer
+        backend = binding.engine.backend
+        if claim.lost_claims:
+            backend.release_claims(binding.now(), claimer.worker, claim.lost_claims)
+        claimed = backend.claim(binding.now(), claimer, claim.request)
+        if children := [x for x in claimed.leases if x.extras is not None and x.extras.parents]:
+            _fetch_parent_outputs(backend, children)
+        return m.ClaimDone(claim, claimed)
+
+    def _heartbeat(self, beat: m.Heartbeat) -> m.HeartbeatDone:
+        attempts = {lease.id: lease.attempt for lease in beat.leases}
+        renewed = self._binding.engine.backend.heartbeat(
+            self._binding.now(), self._claimer.worker, attempts, beat.length, beat.progress
+        )
+        return m.HeartbeatDone(beat, renewed)
+
+    def _report(self, report: m.Report) -> m.ReportDone:
+        outcomes, locked = report.outcomes, []
+        if completing := [each.lease.id for each in outcomes if each.lease.completing]:
+            held = set(self._binding.engine.backend.locked(completing))
+            locked = [each for each in outcomes if each.lease.id in held]
+            outcomes = [each for each in outcomes if each.lease.id not in held]
+        reported = self._write(outcomes) if outcomes else Reported()
+        if stale := set(reported.stale):
+            for lease in (each.lease for each in outcomes if each.lease.id in stale):
+                if not lease.completing:  # Then its own transaction has written the outcome.
+                    logger.warning(
+                        "Attempt %d at job %d (%r) no longer held its lease when it was reported.",
+                        *(lease.attempt, lease.id, lease.name),
+                        extra=log_fields(lease),
+                    )
+        return m.ReportDone(report, reported, locked)
+
+    def _write(self, outcomes: list[Outcome]) -> Reported:
+        """If the store refuses a batch, its halves are tried, so one outcome holds up no other."""
+        engine = self._binding.engine
+        now = self._binding.now()
+        try:
+            return engine.backend.report(now, self._claimer.worker, endings(outcomes, engine))
+        except _NOT_ONE_JOBS_FAULT:
+            raise
+        except Exception:
+            if len(outcomes) == 1:
+                lease = outcomes[0].lease
+                logger.exception(
+                    "The store refused the outcome of job %d (%r), so its lease will expire.",
+                    *(lease.id, lease.name),
+                    extra=log_fields(lease),
+                )
+                return Reported()
+        half = len(outcomes) // 2
+        first, second = self._write(outcomes[:half]), self._write(outcomes[half:])
+        return Reported(first.stale + second.stale, first.unsettled or second.unsettled)
+
+    def _complain(self, error: Exception) -> None:
+        """Once for an outage, however many calls fail in it, and seldom if the store flickers."""
+        self.fault = error
+        outage, now = isinstance(error, StoreUnavailable), time.monotonic()
+        if (outage and self._said_down) or now < self._quiet_until.get(type(error), 0):
+            return
+        self._quiet_until[type(error)] = now + _QUIET_SECONDS
+        if outage:
+            self._said_down = True
+            logger.warning("%s The worker keeps trying.", error)
+        elif isinstance(error, BackwaveError):
+            logger.error("%s", error)
+        else:
+            logger.error("A store call failed, and will be tried again.", exc_info=error)
+
+
+def _fetch_parent_outputs(backend: Backend, children: list[Lease]) -> None:
+    parents = {lease: (lease.extras and lease.extras.parents) or () for lease in children}
+    ids = sorted({parent for each in parents.values() for parent in each})
+    outputs: dict[int, tuple[str, str | None]] = {}
+    for start in range(0, len(ids), _OUTPUTS_AT_ONCE):
+        outputs |= backend.outputs(ids[start : start + _OUTPUTS_AT_ONCE])
+    for lease, each in parents.items():
+        lease.parent_outputs = {parent: outputs[parent] for parent in each if parent in outputs}

@@ -1,0 +1,161 @@
+"""Where handlers run: async ones as tasks on the loop, plain ones on threads."""
+
+import asyncio
+import contextvars
+import logging
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+from backwave.core import messages as m
+from backwave.core import verdicts
+from backwave.core.instants import SECOND
+from backwave.core.records import Lease, Outcome
+from backwave.jobs.current import log_fields
+from backwave.jobs.job import Job
+from backwave.worker.attempts import Attempts
+from backwave.worker.plan import Plan
+from backwave.worker.threads import Crew
+
+logger = logging.getLogger("backwave")
+
+BLOCKED_SECONDS = 0.5
+
+
+class Handlers:
+    """Built on the loop. `start`, `tell` and `check_loop` are called under the machine's lock."""
+
+    def __init__(self, plan: Plan, feed: Callable[[m.Event], None]) -> None:
+        self._jobs = dict(plan.binding.jobs)
+        self._feed = feed
+        self._loop = asyncio.get_running_loop()
+        self._context = contextvars.copy_context()
+        self._attempts = Attempts(plan.binding, plan.claimer.worker, self.wait_for)
+        self._tasks: dict[Lease, asyncio.Task[Any] | None] = {}
+        self._ended_on_loop: list[Outcome] = []
+        self._threads = Crew[Lease]("backwave-handler", self._run_plain)
+        self._on_threads: set[Lease] = set()
+        self._ended_on_threads: deque[Outcome] = deque()
+        self._collector = Crew[bool]("backwave-outcomes", self._collect)
+        self._collecting = False
+        self._pinged_at: float | None = None
+        self._named_blocker: Lease | None = None
+
+    def start(self, leases: list[Lease]) -> None:
+        jobs = self._jobs
+        on_loop = [lease for lease in leases if jobs[lease.name]._is_async]
+        if on_loop:
+            self._call_on_loop(self._spawn, on_loop)
+        if len(on_loop) < len(leases):
+            plain = [lease for lease in leases if not jobs[lease.name]._is_async]
+            self._on_threads.update(plain)
+            self._collector.grow_to(1)
+            try:
+                self._threads.grow_to(len(self._on_threads))
+            except RuntimeError:
+                logger.exception("No more threads can start, so jobs wait: lower `concurrency`.")
+            for lease in plain:
+                self._threads.put(lease)
+
+    def tell(self, leases: list[Lease]) -> None:
+        """A plain handler learns of it by asking `current_job().cancelled`."""
+        self._call_on_loop(self._cancel, leases)
+
+    def given_up(self, leases: list[Lease]) -> m.Ended:
+        """The outcomes that these handlers would have, if they ever stopped."""
+        jobs = (self._jobs[lease.name] for lease in leases)
+        return m.Ended(
+            [
+                verdicts.interrupted(lease, job._retry, (job._timeout or 0) / SECOND)
+                for lease, job in zip(leases, jobs, strict=True)
+            ]
+        )
+
+    def check_loop(self) -> None:
+        """Name the async handler that keeps the loop from answering, once."""
+        now = time.monotonic()
+        if (pinged_at := self._pinged_at) is None:
+            self._pinged_at = now
+            self._call_on_loop(setattr, self, "_pinged_at", None)
+        elif now - pinged_at > BLOCKED_SECONDS and (blocker := asyncio.current_task(self._loop)):
+            lease = next((x for x, task in self._tasks.copy().items() if task is blocker), None)
+            if lease is not None and lease is not self._named_blocker:
+                self._named_blocker = lease
+                logger.warning(
+                    "Job %d (%r) blocks the event loop, and with it every other async job: "
+                    "await its slow calls, or make it a plain `def`.",
+                    *(lease.id, lease.name),
+                    extra=log_fields(lease),
+                )
+
+    def wait_for(self, awaitable: Awaitable[Any], lease: Lease | None = None) -> Any:
+        async def attend() -> tuple[Any, BaseException | None]:
+            if lease is not None:
+                self._tasks[lease] = asyncio.current_task()
+                if lease.told is not None:
+                    self._cancel([lease])
+            try:
+                return await awaitable, None
+            except BaseException as error:  # SystemExit would otherwise end the loop.
+                return None, error
+            finally:
+                if lease is not None:
+                    del self._tasks[lease]
+
+        result, error = asyncio.run_coroutine_threadsafe(attend(), self._loop).result()
+        if error is not None:
+            raise error
+        return result
+
+    def close(self) -> None:
+        self._threads.dismiss()
+        self._collector.dismiss()
+
+    def _call_on_loop(self, callback: Callable[..., object], *args: object) -> None:
+        with suppress(RuntimeError):  # A loop that has closed runs nothing more.
+            self._loop.call_soon_threadsafe(callback, *args, context=self._context.copy())
+
+    def _spawn(self, leases: list[Lease]) -> None:
+        jobs, create_task, run = self._jobs, self._loop.create_task, self._run_async
+        tasks = self._tasks
+        for lease in leases:
+            tasks[lease] = create_task(run(jobs[lease.name], lease))
+
+    def _cancel(self, leases: list[Lease]) -> None:
+        # Later, so that a task which was only just created has begun, and can end as an outcome.
+        for lease in leases:
+            if task := self._tasks.get(lease):
+                self._loop.call_soon(task.cancel)
+
+    async def _run_async(self, job: Job[..., Any], lease: Lease) -> None:
+        if job._timeout is not None:
+            self._feed(m.Began(lease, job._timeout))
+        outcome = await self._attempts.run_async(job, lease)
+        del self._tasks[lease]
+        if not self._ended_on_loop and not self._loop.is_closed():
+            self._loop.call_soon(self._flush)
+        self._ended_on_loop.append(outcome)
+
+    def _flush(self) -> None:
+        outcomes, self._ended_on_loop = self._ended_on_loop, []
+        self._feed(m.Ended(outcomes))
+
+    def _run_plain(self, lease: Lease) -> None:
+        job = self._jobs[lease.name]
+        if job._timeout is not None:
+            self._feed(m.Began(lease, job._timeout))
+        outcome = self._context.copy().run(self._attempts.run_plain, job, lease)
+        self._on_threads.discard(lease)
+        self._ended_on_threads.append(outcome)
+        if not self._collecting:
+            self._collecting = True
+            self._collector.put(True)
+
+    def _collect(self, _: bool) -> None:
+        """One thread feeds the machine, so that outcomes gather while it waits for its turn."""
+        self._collecting = False
+        ended = self._ended_on_threads
+        if outcomes := [ended.popleft() for _ in range(len(ended))]:
+            self._feed(m.Ended(outcomes))

@@ -1,0 +1,69 @@
+"""What one worker is to do, worked out from an app's declarations before anything starts."""
+
+import os
+import secrets
+import socket
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager
+
+from backwave.core.errors import ConfigurationError
+from backwave.core.groups import WorkerGroup
+from backwave.core.instants import SECOND, span
+from backwave.core.records import Claimer
+from backwave.jobs.binding import Binding
+from backwave.store.rows import GroupPresence, Presence
+from backwave.worker.attempts import WaitFor
+from backwave.worker.duties import Announcing, Duty, Purging, Reaping, Settling
+from backwave.worker.observing import Delivering, Observer
+
+
+class Plan:
+    def __init__(
+        self,
+        binding: Binding,
+        groups: Sequence[WorkerGroup],
+        lifespan: Callable[[], AbstractAsyncContextManager[object]],
+        observers: Sequence[Observer],
+        schedules: Sequence[str],
+        ticking: Callable[[int], Duty],
+    ) -> None:
+        if not binding.jobs:
+            raise ConfigurationError(
+                "The app has no jobs, so a worker would have nothing to run: declare one with "
+                '@app.job("name"), and check that its module is imported.'
+            )
+        for job in binding.jobs.values():
+            job._codec  # noqa: B018 - An annotation that cannot be resolved raises here.
+        self.binding = binding
+        self.groups = tuple(groups)
+        self.lifespan = lifespan
+        self.observers = tuple(observers)
+        self.claimer = Claimer(
+            f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(4)}",
+            {name: job._retry.max_attempts for name, job in binding.jobs.items()},
+        )
+        self.ticking = ticking
+        self._schedules = tuple(schedules)
+
+    def duties(self, wait_for: WaitFor) -> list[Duty]:
+        binding = self.binding
+        poll = min(span(group.poll_interval, "poll_interval") for group in self.groups)
+        lease = min(span(group.lease, "lease") for group in self.groups)
+        kept = min(binding.retention._spans().values())
+        presence = Presence(
+            self.claimer.worker,
+            socket.gethostname(),
+            os.getpid(),
+            binding.now(),
+            tuple(GroupPresence(g.name, g.policy.queues, g.concurrency) for g in self.groups),
+            tuple(self.claimer.max_attempts),
+            self._schedules,
+        )
+        return [
+            Reaping(binding, min(poll, lease // 2)),
+            Settling(binding),
+            Purging(binding, min(max(kept // 2, poll), 5 * SECOND)),
+            Announcing(binding, presence),
+            self.ticking(poll),
+            *(Delivering(binding, observer, poll, wait_for) for observer in self.observers),
+        ]

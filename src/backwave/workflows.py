@@ -1,0 +1,102 @@
+"""A graph of jobs that is enqueued whole or not at all."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from backwave.core.checks import check_text, names_options
+from backwave.core.errors import EnqueueRejected, InvalidArguments
+from backwave.core.results import EnqueueResult, EnqueueStatus, JobId
+from backwave.jobs.job import Call
+from backwave.jobs.options import OnParentFailure, changed
+from backwave.store.admission import Submission
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A job's place in a workflow, for `after=` and for `WorkflowResult.job_id`."""
+
+    name: str
+    _workflow: Workflow = field(repr=False)
+    _position: int = field(repr=False)
+
+
+class Workflow:
+    """Steps, each of which waits for the ones that it comes `after`."""
+
+    def __init__(self, name: str) -> None:
+        self.name = check_text(name, "A workflow's name")
+        self._calls: list[Call] = []
+
+    @names_options
+    def add(
+        self,
+        call: Call,
+        after: Step | JobId | Iterable[Step | JobId] = (),
+        *,
+        on_parent_failure: OnParentFailure | None = None,
+    ) -> Step:
+        """Add `job.prepare(...)` as a step. It may also come after jobs that exist already."""
+        check_call(call, "A workflow's step")
+        single = isinstance(after, EnqueueResult) or not isinstance(after, Iterable)
+        parents = [after] if single else list(after)  # type: ignore[arg-type]
+        steps = [-self._position(each) - 1 for each in parents if isinstance(each, Step)]
+        jobs = [*call._options.parents, *(x for x in parents if not isinstance(x, Step))]
+        options = call._options
+        if parents or on_parent_failure is not None:
+            options = changed(options, {"after": jobs, "on_parent_failure": on_parent_failure})  # type: ignore[typeddict-item]
+            options = replace(options, parents=(*options.parents, *dict.fromkeys(steps)))
+        self._calls.append(Call(options, call._payload, call._tx))
+        return Step(call.name, self, len(self._calls) - 1)
+
+    def __len__(self) -> int:
+        return len(self._calls)
+
+    def _position(self, step: Step) -> int:
+        if not isinstance(step, Step):
+            raise InvalidArguments(f"A step is what `add` returns, not {type(step).__name__}.")
+        if step._workflow is not self:
+            raise InvalidArguments(
+                f"Step {step.name!r} belongs to another workflow ({step._workflow.name!r}), not to "
+                f"{self.name!r}: enqueue that one first, and use the step's job id."
+            )
+        return step._position
+
+
+class WorkflowResult:
+    """The answer to `enqueue_workflow`. It is true only when the steps were stored."""
+
+    def __init__(self, workflow: Workflow, submission: Submission) -> None:
+        self.status = submission.refusal or EnqueueStatus.OK
+        self._workflow = workflow
+        ids = submission.twin if submission.refusal else [x.job_id for x in submission.results]
+        self.workflow_id = (ids[0] or None) if ids else None
+        """The id of the first step; for a repeated idempotency key, of the earlier workflow's."""
+        self._ids = ids if len(ids) == len(workflow) else []
+
+    def __bool__(self) -> bool:
+        return self.status is EnqueueStatus.OK
+
+    def __repr__(self) -> str:
+        return f"WorkflowResult(status={self.status!r}, workflow_id={self.workflow_id!r})"
+
+    def job_id(self, step: Step) -> int | None:
+        """The step's job; for a duplicate, the same step's in the earlier workflow. Else None."""
+        position = self._workflow._position(step)
+        return (self._ids[position] or None) if position < len(self._ids) else None
+
+    def raise_for_status(self) -> int:
+        """Return the workflow's id, or raise `EnqueueRejected` when there is none."""
+        if self.workflow_id is None:
+            raise EnqueueRejected(self.status)
+        return self.workflow_id
+
+
+def check_call(call: object, what: str) -> None:
+    if not isinstance(call, Call):
+        raise InvalidArguments(
+            f"{what} must be a prepared call, as in job.prepare(...), not {type(call).__name__}."
+        )
