@@ -1,6 +1,9 @@
 import pytest
 
+from backwave import App
+from support.apps import open_store
 from support.postgres import NO_DURABILITY, scratch_database, server
+from support.processes import Processes
 
 
 @pytest.fixture(scope="session")
@@ -23,3 +26,31 @@ def database_url(request, tmp_path):
     if request.param == "postgres":
         return request.getfixturevalue("pg_dsn")
     return f"sqlite:///{tmp_path / 'jobs.db'}"
+
+
+@pytest.fixture
+def make_store(database_url):
+    """Builds stores on `database_url` from their options, and closes them afterwards."""
+    stores = []
+
+    def make(**options):
+        stores.append(open_store(database_url, **options))
+        return stores[-1]
+
+    yield make
+    for store in stores:
+        store.close()
+
+
+@pytest.fixture
+def app(make_store):
+    """An app with no jobs yet, once for each store."""
+    return App(make_store())
+
+
+@pytest.fixture
+def processes(tmp_path):
+    with Processes(tmp_path) as started:
+        yield started
+        for process in started.started:
+            print(process.args, process.output[-4_000:], sep="\n")  # Shown if the test failed.
