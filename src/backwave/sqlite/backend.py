@@ -1,0 +1,169 @@
+"""The store contract on SQLite. Each method runs one script as one transaction."""
+
+from collections.abc import Callable, Sequence
+
+from backwave.core import records
+from backwave.core.states import JobState
+from backwave.sqlite import (
+    claiming,
+    enlisting,
+    enqueueing,
+    migrator,
+    observers,
+    operating,
+    outcomes,
+    schedules,
+    settling,
+    upkeep,
+    watcher,
+)
+from backwave.sqlite.connections import Connections
+from backwave.sqlite.presence import announced_here
+from backwave.sqlite.reader import SQLiteReader
+from backwave.sqlite.statements import Stamp
+from backwave.store import rows
+from backwave.store.scripts import Dialect, Script
+
+
+class SQLiteBackend:
+    dialect: Dialect = "SQLite"
+    enlists_unopened = True
+
+    def __init__(
+        self, connections: Connections, recording: rows.Recording, auto_migrate: bool
+    ) -> None:
+        self.connections = connections
+        self.reader = SQLiteReader(connections)
+        self.can_enlist = not connections.in_memory
+        self._recording = recording
+        self._auto_migrate = auto_migrate
+        self._read = connections.read
+        self._write = connections.write
+        self._write_if_needed = connections.write_if_needed
+
+    def open(self, auto_migrate: bool) -> None:
+        # Nobody else can reach a database in memory to migrate it.
+        migrator.prepare(self.connections, auto_migrate or self.connections.in_memory)
+
+    def subscribe(self, subscriptions: Sequence[records.Subscription]) -> None:
+        self._write_if_needed(lambda: observers.subscribe(subscriptions))
+
+    def close(self) -> None:
+        self.connections.close()
+
+    def _at(self, now: int) -> Stamp:
+        return Stamp(now, self._recording.keep, self._recording.detail)
+
+    # Producing
+
+    def enqueue(self, now: int, batch: rows.Batch) -> rows.Admitted:
+        return self._write(lambda: enqueueing.enqueue(self._at(now), batch))
+
+    def enlist(
+        self, now: int, batch: rows.Batch, subscriptions: Sequence[records.Subscription]
+    ) -> Script[rows.Admitted]:
+        yield from enlisting.join(self.connections.path, self._auto_migrate)
+        yield from observers.subscribe(subscriptions)
+        return (yield from enqueueing.enqueue(self._at(now), batch))
+
+    # Leasing
+
+    def claim(
+        self, now: int, claimer: records.Claimer, request: records.ClaimRequest
+    ) -> records.Claimed:
+        return self._write_if_needed(lambda: claiming.claim(self._at(now), claimer, request))
+
+    def release_claims(self, now: int, worker: str, numbers: Sequence[int]) -> None:
+        self._write_if_needed(lambda: outcomes.release_claims(self._at(now), worker, numbers))
+
+    def outputs(self, ids: Sequence[int]) -> dict[int, tuple[str, str | None]]:
+        return self._read(lambda: outcomes.outputs(ids))
+
+    def heartbeat(
+        self, now: int, worker: str, attempts: dict[int, int], lease: int, progress: dict[int, str]
+    ) -> records.Renewed:
+        return self._write_if_needed(
+            lambda: outcomes.heartbeat(self._at(now), worker, attempts, lease, progress)
+        )
+
+    def report(self, now: int, worker: str, endings: list[rows.Ending]) -> records.Reported:
+        return self._write(lambda: outcomes.report(self._at(now), worker, endings))
+
+    def complete(
+        self, now: int, worker: str, job_id: int, attempt: int, note: rows.Note
+    ) -> Script[bool]:
+        yield from enlisting.join(self.connections.path, auto_migrate=False)
+        return (yield from outcomes.complete(self._at(now), worker, job_id, attempt, note))
+
+    def locked(self, ids: Sequence[int]) -> list[int]:
+        """No job has a lock of its own: every report waits for the file's, or none does."""
+        return []
+
+    def watch(self, hint: Callable[[str | None], None]) -> Callable[[], None]:
+        return watcher.watch(self.connections, lambda: hint(None))
+
+    # Housekeeping
+
+    def reap(self, now: int, limit: int, detail: str | None) -> int:
+        return self._write_if_needed(lambda: outcomes.reap(self._at(now), limit, detail))
+
+    def settle(self, now: int, limit: int) -> records.Settled:
+        return self._write_if_needed(lambda: settling.settle(self._at(now), limit))
+
+    def purge(self, now: int, state: JobState, before: int, limit: int) -> int:
+        return self._write_if_needed(lambda: upkeep.purge(state, before, limit))
+
+    def tidy(self, now: int, minutes_before: int, limit: int) -> bool:
+        return self._write_if_needed(lambda: upkeep.tidy(now, minutes_before, limit))
+
+    def announce(self, presence: rows.Presence, expires_at: int) -> None:
+        announced_here.add(presence.id)
+        self._write_if_needed(lambda: upkeep.announce(presence, expires_at))
+
+    def retire(self, worker: str) -> None:
+        announced_here.discard(worker)
+        self._write(lambda: upkeep.retire(worker), timeout=1)
+
+    # Orchestrating
+
+    def schedules(self, names: Sequence[str]) -> list[rows.ScheduleRow]:
+        return self._read(lambda: schedules.named(names))
+
+    def schedule_page(self, after: str, limit: int) -> list[rows.ScheduleRow]:
+        return self._read(lambda: schedules.page(after, limit))
+
+    def due_schedules(self, now: int, limit: int) -> tuple[list[rows.ScheduleRow], int | None]:
+        return self._read(lambda: schedules.due(now, limit))
+
+    def save_schedules(self, now: int, changes: list[rows.ScheduleChange]) -> dict[str, list[int]]:
+        return self._write_if_needed(lambda: schedules.save(self._at(now), changes))
+
+    def delete_schedule(self, name: str) -> bool:
+        return self._write(lambda: schedules.delete(name))
+
+    def exchange_deliveries(
+        self,
+        now: int,
+        observer: str,
+        made: Sequence[int],
+        failed: dict[int, int],
+        limit: int,
+        lease: int,
+    ) -> tuple[list[rows.Delivery], int | None]:
+        return self._write_if_needed(
+            lambda: observers.exchange(now, observer, made, failed, limit, lease)
+        )
+
+    def unsubscribe(self, observer: str) -> bool:
+        return self._write(lambda: observers.unsubscribe(observer))
+
+    # Operating
+
+    def cancel(self, now: int, ids: Sequence[int]) -> tuple[list[int], list[int]]:
+        return self._write(lambda: operating.cancel(self._at(now), ids)), []
+
+    def retry(self, now: int, ids: Sequence[int]) -> list[int]:
+        return self._write(lambda: operating.retry(self._at(now), ids))
+
+    def change_queue(self, now: int, queue: str, changes: rows.QueueChanges) -> None:
+        self._write(lambda: operating.change_queue(queue, changes))

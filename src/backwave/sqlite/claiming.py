@@ -1,0 +1,199 @@
+"""Choosing and leasing jobs. Nothing is written unless there is something to lease or park."""
+
+from collections import Counter, defaultdict
+
+from msgspec import Struct
+from msgspec.json import Decoder, encode
+
+from backwave.core.instants import NEVER
+from backwave.core.records import Claimed, Claimer, ClaimRequest, Lease, Share, Suspects, Yield
+from backwave.core.states import JobState
+from backwave.sqlite import moves
+from backwave.sqlite.statements import Stamp, Statements, gathered, one
+from backwave.store.scripts import Script
+
+sql = Statements("claim")
+
+_HEAD = (-NEVER, 0)
+_PARKING_ROUNDS = 4
+_WIDEST_WINDOW = 2_000
+
+
+class _Rules(Struct, frozen=True, array_like=True):
+    paused: bool = False
+    job_limit: int | None = None
+    key_limit: int | None = None
+    rate: int | None = None
+    rate_per: int | None = None
+    rate_used: int = 0
+
+
+_UNRULED = _Rules()
+_rules = Decoder(dict[str, _Rules], strict=False).decode
+_leases = Decoder(list[Lease], strict=False).decode
+
+
+def claim(stamp: Stamp, claimer: Claimer, request: ClaimRequest) -> Script[Claimed]:
+    return _Claim(stamp, claimer, request).run()
+
+
+class _Claim:
+    def __init__(self, stamp: Stamp, claimer: Claimer, request: ClaimRequest) -> None:
+        self._stamp = stamp
+        self._now = stamp.now
+        self._claimer = claimer
+        self._request = request
+        self._filter = {
+            "now": stamp.now,
+            "names": encode(list(claimer.max_attempts)).decode(),
+            "suspects": request.suspects is not Suspects.NONE,
+        }
+        self._leases: list[Lease] = []
+        self._next_due = NEVER
+        self._again = False
+        self._throttled = False
+
+    def run(self) -> Script[Claimed]:
+        request, suspects = self._request, self._request.suspects
+        ruled = _rules((yield from one(sql.rules(queues=[s.queue for s in request.shares]))))
+        yields = []
+        last_chance = False
+        for share in request.shares:
+            left = request.total - len(self._leases)
+            if left == 0:
+                break
+            queue, wanted = share.queue, min(share.quota, left)
+            rules = ruled.get(queue, _UNRULED)
+            room = yield from self._room(queue, rules, wanted)
+            ids: list[int] = []
+            if room and suspects in (Suspects.PROBE, Suspects.SOLO):
+                ids = yield from self._on_last_chance(queue, rules)
+                if last_chance := suspects is Suspects.PROBE and bool(ids):
+                    break
+            if room and suspects is not Suspects.SOLO:
+                ids = yield from self._choose(share, rules, room)
+            yields.append((yield from self._lease(queue, rules, ids)) if ids else Yield(0, None))
+            if ids and suspects is Suspects.SOLO:
+                break
+            if len(ids) < wanted and not rules.paused:
+                yield from self._look_ahead(queue, rules)
+        return Claimed(
+            self._leases,
+            yields,
+            wait=None if self._next_due == NEVER else self._next_due - self._now,
+            again=self._again,
+            throttled=self._throttled,
+            last_chance=last_chance,
+            unsettled=(yield from moves.unsettled()),
+        )
+
+    def _room(self, queue: str, rules: _Rules, wanted: int) -> Script[int]:
+        if rules.paused:
+            return 0
+        room, opens_at = wanted, NEVER
+        if rules.job_limit is not None:
+            room = min(room, rules.job_limit - (yield from one(sql.running(queue=queue))))
+        if rules.rate is not None and rules.rate_per is not None:
+            since = self._now - rules.rate_per
+            ((lapsed, oldest),) = yield sql.window(queue=queue, since=since)
+            if lapsed:
+                yield sql.drop_starts(queue=queue, since=since)
+                yield sql.use_rate(queue=queue, jobs=-lapsed)
+            room = min(room, rules.rate - rules.rate_used + (lapsed or 0))
+            opens_at = (self._now if oldest is None else oldest) + rules.rate_per
+        if room < wanted:
+            self._next_due = min(self._next_due, opens_at)
+        return max(0, room)
+
+    def _on_last_chance(self, queue: str, rules: _Rules) -> Script[list[int]]:
+        saturated: list[str] = []
+        if rules.key_limit is not None:
+            _, saturated = yield from _key_usage(queue, rules.key_limit)
+        found = yield sql.last_chance(queue=queue, saturated=saturated, **self._filter)
+        return [job_id for (job_id,) in found]
+
+    def _choose(self, share: Share, rules: _Rules, room: int) -> Script[list[int]]:
+        if rules.key_limit is not None:
+            return (yield from self._choose_by_key(share.queue, rules.key_limit, room))
+        # The cursor saves nothing here. It is honoured so that both stores choose the same jobs.
+        ids: list[int] = []
+        for due_at, job_id in (
+            (share.cursor, _HEAD) if share.cursor and rules is _UNRULED else (_HEAD,)
+        ):
+            ids = yield from gathered(
+                sql.ready(
+                    queue=share.queue, room=room, after_due=due_at, after_id=job_id, **self._filter
+                )
+            )
+            if len(ids) == room:
+                break
+        return ids
+
+    def _choose_by_key(self, queue: str, key_limit: int, room: int) -> Script[list[int]]:
+        """A job whose key is saturated is parked, so that only one claim steps over it."""
+        running, saturated = yield from _key_usage(queue, key_limit)
+        window = room
+        for _ in range(_PARKING_ROUNDS):
+            candidates = yield from gathered(
+                sql.candidates(
+                    queue=queue,
+                    window=window,
+                    per_key=min(room, key_limit),
+                    saturated=saturated,
+                    **self._filter,
+                )
+            )
+            used = Counter(running)
+            allowed, excess, seen = [], [], 0
+            for _, job_id, key, parked in sorted(candidates):
+                used[key] += 1
+                seen += not parked
+                if key is None or used[key] <= key_limit:
+                    allowed.append(job_id)
+                elif not parked:
+                    excess.append(job_id)
+            if excess:
+                yield sql.park(ids=excess)
+            if not excess or seen < window or len(allowed) >= room:
+                break
+            window = max(window, min(window * 8, _WIDEST_WINDOW))
+        else:
+            self._again = True
+        return allowed[:room]
+
+    def _lease(self, queue: str, rules: _Rules, ids: list[int]) -> Script[Yield]:
+        ((text, last_due, keyed),) = yield sql.leases(ids=ids)
+        leases = _leases(text)
+        by_max_attempts = defaultdict(list)
+        for lease in leases:
+            by_max_attempts[self._claimer.max_attempts[lease.name]].append(lease.id)
+        for max_attempts, alike in by_max_attempts.items():
+            yield sql.lease(
+                ids=alike,
+                now=self._now,
+                keep=self._stamp.keep,
+                worker=self._claimer.worker,
+                number=self._request.number,
+                expires=self._now + self._request.lease,
+                max_attempts=max_attempts,
+            )
+        if keyed:
+            yield moves.sql.release_unique_keys(ids=ids, finished=False)
+        if rules.rate is not None:
+            yield sql.add_starts(queue=queue, now=self._now, jobs=len(ids))
+            yield sql.use_rate(queue=queue, jobs=len(ids))
+        yield from moves.observe(self._stamp, ids, JobState.LEASED)
+        self._leases += leases
+        return Yield(len(ids), (last_due, ids[-1]))
+
+    def _look_ahead(self, queue: str, rules: _Rules) -> Script[None]:
+        for (due_at,) in (yield sql.next_due(queue=queue, now=self._now)):
+            self._next_due = min(self._next_due, due_at)
+        if rules is not _UNRULED and not self._throttled:
+            self._throttled = bool((yield from one(sql.held_back(queue=queue, **self._filter))))
+
+
+def _key_usage(queue: str, key_limit: int) -> Script[tuple[dict[str, int], list[str]]]:
+    """How many jobs of each key run, and the keys that allow no more."""
+    running = yield from gathered(sql.running_by_key(queue=queue))
+    return running, [key for key, jobs in running.items() if jobs >= key_limit]

@@ -1,0 +1,159 @@
+"""Storing a batch: its ids, the verdicts on its parents and keys, and its rows."""
+
+from collections.abc import Iterator, Sequence
+from typing import TypeAlias
+
+from msgspec import Struct
+
+from backwave.core.records import Run
+from backwave.core.states import JobState, Stage
+from backwave.sqlite import moves
+from backwave.sqlite.statements import Stamp, Statements, gathered, one
+from backwave.store.rows import UNKNOWN_PARENT, Admitted, Batch
+from backwave.store.scripts import Script
+
+sql = Statements("enqueue")
+
+Key: TypeAlias = tuple[str, str, str]
+"""Its scope, the name of its job or workflow, and the key itself."""
+_Placed: TypeAlias = list[tuple[int, Run]]
+"""Runs, each with the position of its first job in the batch."""
+
+
+class _Fields(Struct, omit_defaults=True, gc=False):
+    """A run as `add_jobs` reads it."""
+
+    first: int
+    enqueued_at: int
+    name: str
+    queue: str
+    payloads: list[str]
+    tags: Sequence[str] | None = None
+    context: str | None = None
+    trace: str | None = None
+    scheduled_for: int | None = None
+    parents: list[int] | None = None
+    despite_parents: bool | None = None
+    unique_key: str | None = None
+    unique_until_started: bool | None = None
+    limit_key: str | None = None
+    order_key: str | None = None
+
+
+def enqueue(stamp: Stamp, batch: Batch) -> Script[Admitted]:
+    end = 1 + (yield from one(sql.take_ids(size=batch.size)))
+    admitted = Admitted(list(range(end - batch.size, end)))
+    runs: _Placed = []
+    position, guarded = 0, batch.workflow is not None
+    for run in batch.runs:
+        runs.append((position, run))
+        position += len(run.payloads)
+        guarded = guarded or run.options.keyed or bool(run.options.parents)
+    if guarded:
+        runs = yield from _admit(stamp.now, batch, runs, admitted)
+    if runs:
+        yield from _store(stamp, batch, runs, admitted.ids)
+    return admitted
+
+
+def holders(now: int, keys: list[Key]) -> Script[dict[Key, list[int]]]:
+    if not keys:
+        return {}
+    held = yield from gathered(sql.holders(keys=keys, now=now))
+    return {keys[place]: job_ids for place, job_ids in held}
+
+
+def _admit(now: int, batch: Batch, runs: _Placed, admitted: Admitted) -> Script[_Placed]:
+    """Fill in the verdicts, and take the keys of the runs that are to be stored. Returns those."""
+    ids, head = admitted.ids, batch.workflow
+    verdicts = admitted.verdicts = [None] * batch.size
+    outside = {parent for _, run in runs for parent in run.options.parents if parent >= 0}
+    if outside and (missing := set((yield from gathered(sql.missing_parents(ids=list(outside)))))):
+        for position, run in runs:
+            if not missing.isdisjoint(run.options.parents):
+                verdicts[position] = UNKNOWN_PARENT
+
+    taken: list[tuple[str, str, str, list[int], int | None]] = []
+    if head and head.idempotency_key is not None:
+        key = ("workflow", head.name, head.idempotency_key)
+        admitted.twin = (yield from holders(now, [key])).get(key)
+        if admitted.twin:
+            return []
+        taken.append((*key, ids, batch.runs[0].origin.at + head.idempotency_ttl))
+
+    held = yield from holders(now, [key for _, run in runs for key, _ in _keys(run)])
+    for position, run in runs:
+        if verdicts[position] is None and run.options.keyed:
+            keys = dict(_keys(run))
+            verdicts[position] = next((held[key][0] for key in keys if key in held), None)
+            if verdicts[position] is None:
+                for key, expires_at in keys.items():
+                    held[key] = [ids[position]]
+                    taken.append((*key, held[key], expires_at))
+
+    kept = [(position, run) for position, run in runs if verdicts[position] is None]
+    if head and len(kept) < len(runs):
+        return []
+    if taken:
+        yield sql.take_keys(keys=taken)
+    return kept
+
+
+def _keys(run: Run) -> Iterator[tuple[Key, int | None]]:
+    options = run.options
+    if options.idempotency_key is not None:
+        expires_at = run.origin.at + options.idempotency_ttl
+        yield ("idempotency", options.name, options.idempotency_key), expires_at
+    if options.unique_key is not None:
+        yield ("unique", options.name, options.unique_key), None
+
+
+def _store(stamp: Stamp, batch: Batch, runs: _Placed, ids: list[int]) -> Script[None]:
+    fields = [_fields(run, ids[position], ids) for position, run in runs]
+    head = batch.workflow
+    yield sql.add_jobs(runs=fields, workflow_id=head and ids[0], workflow=head and head.name)
+    yield sql.add_live(runs=[_live(run, ids[position], stamp.keep) for position, run in runs])
+    if any(run.tags for run in fields):
+        yield sql.add_tags(first=ids[0])
+    if any(run.order_key for run in fields):
+        yield moves.sql.unsettle_orders(ids=ids)
+    has_parents = any(run.parents for run in fields)
+    if has_parents:
+        yield sql.add_edges(first=ids[0])
+        yield sql.unsettle_edges(first=ids[0])
+    yield from moves.observe(stamp, ids, None if has_parents else JobState.PENDING)
+
+
+def _fields(run: Run, first: int, ids: list[int]) -> _Fields:
+    options, origin = run.options, run.origin
+    fields = _Fields(
+        first,
+        origin.at,
+        options.name,
+        options.queue,
+        run.payloads,
+        tags=options.tags or None,
+        context=origin.context,
+        trace=origin.trace,
+        scheduled_for=options.scheduled_for,
+        limit_key=options.limit_key,
+        order_key=options.order_key,
+    )
+    if options.parents:
+        fields.parents = [ids[-parent - 1] if parent < 0 else parent for parent in options.parents]
+        fields.despite_parents = options.despite_parents
+    if options.unique_key is not None:
+        fields.unique_key = options.unique_key
+        fields.unique_until_started = options.unique_until_started
+    return fields
+
+
+def _live(run: Run, first: int, keep: int) -> tuple[object, ...]:
+    options, at = run.options, run.origin.at
+    if options.parents:
+        stage, state = Stage.AWAITING_PARENTS, JobState.AWAITING_PARENTS
+    else:
+        stage, state = Stage.BEHIND if options.order_key else Stage.READY, JobState.PENDING
+    due_at = at + options.delay if options.due_at is None else options.due_at
+    history = [(at, state, 0, None, None)] if keep else []
+    return first, first + len(run.payloads) - 1, due_at, stage, history

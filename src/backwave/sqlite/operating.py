@@ -1,0 +1,68 @@
+"""What an operator does: cancel, retry, and change a queue's rules."""
+
+from collections.abc import Sequence
+
+from msgspec.json import decode
+
+from backwave.core.states import Cause, JobState
+from backwave.sqlite import enqueueing, moves
+from backwave.sqlite.statements import Stamp, Statements, gathered
+from backwave.store.contract import KeyHeld
+from backwave.store.rows import QueueChanges
+from backwave.store.scripts import Script
+
+sql = Statements("operate")
+
+
+def cancel(stamp: Stamp, ids: Sequence[int]) -> Script[list[int]]:
+    waiting, running = map(decode, (yield sql.cancellable(ids=list(ids)))[0])
+    if running:
+        yield sql.request_cancel(ids=running)
+    yield from moves.finish(stamp, waiting, JobState.CANCELLED, Cause.OPERATOR)
+    return sorted(waiting + running)
+
+
+def retry(stamp: Stamp, ids: Sequence[int]) -> Script[list[int]]:
+    """Retry the jobs, then, level by level, the descendants that their failure cancelled."""
+    asked = level = set(ids)
+    everyone: list[int] = []
+    while level and (revived := (yield from _revive(stamp, sorted(level)))):
+        everyone += revived
+        children = yield from gathered(sql.finished_children(ids=revived))
+        level = {child for child, by_parent in children if by_parent or child in asked}
+    return everyone
+
+
+def change_queue(queue: str, changes: QueueChanges) -> Script[None]:
+    yield sql.add_queue(queue=queue)
+    rules = (yield from gathered(sql.queue(queue=queue))) | changes
+    yield sql.change_queue(queue=queue, **rules)
+    if rules["rate"] is None:
+        yield sql.drop_starts(queue=queue)
+    if rules["key_limit"] is None:
+        yield sql.unpark(queue=queue)
+
+
+def _revive(stamp: Stamp, asked: list[int]) -> Script[list[int]]:
+    jobs = yield from gathered(sql.revivable(ids=asked))
+    ids = [job_id for job_id, _, _ in jobs]
+    if ids:
+        keyed = [(("unique", name, key), job_id) for job_id, name, key in jobs if key is not None]
+        yield from _retake_keys(stamp.now, sorted(keyed))
+        yield sql.revive(ids=ids, now=stamp.now, keep=stamp.keep)
+        yield moves.sql.subtract_totals(ids=ids)
+        yield moves.sql.drop_finished(ids=ids)
+        yield sql.unsettle_parents(ids=ids)
+        yield moves.sql.unsettle_orders(ids=ids)
+        yield from moves.observe(stamp, ids)
+    return ids
+
+
+def _retake_keys(now: int, keyed: list[tuple[enqueueing.Key, int]]) -> Script[None]:
+    held = yield from enqueueing.holders(now, [key for key, _ in keyed])
+    for key, job_id in keyed:
+        if key in held:
+            raise KeyHeld(job_id, held[key][0])
+        held[key] = [job_id]
+    if keyed:
+        yield enqueueing.sql.take_keys(keys=[(*key, held[key], None) for key, _ in keyed])

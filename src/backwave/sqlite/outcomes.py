@@ -1,0 +1,78 @@
+"""What becomes of a lease: it is renewed, reported, released or reaped."""
+
+from collections.abc import Sequence
+
+from msgspec.json import decode
+
+from backwave.core.records import Renewed, Reported
+from backwave.core.states import Cause, JobState
+from backwave.sqlite import moves
+from backwave.sqlite.statements import Stamp, Statements, gathered, one
+from backwave.store.rows import Ending, Note
+from backwave.store.scripts import Script, Statement
+
+sql = Statements("outcomes")
+
+
+def report(stamp: Stamp, worker: str, endings: list[Ending]) -> Script[Reported]:
+    stale: list[int] = []
+    for group in endings:
+        attempts = dict(zip(group.ids, group.attempts, strict=True))
+        held, flagged = yield from _fence(stamp, worker, attempts)
+        how = group.cause, group.spent, group.notes
+        if group.state is JobState.PENDING:
+            yield from moves.put_back(stamp, _without(held, flagged), flagged, *how)
+        else:
+            yield from moves.finish(stamp, held, group.state, *how)
+        if len(held) < len(attempts):
+            stale += _without(list(attempts), held)
+    return Reported(stale, (yield from moves.unsettled()))
+
+
+def complete(stamp: Stamp, worker: str, job_id: int, attempt: int, note: Note) -> Script[bool]:
+    held, _ = yield from _fence(stamp, worker, {job_id: attempt})
+    yield from moves.finish(stamp, held, JobState.SUCCEEDED, None, notes={job_id: note})
+    return bool(held)
+
+
+def heartbeat(
+    stamp: Stamp, worker: str, attempts: dict[int, int], lease: int, progress: dict[int, str]
+) -> Script[Renewed]:
+    held, _ = yield from _fence(stamp, worker, attempts)
+    if held:
+        reported = {job_id: progress.get(job_id) for job_id in held}
+        yield sql.renew(expires=stamp.now + lease, progress=reported)
+    cancelled = yield from gathered(sql.cancelling(worker=worker))
+    return Renewed(held, _without(list(attempts), held), cancelled)
+
+
+def release_claims(stamp: Stamp, worker: str, numbers: Sequence[int]) -> Script[None]:
+    held, flagged = yield from _lists(
+        sql.claimed(worker=worker, numbers=list(numbers), now=stamp.now)
+    )
+    yield from moves.put_back(stamp, _without(held, flagged), flagged, Cause.RELEASED)
+
+
+def reap(stamp: Stamp, limit: int, detail: str | None) -> Script[int]:
+    dead, back, flagged = yield from _lists(sql.expired(now=stamp.now, limit=limit))
+    cause = Cause.LEASE_EXPIRED
+    yield from moves.finish(stamp, dead, JobState.DEAD_LETTERED, cause, 1, detail=detail)
+    yield from moves.put_back(stamp, back, flagged, cause, 1, detail=detail)
+    return len(dead) + len(back) + len(flagged)
+
+
+def outputs(ids: Sequence[int]) -> Script[dict[int, tuple[str, str | None]]]:
+    found = yield from one(sql.outputs(ids=list(ids)))
+    return decode(found, type=dict[int, tuple[str, str | None]])
+
+
+def _fence(stamp: Stamp, worker: str, attempts: dict[int, int]) -> Script[list[list[int]]]:
+    return _lists(sql.fence(worker=worker, attempts=attempts, now=stamp.now))
+
+
+def _lists(statement: Statement) -> Script[list[list[int]]]:
+    return [sorted(decode(ids)) for ids in (yield statement)[0]]
+
+
+def _without(ids: list[int], others: list[int]) -> list[int]:
+    return sorted(set(ids).difference(others))

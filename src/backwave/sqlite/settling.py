@@ -1,0 +1,69 @@
+"""Passing outcomes on to children, and order keys on to their next jobs."""
+
+from collections import Counter
+
+from backwave.core.records import Settled
+from backwave.core.states import Cause, JobState
+from backwave.sqlite import moves
+from backwave.sqlite.statements import Stamp, Statements, gathered
+from backwave.store.rows import Note
+from backwave.store.scripts import Script
+
+sql = Statements("settle")
+
+_ROUND_COST = 10
+"""The least that a round counts for, so that a long chain is bounded too."""
+
+
+def settle(stamp: Stamp, limit: int) -> Script[Settled]:
+    left = limit
+    # A cancelled child leaves edges of its own, so a cascade goes down one level each round.
+    while left > 0 and (count := (yield from _settle_edges(stamp, left))):
+        left -= max(count, _ROUND_COST)
+    readied = yield from _settle_orders(limit)
+    return Settled(readied or left < limit, (yield from moves.unsettled()))
+
+
+def _settle_edges(stamp: Stamp, limit: int) -> Script[int]:
+    edges = yield from gathered(sql.edges(limit=limit))
+    if not edges:
+        return 0
+    yield sql.drop_edges(last=edges[-1][0])
+    unfinished, met, doomed = set(), set(), {}
+    for _, parent, child, parent_is_live, state, is_open, despite_parents in edges:
+        if parent_is_live:
+            unfinished.add(parent)
+        elif is_open and (state == JobState.SUCCEEDED or despite_parents):
+            met.add((parent, child))
+        elif is_open:
+            reason = f"Its parent, job {parent}, ended {state}." if stamp.detail else None
+            doomed[child] = Note(detail=reason, error=reason)
+    if unfinished:
+        yield sql.flag_parents(ids=list(unfinished))
+    if met:
+        yield from _meet(stamp, list(met))
+    yield from moves.finish(
+        stamp, sorted(doomed), JobState.CANCELLED, Cause.PARENT_FAILED, notes=doomed
+    )
+    return len(edges)
+
+
+def _meet(stamp: Stamp, edges: list[tuple[int, int]]) -> Script[None]:
+    counts = dict(Counter(child for _, child in edges))
+    yield sql.meet_edges(edges=edges)
+    yield sql.count_parents(counts=counts)
+    if freed := (yield from gathered(sql.freed(ids=sorted(counts)))):
+        yield sql.free(ids=freed, now=stamp.now, keep=stamp.keep)
+        yield moves.sql.unsettle_orders(ids=freed)
+        yield from moves.observe(stamp, freed, JobState.PENDING)
+
+
+def _settle_orders(limit: int) -> Script[bool]:
+    ((last, heads),) = yield sql.heads(limit=limit)
+    if last is not None:
+        yield sql.drop_orders(last=last)
+    if heads == "[]":
+        return False
+    yield sql.hold_orders(ids=heads)
+    yield sql.make_ready(ids=heads)
+    return True

@@ -1,0 +1,88 @@
+-- name: cancellable
+-- The jobs that wait, and the jobs that run.
+SELECT
+    json_group_array(id) FILTER (WHERE worker IS NULL),
+    json_group_array(id) FILTER (WHERE worker IS NOT NULL)
+FROM (SELECT id, worker FROM backwave_live WHERE id IN {ids} ORDER BY id);
+
+-- name: request_cancel
+UPDATE backwave_live SET cancel_requested = true WHERE id IN {ids};
+
+-- name: revivable
+-- As [id, name, unique key], those of the jobs that failed and that no failed parent holds back.
+SELECT json_group_array(json_array(j.id, j.name, unique_key))
+FROM json_each(:ids) asked
+CROSS JOIN backwave_finished f ON f.id = asked.value AND f.state <> 'succeeded'
+CROSS JOIN backwave_jobs j ON j.id = f.id
+WHERE despite_parents OR NOT EXISTS (
+    SELECT 1 FROM json_each(j.parents) p
+    CROSS JOIN backwave_finished failed ON failed.id = p.value AND failed.state <> 'succeeded'
+);
+
+-- name: revive
+-- `has_children` is set blindly: children that were not cancelled yet must still hear the outcome.
+INSERT INTO backwave_live (
+    id, due_at, stage, attempt, has_children, name, queue, started_at, unmet_parents,
+    unique_key, limit_key, order_key, history
+)
+WITH back AS MATERIALIZED (
+    SELECT
+        f.id, attempt, f.name, f.queue, started_at, history, unique_key, limit_key, order_key,
+        (
+            SELECT count(*) FROM json_each(j.parents) p
+            CROSS JOIN backwave_edges e ON e.parent = p.value AND e.child = j.id AND NOT met
+        ) AS unmet
+    FROM json_each(:ids) asked
+    CROSS JOIN backwave_finished f ON f.id = asked.value
+    CROSS JOIN backwave_jobs j ON j.id = f.id
+)
+SELECT
+    id, :now,
+    CASE
+        WHEN unmet > 0 THEN 'awaiting_parents'
+        WHEN order_key IS NOT NULL THEN 'behind'
+        ELSE 'ready'
+    END,
+    attempt, true, name, queue, started_at, unmet, unique_key, limit_key, order_key,
+    json_insert({history_end}, json_array(
+        :now, iif(unmet > 0, 'awaiting_parents', 'pending'), attempt, 'operator', NULL
+    ))
+FROM back;
+
+-- name: unsettle_parents
+INSERT INTO backwave_unsettled_edges (parent, child)
+SELECT e.parent, e.child
+FROM json_each(:ids) revived
+CROSS JOIN backwave_jobs j ON j.id = revived.value
+CROSS JOIN json_each(j.parents) p
+CROSS JOIN backwave_edges e ON e.parent = p.value AND e.child = j.id AND NOT met;
+
+-- name: finished_children
+-- As [id, whether a parent's failure cancelled it].
+SELECT json_group_array(json_array(f.id, cause IS 'parent_failed'))
+FROM json_each(:ids) revived
+CROSS JOIN backwave_edges e ON e.parent = revived.value
+CROSS JOIN backwave_finished f ON f.id = e.child;
+
+-- name: queue
+SELECT json_object(
+    'paused', paused, 'job_limit', job_limit, 'key_limit', key_limit,
+    'rate', rate, 'rate_per', rate_per
+)
+FROM backwave_queues WHERE name = :queue;
+
+-- name: add_queue
+INSERT OR IGNORE INTO backwave_queues (name) VALUES (:queue);
+
+-- name: change_queue
+UPDATE backwave_queues SET
+    paused = :paused, job_limit = :job_limit, key_limit = :key_limit,
+    rate = :rate, rate_per = :rate_per, rate_used = iif(:rate IS NULL, 0, rate_used)
+WHERE name = :queue;
+
+-- name: drop_starts
+DELETE FROM backwave_starts WHERE queue = :queue;
+
+-- name: unpark
+UPDATE backwave_live INDEXED BY backwave_live_parked SET stage = 'ready'
+WHERE stage = 'parked' AND queue = :queue;

@@ -1,0 +1,71 @@
+"""The named statements of `sql/`, as calls that give what a script yields.
+
+`-- name: x` starts a statement, `:x` is a value, and `{x}` stands for the text of the one named so.
+Lists and dicts are passed as JSON. A statement that writes starts with INSERT, UPDATE or DELETE.
+
+Python gives up its interpreter lock for every row that it fetches, and may wait milliseconds to get
+it back, all under the file's write lock. So a set of rows comes back as one JSON value.
+"""
+
+import re
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+from msgspec.json import decode, encode
+
+from backwave.store.scripts import Script, Statement
+
+SQL = files("backwave.sqlite") / "sql"
+
+_NAME = re.compile(r"^-- name: (\w+)$", re.MULTILINE)
+_COMMENT = re.compile(r"--.*")
+_VALUE = re.compile(r":(\w+)")
+_CONTAINERS = (list, dict, tuple)
+
+
+class Stamp(NamedTuple):
+    """What every writing script is told: the instant, and the store's `Recording`."""
+
+    now: int
+    keep: int
+    detail: bool
+
+
+class Named:
+    def __init__(self, text: str) -> None:
+        self.sql = _VALUE.sub("?", text)
+        self._names = _VALUE.findall(text)
+
+    def __call__(self, **values: Any) -> Statement:
+        for name, value in values.items():
+            if isinstance(value, _CONTAINERS):
+                values[name] = encode(value).decode()
+        return self.sql, [values[name] for name in self._names]
+
+
+class Statements:
+    """Those of one file, as attributes."""
+
+    def __init__(self, topic: str) -> None:
+        fragments = _sections("fragments")
+        for name, text in _sections(topic).items():
+            setattr(self, name, Named(text.format_map(fragments)))
+
+    def __getattr__(self, name: str) -> Named:
+        raise AttributeError(name)
+
+
+def one(statement: Statement) -> Script[Any]:
+    """The only value of the only row."""
+    return (yield statement)[0][0]
+
+
+def gathered(statement: Statement) -> Script[Any]:
+    """The same, where that value is JSON."""
+    return decode((yield statement)[0][0])
+
+
+def _sections(topic: str) -> dict[str, str]:
+    _, *parts = _NAME.split((SQL / f"{topic}.sql").read_text(encoding="utf-8"))
+    texts = (_COMMENT.sub("", part).strip().removesuffix(";") for part in parts[1::2])
+    return dict(zip(parts[::2], texts, strict=True))

@@ -1,0 +1,54 @@
+"""Deleting what is no longer needed, and keeping the list of workers."""
+
+from msgspec.json import decode, encode
+
+from backwave.core.instants import HOUR
+from backwave.core.states import JobState
+from backwave.sqlite import moves
+from backwave.sqlite.presence import is_alive, is_visible
+from backwave.sqlite.statements import Statements, one
+from backwave.store.rows import Presence
+from backwave.store.scripts import Script
+
+sql = Statements("upkeep")
+
+_UNSEEN_KEPT = HOUR
+"""How long a worker in another container stays listed. If it lives, it then announces itself anew."""
+
+
+def purge(state: JobState, before: int, limit: int) -> Script[int]:
+    ids = yield from one(sql.purgeable(state=state, before=before, limit=limit))
+    if ids != "[]":
+        yield moves.sql.subtract_totals(ids=ids)
+        yield moves.sql.drop_finished(ids=ids)
+        yield sql.drop_tags(ids=ids)
+        yield sql.drop_edges(ids=ids)
+        yield sql.drop_jobs(ids=ids)
+    return len(decode(ids))
+
+
+def tidy(now: int, minutes_before: int, limit: int) -> Script[bool]:
+    ((keys, count),) = yield sql.lapsed_keys(now=now, limit=limit)
+    if count:
+        yield sql.drop_keys(keys=keys)
+    last = yield from one(sql.last_old_minute(before=minutes_before, limit=limit))
+    if last is not None:
+        yield sql.drop_minutes(last=last)
+    workers = decode((yield from one(sql.workers())), type=list[tuple[int, Presence]])
+    if gone := [worker.id for expires_at, worker in workers if _gone(worker, now - expires_at)]:
+        yield sql.drop_workers(ids=gone)
+    return bool(count == limit)
+
+
+def announce(presence: Presence, expires_at: int) -> Script[None]:
+    if not (yield from one(sql.is_announced(id=presence.id))):
+        description = encode(presence).decode()
+        yield sql.announce(id=presence.id, expires_at=expires_at, description=description)
+
+
+def retire(worker: str) -> Script[None]:
+    yield sql.drop_workers(ids=[worker])
+
+
+def _gone(worker: Presence, overdue: int) -> bool:
+    return not is_alive(worker) if is_visible(worker) else overdue > _UNSEEN_KEPT

@@ -1,0 +1,49 @@
+"""Noticing other connections' commits without taking any lock that they need."""
+
+import sqlite3
+import threading
+from collections.abc import Callable
+
+from backwave.sqlite.connections import Connections
+from backwave.sqlite.links import Link
+
+_PAUSE = 0.005
+
+
+def watch(connections: Connections, changed: Callable[[], None]) -> Callable[[], None]:
+    """Call `changed` soon after each commit. Returns what ends that."""
+    if connections.in_memory:
+        connections.after_write.append(changed)
+        return lambda: connections.after_write.remove(changed)
+    stopped = threading.Event()
+    thread = threading.Thread(
+        target=_poll,
+        args=(connections.link(), changed, stopped),
+        name="backwave-watch",
+        daemon=True,
+    )
+    thread.start()
+
+    def stop() -> None:
+        stopped.set()
+        thread.join()
+
+    return stop
+
+
+def _poll(link: Link, changed: Callable[[], None], stopped: threading.Event) -> None:
+    seen: object = None
+    try:
+        while not stopped.wait(_PAUSE):
+            try:
+                with link.lock:
+                    connection = link.connection()  # A new one after a fork, with a new count.
+                    version = connection, connection.execute("PRAGMA data_version").fetchall()
+            except sqlite3.Error:
+                continue  # Polling is the truth, and the claims report whatever is wrong.
+            if version != seen:
+                seen = version
+                changed()
+    finally:
+        with link.lock:
+            link.disconnect()
