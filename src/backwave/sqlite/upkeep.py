@@ -13,7 +13,7 @@ from backwave.store.scripts import Script
 sql = Statements("upkeep")
 
 _UNSEEN_KEPT = HOUR
-"""How long a worker in another container stays listed. If it lives, it then announces itself anew."""
+"""How long a worker in another container stays listed. If it lives, it announces itself anew."""
 
 
 def purge(state: JobState, before: int, limit: int) -> Script[int]:

@@ -91,6 +91,8 @@ CREATE TABLE IF NOT EXISTS backwave_finished (
 
 CREATE INDEX IF NOT EXISTS backwave_finished_age ON backwave_finished (state, finished_at);
 CREATE INDEX IF NOT EXISTS backwave_finished_listing ON backwave_finished (name, queue, state);
+CREATE INDEX IF NOT EXISTS backwave_finished_errors
+ON backwave_finished (error, id, name, queue, finished_at, state) WHERE state = 'dead_lettered';
 
 CREATE TABLE IF NOT EXISTS backwave_tags (
     tag TEXT,
