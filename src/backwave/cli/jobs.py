@@ -1,0 +1,248 @@
+"""`backwave jobs`."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+from msgspec.structs import asdict
+
+from backwave import App, JobInfo, NotFound, OperationRefused, Transition
+from backwave.admin import BulkResult
+from backwave.cli import options
+from backwave.cli.options import AsJson, ByName, ByQueue, ByState, ByTag, Schema, Target
+from backwave.cli.reports import collect, report_bulk
+from backwave.cli.targets import opened
+from backwave.cli.terminal import (
+    heading,
+    inline_json,
+    print_fields,
+    print_json,
+    print_table,
+    progress_bar,
+    say,
+    warn,
+)
+from backwave.core.checks import nearest
+from backwave.core.failures import headline
+
+commands = typer.Typer(name="jobs", help="List, inspect, retry and cancel jobs.")
+
+Ids = Annotated[list[int] | None, typer.Argument(metavar="[ID]...", help="Or give filters.")]
+
+
+@commands.command("list")
+def list_jobs(
+    target: Target,
+    state: ByState = None,
+    queue: ByQueue = None,
+    name: ByName = None,
+    tag: ByTag = None,
+    error: options.ByError = None,
+    limit: options.Limit = 50,
+    before: options.Before = None,
+    schema: Schema = None,
+    as_json: AsJson = False,
+) -> None:
+    """List jobs, newest first."""
+    with opened(target, schema) as app:
+        jobs: list[JobInfo] = collect(
+            lambda last, left: app.monitor.jobs(
+                state, queue, name, tag, left, last.id if last else before, error=error
+            ),
+            limit,
+        )
+        if not jobs:
+            _suggest(app, queue, name)
+    if as_json:
+        print_json(jobs)
+        return
+    print_table(
+        ("id", "name", "queue", "state", "attempt", "due", "tags", "error"),
+        [
+            (job.id, job.name, job.queue, job.state, job.attempt, job.due_at, job.tags, job.error)
+            for job in jobs
+        ],
+        "No jobs match.",
+    )
+    if len(jobs) == limit:
+        warn(f"There may be more: add --before {jobs[-1].id}.")
+
+
+@commands.command()
+def show(
+    target: Target,
+    job_id: Annotated[int, typer.Argument(metavar="ID")],
+    schema: Schema = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a job, why it is not running, and its history."""
+    with opened(target, schema) as app:
+        job = app.monitor.job(job_id)
+        reasons, history = app.monitor.why(job_id), app.monitor.history(job_id)
+    if job is None:
+        raise NotFound(f"Job {job_id} has only just been enqueued: ask again.")
+    if as_json:
+        print_json({**asdict(job), "why": reasons, "history": history})
+        return
+    _print_job(job)
+    if reasons:
+        heading("Why it is not running")
+        for reason in reasons:
+            say(reason.message)
+    if history:
+        _print_history(history)
+
+
+@commands.command()
+def errors(
+    target: Target,
+    queue: ByQueue = None,
+    name: ByName = None,
+    limit: options.Limit = 50,
+    schema: Schema = None,
+    as_json: AsJson = False,
+) -> None:
+    """Group the dead letters by error."""
+    with opened(target, schema) as app:
+        if not (groups := app.monitor.errors(queue, name, limit)):
+            _suggest(app, queue, name)
+    if as_json:
+        print_json(groups)
+        return
+    print_table(
+        ("jobs", "name", "error", "last", "last job"),
+        [(each.count, each.name, each.error, each.last_at, each.last_job_id) for each in groups],
+        "There are no dead letters.",
+    )
+
+
+@commands.command()
+def retry(
+    target: Target,
+    ids: Ids = None,
+    state: ByState = None,
+    queue: ByQueue = None,
+    name: ByName = None,
+    tag: ByTag = None,
+    error: options.ByError = None,
+    schema: Schema = None,
+    as_json: AsJson = False,
+) -> None:
+    """Retry jobs by id, or the dead letters that match the filters."""
+    _check_chosen(ids, state, queue, name, tag, error)
+    with opened(target, schema) as app, progress_bar("Retrying") as progress:
+        if ids:
+            # A child that came back with its parent, earlier in the list, counts as retried.
+            final = {job.id for job in map(app.monitor.job, ids) if job and job.state.is_final}
+
+            def retry_one(job_id: int) -> None:
+                job = app.monitor.job(job_id)
+                if job_id not in final or job is None or job.state.is_final:
+                    app.admin.retry(job_id)
+
+            result = _each(sorted(set(ids)), retry_one)
+        else:
+            result = app.admin.retry_many(state, queue, name, tag, error=error, progress=progress)
+        if not result.matched:
+            _suggest(app, queue, name)
+    report_bulk("Retried", result, as_json)
+
+
+@commands.command()
+def cancel(
+    target: Target,
+    ids: Ids = None,
+    state: ByState = None,
+    queue: ByQueue = None,
+    name: ByName = None,
+    tag: ByTag = None,
+    schema: Schema = None,
+    as_json: AsJson = False,
+) -> None:
+    """Cancel jobs by id, or the unfinished ones that match the filters."""
+    _check_chosen(ids, state, queue, name, tag)
+    with opened(target, schema) as app, progress_bar("Cancelling") as progress:
+
+        def cancel_one(job_id: int) -> None:
+            if not app.admin.cancel(job_id):
+                raise OperationRefused(f"Job {job_id} has already finished.")
+
+        if ids:
+            result = _each(sorted(set(ids), reverse=True), cancel_one)
+        else:
+            result = app.admin.cancel_many(state, queue, name, tag, progress=progress)
+        if not result.matched:
+            _suggest(app, queue, name)
+    report_bulk("Cancelled", result, as_json)
+
+
+def _check_chosen(ids: list[int] | None, *filters: str | None) -> None:
+    if bool(ids) == any(each is not None for each in filters):
+        raise typer.BadParameter("give either job ids, or filters such as --state and --queue.")
+
+
+def _each(ids: list[int], act: Callable[[int], None]) -> BulkResult:
+    refused = {}
+    for job_id in ids:
+        try:
+            act(job_id)
+        except (NotFound, OperationRefused) as error:
+            refused[job_id] = str(error)
+    return BulkResult(len(ids), len(ids) - len(refused), refused)
+
+
+def _suggest(app: App, queue: str | None, name: str | None) -> None:
+    if queue is None and name is None:
+        return
+    known = app.monitor.known()
+    for what, given, names in (("queue", queue, known.queues), ("job named", name, known.names)):
+        if given is not None and given not in names:
+            warn(f"There is no {what} {given!r}: {nearest(given, names)}")
+
+
+def _print_job(job: JobInfo) -> None:
+    progress = job.progress and " of ".join(str(n) for n in job.progress if n is not None)
+    print_fields(
+        {
+            "id": job.id,
+            "name": job.name,
+            "queue": job.queue,
+            "state": job.state,
+            "cancel": "requested" if job.cancel_requested else None,
+            "attempt": job.attempt,
+            "failures": job.failures,
+            "arguments": inline_json(job.arguments),
+            "output": None if job.output is None else inline_json(job.output),
+            "error": job.error,
+            "progress": progress,
+            "tags": job.tags,
+            "parents": job.parents,
+            "workflow": job.workflow_id,
+            "unique key": job.unique_key,
+            "limit key": job.limit_key,
+            "order key": job.order_key,
+            "context": inline_json(job.context) if job.context else None,
+            "enqueued": job.enqueued_at,
+            "scheduled for": job.scheduled_for,
+            "due": job.due_at,
+            "started": job.started_at,
+            "finished": job.finished_at,
+            "worker": job.worker,
+            "lease expires": job.lease_expires_at,
+        }
+    )
+
+
+def _print_history(history: list[Transition]) -> None:
+    heading("History")
+    print_table(
+        ("at", "state", "attempt", "cause", "detail"),
+        [
+            (each.at, each.state, each.attempt, each.cause, each.detail and headline(each.detail))
+            for each in history
+        ],
+    )
+    if traced := [each for each in history if "\n" in (each.detail or "")]:
+        heading(f"Failure of attempt {traced[-1].attempt}")
+        for line in (traced[-1].detail or "").split("\n"):
+            say(line.expandtabs())

@@ -1,0 +1,145 @@
+"""`backwave queues`."""
+
+from typing import Annotated
+
+import typer
+
+from backwave import App, JobState, NotFound
+from backwave.cli.options import AsJson, Schema, Target
+from backwave.cli.targets import opened
+from backwave.cli.terminal import length, print_json, print_table, say, warn
+from backwave.core.checks import MAX_COUNT, nearest
+from backwave.core.instants import positive_span
+from backwave.monitor import QueueInfo
+
+commands = typer.Typer(name="queues", help="Pause, resume and limit queues, for every worker.")
+
+Queue = Annotated[str, typer.Argument(metavar="QUEUE")]
+New = Annotated[bool, typer.Option("--new", help="The name is no typo, though it is unknown.")]
+
+_COUNTED = (
+    JobState.AWAITING_PARENTS,
+    JobState.LEASED,
+    JobState.SUCCEEDED,
+    JobState.DEAD_LETTERED,
+    JobState.CANCELLED,
+)
+
+
+@commands.command("list")
+def list_queues(target: Target, schema: Schema = None, as_json: AsJson = False) -> None:
+    """List the queues, with their depths and settings."""
+    with opened(target, schema) as app:
+        (print_json if as_json else print_queues)(app.monitor.queues())
+
+
+@commands.command()
+def pause(target: Target, queue: Queue, new: New = False, schema: Schema = None) -> None:
+    """Start none of a queue's jobs. Running ones finish."""
+    with opened(target, schema) as app:
+        _check_known(app, queue, new)
+        app.admin.pause(queue)
+    say(f"Paused queue {queue!r}.")
+
+
+@commands.command()
+def resume(target: Target, queue: Queue, new: New = False, schema: Schema = None) -> None:
+    """Undo a pause."""
+    with opened(target, schema) as app:
+        _check_known(app, queue, new)
+        app.admin.resume(queue)
+    say(f"Resumed queue {queue!r}.")
+
+
+@commands.command()
+def limit(
+    target: Target,
+    queue: Queue,
+    jobs: Annotated[str | None, typer.Argument(metavar="[N|none]", help="Jobs at once.")] = None,
+    key: Annotated[
+        str | None, typer.Option(metavar="N|none", help="Jobs at once for each limit_key.")
+    ] = None,
+    rate: Annotated[
+        str | None, typer.Option(metavar="N|none", help="Starts in each --per.")
+    ] = None,
+    per: Annotated[float | None, typer.Option(metavar="SECONDS", help="[default: 1]")] = None,
+    new: New = False,
+    schema: Schema = None,
+) -> None:
+    """Set a queue's limits, or lift them with `none`. Those not named stay as they are."""
+    given = {"N": jobs, "--key": key, "--rate": rate}
+    counts = {what: _count(text, what) for what, text in given.items() if text is not None}
+    if not counts or (per is not None and rate is None):
+        raise typer.BadParameter("give a number of jobs, --key N, or --rate N [--per SECONDS].")
+    per = 1 if per is None else per
+    positive_span(per, "--per")  # Before anything is changed.
+    with opened(target, schema) as app:
+        _check_known(app, queue, new)
+        if jobs is not None:
+            app.admin.set_limit(queue, counts["N"])
+        if key is not None:
+            app.admin.set_key_limit(queue, counts["--key"])
+        if rate is not None:
+            app.admin.set_rate(queue, counts["--rate"], per)
+        [changed] = [each for each in app.monitor.queues() if each.name == queue]
+    say(f"Queue {queue!r}: {', '.join(_settings(changed)) or 'no limits'}.")
+
+
+def print_queues(queues: list[QueueInfo]) -> None:
+    print_table(
+        (
+            "queue",
+            "pending",
+            "due",
+            "oldest",
+            "awaiting",
+            "leased",
+            "succeeded",
+            "dead",
+            "cancelled",
+            "workers",
+            "settings",
+        ),
+        [
+            (
+                queue.name,
+                queue.counts[JobState.PENDING],
+                queue.due,
+                queue.oldest_due_age,
+                *(queue.counts[state] or None for state in _COUNTED),
+                len(queue.workers),
+                _settings(queue),
+            )
+            for queue in queues
+        ],
+        "There are no queues yet: one appears with its first job.",
+    )
+
+
+def _settings(queue: QueueInfo) -> tuple[str, ...]:
+    settings = (
+        queue.paused and "paused",
+        queue.limit and f"limit {queue.limit}",
+        queue.key_limit and f"key limit {queue.key_limit}",
+        queue.rate_per and f"rate {queue.rate} per {length(queue.rate_per)}",
+    )
+    return tuple(each for each in settings if isinstance(each, str))
+
+
+def _count(text: str, what: str) -> int | None:
+    if text.lower() == "none":
+        return None
+    if not (text.isdecimal() and len(text) <= 10 and 1 <= int(text) <= MAX_COUNT):
+        raise typer.BadParameter(
+            f"give a number from 1 to {MAX_COUNT:,}, or none.", param_hint=what
+        )
+    return int(text)
+
+
+def _check_known(app: App, queue: str, new: bool) -> None:
+    """A queue may be set up before its first job, so only a likely typo is refused."""
+    if new or queue in (known := app.monitor.known().queues):
+        return
+    if (advice := nearest(queue, known)).endswith("?"):
+        raise NotFound(f"There is no queue {queue!r}: {advice} If not, add --new.")
+    warn(f"Queue {queue!r} has no jobs or workers yet.")

@@ -1,0 +1,106 @@
+"""From an APP or a TARGET on the command line to an `App`."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import pkgutil
+import re
+import sys
+from contextlib import closing
+from types import ModuleType
+
+from backwave.app import App, store_for
+from backwave.core.checks import nearest
+from backwave.core.errors import ConfigurationError
+from backwave.sqlite.reader import SQLiteReader
+from backwave.store.base import Store
+
+_DOTTED = r"[\w-]+(?:\.[\w-]+)*"
+_APP = re.compile(rf"({_DOTTED}):({_DOTTED})")
+_PATH = re.compile(r"([\w./~ -]+?)(\.py)?(?::(\w*))?")
+
+
+def is_database(text: str) -> bool:
+    return "://" in text or "=" in text
+
+
+def load_app(text: str) -> App:
+    """Import `module:attribute`. An error inside the module keeps its traceback."""
+    named = _APP.fullmatch(text)
+    if not named or named[1].endswith(".py"):
+        raise ConfigurationError(_malformed(text))
+    if (folder := os.getcwd()) not in sys.path:
+        sys.path.insert(0, folder)
+    found: object = _import(named[1])
+    for attribute in named[2].split("."):
+        if not hasattr(found, attribute):
+            apps = [
+                name
+                for name, value in getattr(found, "__dict__", {}).items()
+                if isinstance(value, App)
+            ]
+            advice = nearest(attribute, apps) if apps else "build one there, as in app = App(url)."
+            raise ConfigurationError(f"{named[1]} has no App named {named[2]!r}: {advice}")
+        found = getattr(found, attribute)
+    if not isinstance(found, App):
+        raise ConfigurationError(
+            f"{text} is a {type(found).__name__}, not a backwave App: name the variable that holds "
+            "App(...)."
+        )
+    return found
+
+
+def load_target(text: str, schema: str | None = None, *, create: bool = False) -> App:
+    """An APP, or an app with no jobs on a database URL.
+
+    A URL is easily mistyped, so it makes no SQLite file unless `create` says so, and no table.
+    """
+    if not is_database(text):
+        if schema is not None:
+            raise ConfigurationError("--schema goes with a database URL: an APP names its own.")
+        return load_app(text)
+    store = store_for(text, schema)
+    store._engine.auto_migrate = False
+    if not create:
+        check_exists(store)
+    return App(lambda: store)
+
+
+def opened(text: str, schema: str | None = None, *, create: bool = False) -> closing[App]:
+    return closing(load_target(text, schema, create=create))
+
+
+def check_exists(store: Store) -> None:
+    reader = store._engine.unverified.reader
+    if isinstance(reader, SQLiteReader) and not os.path.exists(path := reader.connections.path):
+        raise ConfigurationError(
+            f"There is no file {path}: check the path, or create it with `backwave migrate`."
+        )
+
+
+def _import(name: str) -> ModuleType:
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if not error.name or not f"{name}.".startswith(f"{error.name}."):
+            raise  # The module is there, and something that it imports is not.
+        package = error.name.rpartition(".")[0]
+        places = getattr(sys.modules[package], "__path__", []) if package else [os.getcwd()]
+        beside = [each.name for each in pkgutil.iter_modules(places, package and f"{package}.")]
+        advice = nearest(error.name, beside)
+        if not advice.endswith("?"):
+            advice = f"check the name, and that it can be imported from {os.getcwd()}."
+        raise ConfigurationError(f"There is no module {error.name!r}: {advice}") from None
+
+
+def _malformed(text: str) -> str:
+    """The text is repeated only if it is too plain to hold a password."""
+    if is_database(text):
+        return "This command needs the jobs' code, not a database URL: give module:attribute."
+    if not (path := _PATH.fullmatch(text)):
+        return "That is neither module:attribute nor a URL such as postgresql://USER@HOST/DATABASE."
+    if text.endswith((".db", ".sqlite", ".sqlite3")):
+        return f"A SQLite file is named by its URL: write sqlite:///{text}."
+    module = path[1].strip("./").replace("/", ".")
+    return f"APP is module:attribute: write {module}:{path[3] or 'app'}."

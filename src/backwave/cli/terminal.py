@@ -1,0 +1,146 @@
+"""Printing. Whatever came from the database goes through here, and comes out as mere text."""
+
+import json
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from typing import TextIO
+
+import msgspec
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+from rich.table import Table
+from rich.text import Text
+
+from backwave.core.codec import encode_plain
+from backwave.core.states import JobState
+
+# Control characters, the marks that reorder or break a line, and lone surrogates.
+_UNSAFE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_COLOURS = {
+    JobState.LEASED: "cyan",
+    JobState.SUCCEEDED: "green",
+    JobState.DEAD_LETTERED: "red",
+    JobState.CANCELLED: "yellow",
+}
+_UNITS = (("d", 86_400), ("h", 3_600), ("min", 60))
+_UNWRAPPED = 100_000
+
+
+def harmless(text: str) -> str:
+    """One line that no terminal takes for a command."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def say(*parts: str | tuple[str, str]) -> None:
+    """Print a line. A part is text, or text and its style."""
+    styled = [(part, "") if isinstance(part, str) else part for part in parts]
+    line = Text.assemble(*((harmless(text), style) for text, style in styled))
+    _console(sys.stdout).print(line, soft_wrap=True)
+
+
+def warn(message: str) -> None:
+    print(harmless(message), file=sys.stderr)
+
+
+def heading(title: str) -> None:
+    say()
+    say((title, "bold"))
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, default=_as_json, indent=2))
+
+
+def inline_json(value: object) -> str:
+    return json.dumps(value, default=_as_json, ensure_ascii=False)
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], empty: str = "") -> None:
+    """A column that no row fills is left out, and one of numbers is set to the right."""
+    columns = list(zip(*rows, strict=True))
+    if not columns:
+        say(empty)
+        return
+    table, kept = Table(box=None, pad_edge=False), []
+    for header, column in zip(headers, columns, strict=True):
+        if filled := [cell for cell in column if cell not in (None, "", ())]:
+            numbers = all(isinstance(cell, int) for cell in filled)
+            table.add_column(header, justify="right" if numbers else "left", overflow="fold")
+            kept.append(column)
+    for row in zip(*kept, strict=True):
+        table.add_row(*map(_cell, row))
+    _print_trimmed(table)
+
+
+def print_fields(fields: dict[str, object]) -> None:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="bold", no_wrap=True)
+    table.add_column(overflow="fold")
+    for name, value in fields.items():
+        if value not in (None, "", ()):
+            table.add_row(name, _cell(value))
+    _print_trimmed(table)
+
+
+@contextmanager
+def progress_bar(what: str) -> Iterator[Callable[[int, int], None]]:
+    """On a terminal's stderr; elsewhere nothing."""
+    console = _console(sys.stderr)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task(what, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def length(span: timedelta) -> str:
+    seconds = span.total_seconds()
+    for unit, size in _UNITS:
+        if seconds >= 2 * size:
+            return f"{seconds // size:.0f} {unit}"
+    return f"{seconds:.3g} s"
+
+
+def _console(file: TextIO) -> Console:
+    # A pipe has no width, and its reader wants each row on one line.
+    width = None if file.isatty() else _UNWRAPPED
+    return Console(file=file, width=width, markup=False, emoji=False, highlight=False)
+
+
+def _print_trimmed(table: Table) -> None:
+    console = _console(sys.stdout)
+    with console.capture() as captured:
+        console.print(table)
+    for line in captured.get().rstrip("\n").split("\n"):
+        print(line.rstrip(" "))
+
+
+def _cell(value: object) -> Text:
+    match value:
+        case None:
+            return Text()
+        case JobState():
+            return Text(value.value, _COLOURS.get(value, ""))
+        case datetime():
+            return Text(f"{value:%Y-%m-%d %H:%M:%S}Z")
+        case timedelta():
+            return Text(length(value))
+        case tuple():
+            return Text(harmless(", ".join(map(str, value))))
+    return Text(harmless(str(value)))
+
+
+def _as_json(value: object) -> object:
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, msgspec.Struct) and type(value).__module__.startswith("backwave."):
+        return msgspec.structs.asdict(value)
+    return json.loads(encode_plain(value, "An output"))

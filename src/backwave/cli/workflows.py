@@ -1,0 +1,77 @@
+"""`backwave workflows`."""
+
+from typing import Annotated
+
+import typer
+from msgspec.structs import asdict, astuple
+
+from backwave import NotFound, WorkflowInfo
+from backwave.cli.options import AsJson, Before, Limit, Schema, Target
+from backwave.cli.reports import collect, report_bulk
+from backwave.cli.targets import opened
+from backwave.cli.terminal import heading, print_fields, print_json, print_table
+
+commands = typer.Typer(name="workflows", help="List, inspect, retry and cancel workflows.")
+
+Id = Annotated[int, typer.Argument(metavar="ID", help="The id of the workflow's first step.")]
+
+
+@commands.command("list")
+def list_workflows(
+    target: Target,
+    limit: Limit = 50,
+    before: Before = None,
+    schema: Schema = None,
+    as_json: AsJson = False,
+) -> None:
+    """List workflows, newest first."""
+    with opened(target, schema) as app:
+        found: list[WorkflowInfo] = collect(
+            lambda last, left: app.monitor.workflows(left, last.id if last else before), limit
+        )
+    if as_json:
+        print_json(found)
+        return
+    rows = [_summary(each) for each in found]
+    print_table(
+        [*rows[0]] if rows else [], [[*row.values()] for row in rows], "There are no workflows."
+    )
+
+
+@commands.command()
+def show(target: Target, workflow_id: Id, schema: Schema = None, as_json: AsJson = False) -> None:
+    """Show a workflow's steps, and what each comes after."""
+    with opened(target, schema) as app:
+        workflow, steps = app.monitor.workflow(workflow_id), app.monitor.steps(workflow_id)
+    if workflow is None:
+        raise NotFound(f"There is no workflow {workflow_id}: `workflows list` shows their ids.")
+    if as_json:
+        print_json({**asdict(workflow), "steps": steps})
+        return
+    print_fields(_summary(workflow))
+    heading("Steps")
+    print_table(("id", "name", "queue", "state", "after"), map(astuple, steps))
+
+
+@commands.command()
+def retry(target: Target, workflow_id: Id, schema: Schema = None, as_json: AsJson = False) -> None:
+    """Retry every dead-lettered or cancelled step."""
+    with opened(target, schema) as app:
+        report_bulk("Retried", app.admin.retry_workflow(workflow_id), as_json)
+
+
+@commands.command()
+def cancel(target: Target, workflow_id: Id, schema: Schema = None, as_json: AsJson = False) -> None:
+    """Cancel every unfinished step."""
+    with opened(target, schema) as app:
+        report_bulk("Cancelled", app.admin.cancel_workflow(workflow_id), as_json)
+
+
+def _summary(workflow: WorkflowInfo) -> dict[str, object]:
+    return {
+        "id": workflow.id,
+        "name": workflow.name,
+        "state": workflow.state,
+        "enqueued": workflow.enqueued_at,
+        "steps": tuple(f"{count} {state}" for state, count in workflow.counts.items() if count),
+    }
