@@ -65,5 +65,5 @@ class Plan:
             Purging(binding, min(max(kept // 2, poll), 5 * SECOND)),
             Announcing(binding, presence),
             self.ticking(poll),
-            *(Delivering(binding, observer, poll, wait_for) for observer in self.observers),
+            *(Delivering(binding, observer, poll, wait_for, lease) for observer in self.observers),
         ]

@@ -110,6 +110,9 @@ CREATE TABLE backwave.finished (
 CREATE INDEX finished_age ON backwave.finished (state, finished_at);
 -- Serves every filter of a listing. It holds an expression so that no lookup by id can choose it.
 CREATE INDEX finished_listing ON backwave.finished (name, queue, state, (id + 0));
+-- Groups dead letters by error without reading their rows, and lists one group.
+CREATE INDEX finished_errors ON backwave.finished (error, (id + 0))
+INCLUDE (id, name, queue, finished_at) WHERE state = 'dead_lettered';
 
 CREATE TABLE backwave.tags (
     tag text COLLATE "C",
