@@ -1,0 +1,199 @@
+"""Calls that overlap. Those that hold a transaction open need PostgreSQL's row locks."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg
+import pytest
+
+from backwave import UnsupportedTransaction
+from backwave.core.instants import SECOND
+from backwave.core.records import Renewed
+from backwave.store.contract import KeyBusy
+from backwave.store.rows import UNKNOWN_PARENT, UNSEEN_HOLDER
+from support.waiting import wait_until
+from tests.store.rig import LEASE, ids
+
+WAITING = "SELECT count(*) FROM pg_locks WHERE NOT granted"
+RULES = [{"job_limit": 3}, {"key_limit": 3}, {"rate": 3, "rate_per": SECOND}]
+
+
+@pytest.fixture
+def pg(rigs):
+    return rigs("postgres")
+
+
+def together(*calls):
+    barrier = threading.Barrier(len(calls))
+
+    def call_with_the_rest(call):
+        barrier.wait()
+        return call()
+
+    with ThreadPoolExecutor(len(calls)) as pool:
+        return list(pool.map(call_with_the_rest, calls))
+
+
+def snapshot(rig):
+    tx = rig.connect()
+    tx.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
+    tx.execute("SELECT 1")
+    return tx
+
+
+def test_concurrent_claimers_share_out_every_job_once(rig):
+    jobs = rig.add_many(400)
+
+    def drain():
+        return [job for batch in iter(lambda: ids(rig.claim(7)), []) for job in batch]
+
+    assert sorted(job for taken in together(*[drain] * 4) for job in taken) == jobs
+
+
+@pytest.mark.parametrize("rule", RULES, ids=lambda rule: next(iter(rule)))
+def test_concurrent_claimers_never_pass_a_queues_limit(rig, rule):
+    rig.add_many(60, limit_key="k")
+    rig.rule(**rule)
+    for _ in range(10):
+        leases = [lease for taken in together(*[lambda: rig.claim(2)] * 4) for lease in taken]
+        assert len(leases) == 3
+        rig.report(leases)
+        rig.now += SECOND
+
+
+def test_a_child_is_freed_once_however_its_parents_outcomes_and_settlers_interleave(rig):
+    for _ in range(10):
+        child = rig.add(parents=tuple(rig.add_many(4)), queue="children")
+
+        def finish():
+            rig.backend.settle(rig.now, 2)
+            leases = wait_until(lambda: rig.claim(1))
+            rig.report(leases)
+            rig.backend.settle(rig.now, 2)
+
+        together(*[finish] * 4)
+        rig.settle()
+        assert rig.moves(child) == [("awaiting_parents", 0, None), ("pending", 0, None)]
+
+
+def test_an_outcome_and_the_reaper_never_both_land(rig):
+    rig.add_many(200)
+    leases = rig.claim(200)
+    stale, _ = together(
+        lambda: [job for n in range(0, 200, 10) for job in rig.report(leases[n : n + 10]).stale],
+        lambda: [rig.backend.reap(rig.now + LEASE, 5, None) for _ in range(20)],
+    )
+    expected = ["pending" if lease.id in stale else "succeeded" for lease in leases]
+    assert rig.states(*ids(leases)) == expected
+
+
+def test_a_claimer_counts_a_limit_only_after_the_claim_before_it_has_committed(pg):
+    first, _ = pg.add_many(2)
+    pg.rule(job_limit=1)
+    rival, observer = pg.connect(), pg.connect()
+    rival.execute("SELECT FROM backwave.queues FOR UPDATE")
+    rival.execute("UPDATE backwave.live SET stage = 'leased' WHERE id = %s", [first])
+    with ThreadPoolExecutor() as pool:
+        claim = pool.submit(pg.claim)
+        wait_until(lambda: observer.execute(WAITING).fetchone()[0])
+        rival.commit()
+        assert claim.result() == []
+
+
+def test_a_claim_of_a_queue_without_rules_waits_for_no_lock(pg):
+    first, second = pg.add_many(2)
+    pg.rule(job_limit=None)
+    rival = pg.connect()
+    rival.execute("SELECT FROM backwave.queues FOR UPDATE")
+    rival.execute("SELECT FROM backwave.live WHERE id = %s FOR UPDATE", [first])
+    assert ids(pg.claim()) == [second]
+
+
+def test_a_childs_open_transaction_blocks_nothing_of_its_parents_but_the_purge(pg):
+    parent, tx = pg.leased(), pg.connect()
+    child = pg.add(parents=(parent.id,), tx=tx)
+    assert pg.heartbeat([parent]).renewed == [parent.id]
+    assert pg.report([parent]).stale == []
+    pg.settle()
+    assert pg.purge() == 0
+    tx.commit()
+    assert pg.purge() == 0
+    pg.settle()
+    assert ids(pg.claim()) == [child]
+
+
+def test_a_parent_is_purged_once_its_childs_transaction_rolls_back(pg):
+    parent, tx = pg.leased(), pg.connect()
+    pg.add(parents=(parent.id,), tx=tx)
+    pg.report([parent])
+    tx.rollback()
+    assert pg.purge() == 1
+
+
+def test_a_parent_purged_after_the_callers_snapshot_is_unknown(pg):
+    gone, kept = pg.leased(), pg.leased()
+    pg.report([gone])
+    tx = snapshot(pg)
+    pg.purge()
+    admitted = pg.admit(pg.run(parents=(gone.id,)), pg.run(parents=(kept.id,)), tx=tx)
+    assert admitted.verdicts == [UNKNOWN_PARENT, None]
+
+
+def test_a_child_waits_out_its_parents_uncommitted_completion(pg):
+    parent, tx = pg.leased(), pg.connect()
+    assert pg.complete(parent, tx)
+    child = pg.add(parents=(parent.id,))
+    assert pg.backend.settle(pg.now, 10).remaining
+    tx.commit()
+    pg.settle()
+    assert ids(pg.claim()) == [child]
+
+
+def test_a_row_held_by_a_completion_is_skipped_and_not_called_stale(pg):
+    lease, tx = pg.leased(), pg.connect()
+    pg.complete(lease, tx)
+    assert pg.heartbeat([lease]) == Renewed([], [], [])
+    assert pg.backend.locked([lease.id]) == [lease.id]
+    assert pg.cancel(lease.id) == ([], [lease.id])
+    assert pg.expire() == 0
+    tx.commit()
+    assert pg.states(lease.id) == ["succeeded"]
+
+
+def test_a_completion_needs_read_committed(pg):
+    with pytest.raises(UnsupportedTransaction, match="READ COMMITTED"):
+        pg.complete(pg.leased(), snapshot(pg))
+
+
+def test_an_uncommitted_key_turns_the_shared_writer_away(pg):
+    tx = pg.connect()
+    holder = pg.add(unique_key="k", tx=tx)
+    with pytest.raises(KeyBusy):
+        pg.admit(pg.run(), pg.run(unique_key="k"))
+    tx.commit()
+    assert pg.verdict(unique_key="k") == holder
+    assert ids(pg.claim()) == [holder]
+
+
+def test_a_duplicates_open_transaction_does_not_delay_the_holders_outcome(pg):
+    holder, tx = pg.leased(unique_key="k"), pg.connect()
+    assert pg.admit(pg.run(unique_key="k"), tx=tx).verdicts == [holder.id]
+    assert pg.report([holder]).stale == []
+
+
+def test_a_holder_newer_than_the_callers_snapshot_has_no_id(pg):
+    tx = snapshot(pg)
+    pg.add(unique_key="k")
+    assert pg.admit(pg.run(unique_key="k"), tx=tx).verdicts == [UNSEEN_HOLDER]
+
+
+def test_a_job_that_commits_late_does_not_run_beside_its_order_keys_holder(pg):
+    tx = pg.connect()
+    late = pg.add(order_key="k", tx=tx)
+    holder = pg.leased(order_key="k")
+    tx.commit()
+    pg.settle()
+    assert pg.claim() == []
+    pg.report([holder])
+    pg.settle()
+    assert ids(pg.claim()) == [late]
