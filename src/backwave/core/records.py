@@ -32,6 +32,12 @@ class Options(Struct, frozen=True, omit_defaults=True, gc=False):
     def keyed(self) -> bool:
         return self.idempotency_key is not None or self.unique_key is not None
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether nothing but a name, a queue and a due time is asked for."""
+        linked = self.parents or self.tags or self.limit_key or self.order_key
+        return not (linked or self.keyed) and self.scheduled_for is None
+
 
 class Origin(Struct, frozen=True, gc=False):
     """When an enqueue was called, and what its caller captured then, as JSON."""
@@ -47,6 +53,11 @@ class Run(Struct, gc=False):
     options: Options
     origin: Origin
     payloads: list[str]
+
+    @property
+    def due_at(self) -> int:
+        options = self.options
+        return self.origin.at + options.delay if options.due_at is None else options.due_at
 
 
 class WorkflowHead(Struct, frozen=True):

@@ -29,6 +29,11 @@ _reported = Decoder(records.Reported).decode
 
 # Text in and text out, so that no codec of the caller's connection has a say.
 _ENLIST = "SELECT backwave.enqueue(CAST(? AS text)::backwave.stamp, CAST(? AS text)::jsonb)"
+_ENLIST_RUN = (
+    "SELECT backwave.enqueue_run(CAST(? AS text)::backwave.stamp, CAST(? AS text), "
+    "CAST(? AS text), CAST(? AS text)::bigint, CAST(? AS text)::bigint, CAST(? AS text), "
+    "CAST(? AS text), CAST(? AS text))"
+)
 _COMPLETE = (
     "SELECT backwave.complete(CAST(? AS text)::backwave.stamp, CAST(? AS text), "
     "CAST(? AS bigint), CAST(? AS integer), CAST(? AS text)::jsonb)"
@@ -62,10 +67,13 @@ class PostgresBackend:
     # Producing
 
     def enqueue(self, now: int, batch: rows.Batch) -> rows.Admitted:
-        request = encode(wire.request(batch, patient=False))
-        timeout = TIMEOUT + batch.size / 1_000 + len(request) / 2**20
+        if run := wire.plain_run(batch):
+            function, values = "enqueue_run", [text.encode() if text else None for text in run]
+        else:
+            function, values = "enqueue", [encode(wire.request(batch, patient=False))]
+        timeout = TIMEOUT + batch.size / 1_000 + len(values[-1] or b"") / 2**20
         try:
-            return _admitted(self._call("enqueue", self._stamp % now, request, timeout=timeout))
+            return _admitted(self._call(function, self._stamp % now, *values, timeout=timeout))
         except BackwaveError as error:
             if faults.sqlstate(error) == faults.LOCK_TIMEOUT:
                 raise KeyBusy from None
@@ -74,10 +82,12 @@ class PostgresBackend:
     def enlist(
         self, now: int, batch: rows.Batch, subscriptions: Sequence[records.Subscription]
     ) -> Script[rows.Admitted]:
+        if run := wire.plain_run(batch):
+            return _admitted((yield from self._on_handle(_ENLIST_RUN, now, *run)))
         request = encode(wire.request(batch, patient=True)).decode()
         return _admitted((yield from self._on_handle(_ENLIST, now, request)))
 
-    def _on_handle(self, sql: str, now: int, *values: str | int) -> Script[str]:
+    def _on_handle(self, sql: str, now: int, *values: str | int | None) -> Script[str]:
         schema = self.database.schema
         try:
             answer = yield migrator.qualify(sql, schema), ((self._stamp % now).decode(), *values)

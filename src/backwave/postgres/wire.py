@@ -22,6 +22,16 @@ def texts(values: Iterable[str]) -> bytes:
     return b"{%b}" % ",".join(f'"{value}"' for value in escaped).encode()
 
 
+def plain_run(batch: Batch) -> tuple[str | None, ...] | None:
+    """What the function `enqueue_run` takes, if the batch asks for no more than that can do."""
+    run = batch.runs[0]
+    options, origin = run.options, run.origin
+    if len(batch.runs) > 1 or batch.workflow or not options.is_plain:
+        return None
+    instants, payloads = (str(origin.at), str(run.due_at)), "\n".join(run.payloads)
+    return options.name, options.queue, *instants, origin.context, origin.trace, payloads
+
+
 def request(batch: Batch, patient: bool) -> dict[str, Any]:
     """What the function `enqueue` takes. A flag that is absent lets it skip a statement."""
     runs: list[dict[str, Any]] = []
@@ -51,7 +61,7 @@ def _run(run: Run, first: int, flags: dict[str, Any]) -> dict[str, Any]:
         "name": options.name,
         "queue": options.queue,
         "enqueued_at": origin.at,
-        "due_at": origin.at + options.delay if options.due_at is None else options.due_at,
+        "due_at": run.due_at,
     }
     if origin.context or origin.trace:
         fields.update(context=origin.context, trace=origin.trace)

@@ -8,8 +8,11 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from operator import attrgetter
 
 from backwave.core.errors import StoreUnavailable
+from backwave.core.instants import SECOND
+from backwave.core.records import Run
 from backwave.store.contract import KeyBusy, Producing
 from backwave.store.forks import reset_after_fork
 from backwave.store.rows import Admitted, Batch
@@ -18,6 +21,7 @@ SHARED_JOBS = 1_000
 """The most jobs in a shared commit. A call of a quarter as many gets a commit of its own."""
 
 _IDLE_SECONDS = 5.0
+_MOMENT = SECOND // 100
 _KEY_PAUSE = 0.05
 
 
@@ -142,8 +146,9 @@ class Writer:
             return tickets
 
     def _commit(self, tickets: list[_Ticket]) -> None:
+        now = max(ticket.now for ticket in tickets)  # Or a job that is due might send no hint.
         try:
-            _share_out(tickets, self._backend().enqueue(tickets[-1].now, _merged(tickets)))
+            _share_out(tickets, self._backend().enqueue(now, _merged(tickets)))
         except KeyBusy:
             self._hold_up([ticket for ticket in tickets if _has_key(ticket)] or tickets)
             keyless = [ticket for ticket in tickets if not _has_key(ticket)]
@@ -192,7 +197,21 @@ def _merged(tickets: list[_Ticket]) -> Batch:
     if len(tickets) == 1:
         return tickets[0].batch
     runs = [run for ticket in tickets for run in ticket.batch.runs]
-    return Batch(runs, sum(ticket.batch.size for ticket in tickets))
+    return Batch(_as_one(runs) or runs, sum(ticket.batch.size for ticket in tickets))
+
+
+def _as_one(runs: list[Run]) -> list[Run] | None:
+    """Calls that differ only by a moment take the latest one's instant, and cost far less."""
+    options, origin = runs[0].options, max((run.origin for run in runs), key=attrgetter("at"))
+    if options.is_plain and all(
+        run.options == options
+        and run.origin.at > origin.at - _MOMENT
+        and run.origin.context == origin.context
+        and run.origin.trace == origin.trace
+        for run in runs
+    ):
+        return [Run(options, origin, [payload for run in runs for payload in run.payloads])]
+    return None
 
 
 def _share_out(tickets: list[_Ticket], admitted: Admitted) -> None:

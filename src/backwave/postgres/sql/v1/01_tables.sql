@@ -114,10 +114,13 @@ CREATE INDEX finished_listing ON backwave.finished (name, queue, state, (id + 0)
 CREATE INDEX finished_errors ON backwave.finished (error, (id + 0))
 INCLUDE (id, name, queue, finished_at) WHERE state = 'dead_lettered';
 
+-- The wire name and queue are here so that a listing can filter a tag's jobs without visiting them.
 CREATE TABLE backwave.tags (
     tag text COLLATE "C",
     job_id bigint,
-    PRIMARY KEY (tag, job_id)
+    name text COLLATE "C" NOT NULL,
+    queue text COLLATE "C" NOT NULL,
+    PRIMARY KEY (tag, job_id) INCLUDE (name, queue)
 );
 
 CREATE TABLE backwave.edges (

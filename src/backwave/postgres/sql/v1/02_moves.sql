@@ -18,7 +18,8 @@ RETURNS backwave.transition[]
 LANGUAGE sql IMMUTABLE AS $$
     SELECT CASE
         WHEN keep = 0 THEN history
-        ELSE (history || entry)[greatest(1, cardinality(history) + 2 - keep):]
+        WHEN cardinality(history) < keep THEN history || entry
+        ELSE (history || entry)[cardinality(history) + 2 - keep:]
     END
 $$;
 
@@ -31,21 +32,27 @@ BEGIN
 END $$;
 
 -- Hands the transition that these jobs have just made to each observer that wants it.
+CREATE FUNCTION backwave.deliver(s backwave.stamp, p_ids bigint[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO backwave.deliveries (observer, due_at, job_id, name, queue, transition)
+    SELECT o.name, s.now, j.id, j.name, j.queue, j.last
+    FROM (
+        SELECT id, name, queue, history[cardinality(history)] AS last
+        FROM backwave.live WHERE id = ANY (p_ids)
+        UNION ALL
+        SELECT id, name, queue, history[cardinality(history)]
+        FROM backwave.finished WHERE id = ANY (p_ids)
+    ) j, LATERAL (
+        SELECT name FROM backwave.observers WHERE (j.last).state = ANY (states) OFFSET 0
+    ) o;
+END $$;
+
 CREATE FUNCTION backwave.observe(s backwave.stamp, p_ids bigint[]) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
     IF s.keep > 0 AND EXISTS (SELECT FROM backwave.observers) THEN
-        INSERT INTO backwave.deliveries (observer, due_at, job_id, name, queue, transition)
-        SELECT o.name, s.now, j.id, j.name, j.queue, j.last
-        FROM (
-            SELECT id, name, queue, history[cardinality(history)] AS last
-            FROM backwave.live WHERE id = ANY (p_ids)
-            UNION ALL
-            SELECT id, name, queue, history[cardinality(history)]
-            FROM backwave.finished WHERE id = ANY (p_ids)
-        ) j, LATERAL (
-            SELECT name FROM backwave.observers WHERE (j.last).state = ANY (states) OFFSET 0
-        ) o;
+        PERFORM backwave.deliver(s, p_ids);
     END IF;
 END $$;
 

@@ -242,8 +242,8 @@ BEGIN
 
     IF p_request ? 'linked' THEN
         WITH tagged AS (
-            INSERT INTO backwave.tags (tag, job_id)
-            SELECT tag, v_ids[n]
+            INSERT INTO backwave.tags (tag, job_id, name, queue)
+            SELECT tag, v_ids[n], run.name, run.queue
             FROM unnest(v_runs) run, unnest(run.tags) tag, generate_series(first, first + size - 1) n
         ), ordered AS (
             INSERT INTO backwave.unsettled_orders (queue, order_key)
@@ -260,4 +260,34 @@ BEGIN
 
     PERFORM backwave.observe(s, v_ids), backwave.hint(s, v_due);
     RETURN json_build_array(v_ids, v_verdicts, v_twin);
+END $$;
+
+-- `enqueue` for the usual call: one run with no keys, parents, tags or schedule. Leaving out what
+-- those need saves a third of a small call's time.
+CREATE FUNCTION backwave.enqueue_run(
+    s backwave.stamp, p_name text, p_queue text, p_enqueued_at bigint, p_due_at bigint,
+    p_context text, p_trace text, p_payloads text
+) RETURNS text
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_ids bigint[];
+    v_history backwave.transition[] := backwave.logged(
+        '{}', s.keep, ROW(p_enqueued_at, 'pending', 0, NULL, NULL)::backwave.transition
+    );
+BEGIN
+    WITH anchors AS (
+        INSERT INTO backwave.jobs (id, enqueued_at, name, queue, payload, context, trace)
+        SELECT nextval('backwave.job_ids'), p_enqueued_at, p_name, p_queue, payload, p_context, p_trace
+        FROM unnest(string_to_array(p_payloads COLLATE "C", E'\n')) payload
+        RETURNING id
+    ), lives AS (
+        INSERT INTO backwave.live (id, due_at, stage, name, queue, history)
+        SELECT id, p_due_at, 'ready', p_name, p_queue, v_history FROM anchors
+    )
+    SELECT array_agg(id) INTO v_ids FROM anchors;
+
+    PERFORM backwave.observe(s, v_ids), CASE WHEN s.hints AND p_due_at <= s.now
+        THEN pg_notify('backwave_hints', p_queue)
+    END;
+    RETURN json_build_array(v_ids);
 END $$;

@@ -111,11 +111,12 @@ END $$;
 
 -- Leases the locked rows, and returns the jobs as a JSON array, by due time and then id.
 CREATE FUNCTION backwave.lease(
-    s backwave.stamp, p_rows tid[], p_worker text, p_number bigint, p_lease bigint,
+    s backwave.stamp, p_queue text, p_rows tid[], p_worker text, p_number bigint, p_lease bigint,
     p_names text[], p_max_attempts integer[], OUT leases text, OUT last_due bigint[]
 )
 LANGUAGE plpgsql AS $$
 DECLARE
+    v_queue text := ',' || to_json(p_queue) || ',';
     v_ids bigint[];
     v_keyed bigint[];
 BEGIN
@@ -141,12 +142,14 @@ BEGIN
         array_agg(id) FILTER (WHERE unique_key IS NOT NULL)
     INTO leases, last_due, v_ids, v_keyed
     FROM (SELECT * FROM leased ORDER BY due_at, id) l, LATERAL (
-        SELECT json_build_array(
-            l.id, l.attempt, l.failures, name, queue, payload, enqueued_at, l.suspect,
-            CASE WHEN num_nonnulls(tags, context, trace, scheduled_for, parents) > 0
-                THEN json_build_array(tags, context, trace, scheduled_for, parents)
-            END
-        )::text AS lease
+        -- Unlike `json_build_array`, `concat` does not look up each value's type for every row.
+        SELECT concat(
+            '[', l.id, ',', l.attempt, ',', l.failures, ',', to_json(name), v_queue, to_json(payload),
+            ',', enqueued_at, CASE WHEN l.suspect THEN ',true,' ELSE ',false,' END,
+            CASE WHEN num_nonnulls(tags, context, trace, scheduled_for, parents) = 0
+                THEN 'null' ELSE json_build_array(tags, context, trace, scheduled_for, parents)::text
+            END, ']'
+        ) AS lease
         FROM backwave.jobs WHERE id = l.id OFFSET 0
     ) job;
 
@@ -256,7 +259,9 @@ BEGIN
         v_taken := cardinality(v_rows);
         IF v_taken > 0 THEN
             SELECT * INTO v_batch, v_cursor
-            FROM backwave.lease(s, v_rows, p_worker, p_number, p_lease, p_names, p_max_attempts);
+            FROM backwave.lease(
+                s, v_queue, v_rows, p_worker, p_number, p_lease, p_names, p_max_attempts
+            );
             v_leases := v_leases || v_batch;
             IF q.rate IS NOT NULL THEN
                 PERFORM backwave.count_starts(s.now, v_queue, v_taken);

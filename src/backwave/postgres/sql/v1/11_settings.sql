@@ -11,7 +11,8 @@ BEGIN
         'backwave.settle', 'backwave.purge', 'backwave.tidy', 'backwave.save_schedules',
         'backwave.exchange_deliveries', 'backwave.cancel', 'backwave.retry', 'backwave.change_queue',
         'backwave.outputs', 'backwave.named_schedules', 'backwave.schedule_page',
-        'backwave.due_schedules', 'backwave.delete_schedule', 'backwave.unsubscribe'
+        'backwave.due_schedules', 'backwave.delete_schedule', 'backwave.unsubscribe',
+        'backwave.deliver'
     ] LOOP
         EXECUTE 'ALTER FUNCTION ' || entry::text || '
             SET plan_cache_mode = force_generic_plan
@@ -19,13 +20,16 @@ BEGIN
             SET enable_bitmapscan = off
             SET enable_sort = off
             SET jit = off';
-        -- A call must give up before its caller does, or it could still land much later. The two
+        -- A call must give up before its caller does, or it could still land much later. Those
         -- that run on an application's transaction wait as that transaction chooses.
-        IF entry NOT IN ('backwave.enqueue'::regproc, 'backwave.complete'::regproc) THEN
+        IF entry NOT IN ('backwave.enqueue', 'backwave.complete', 'backwave.deliver') THEN
             EXECUTE 'ALTER FUNCTION ' || entry::text || ' SET lock_timeout = 5000';
         END IF;
     END LOOP;
 END $$;
+
+-- This one reads no table that could make another plan look better.
+ALTER FUNCTION backwave.enqueue_run SET plan_cache_mode = force_generic_plan;
 
 -- Rows of these tables die as fast as they are born, so vacuum goes by a count of dead rows, not by
 -- a share of the table. Truncation is off because it takes a lock that would stall claims.
@@ -53,6 +57,9 @@ ALTER TABLE backwave.finished SET (autovacuum_vacuum_scale_factor = 0.05);
 ALTER TABLE backwave.tags SET (autovacuum_vacuum_scale_factor = 0.05);
 ALTER TABLE backwave.edges SET (autovacuum_vacuum_scale_factor = 0.05);
 ALTER TABLE backwave.keys SET (autovacuum_vacuum_scale_factor = 0.05);
+
+-- A claim gives each job a second entry here, which then fits without splitting a page.
+ALTER INDEX backwave.live_pkey SET (fillfactor = 45);
 
 -- These are updated in place, which needs room on the row's own page.
 ALTER TABLE backwave.queues SET (fillfactor = 20);
