@@ -17,7 +17,7 @@ BATCH = 500
 LOCK_PATIENCE = 5.0
 """Seconds. A claim or a heartbeat holds a row for an instant, and `complete_in` for longer."""
 _SETTLE_PATIENCE = 60.0
-_IDS_PER_READ = 50_000
+IDS_PER_READ = 50_000
 
 
 class Moves:
@@ -35,9 +35,9 @@ class Moves:
 
     def find(self, match: Match) -> list[int]:
         """All are found first, so that a retried job that fails again is not retried again."""
-        ids = page = self.reader.ids(match, NEWEST, _IDS_PER_READ)
-        while len(page) == _IDS_PER_READ:
-            page = self.reader.ids(match, page[-1], _IDS_PER_READ)
+        ids = page = self.reader.ids(match, NEWEST, IDS_PER_READ)
+        while len(page) == IDS_PER_READ:
+            page = self.reader.ids(match, page[-1], IDS_PER_READ)
             ids = ids + page
         return ids
 

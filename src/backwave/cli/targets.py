@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import importlib
 import os
-import pkgutil
 import re
 import sys
 from contextlib import closing
+from pathlib import Path
 from types import ModuleType
 
 from backwave.app import App, store_for
@@ -22,13 +22,13 @@ _PATH = re.compile(r"([\w./~ -]+?)(\.py)?(?::(\w*))?")
 
 
 def is_database(text: str) -> bool:
-    return "://" in text or "=" in text
+    return "://" in text or "=" in text or text.startswith("sqlite:")
 
 
 def load_app(text: str) -> App:
     """Import `module:attribute`. An error inside the module keeps its traceback."""
     named = _APP.fullmatch(text)
-    if not named or named[1].endswith(".py"):
+    if not named or is_database(text) or named[1].endswith(".py"):
         raise ConfigurationError(_malformed(text))
     if (folder := os.getcwd()) not in sys.path:
         sys.path.insert(0, folder)
@@ -73,7 +73,11 @@ def opened(text: str, schema: str | None = None, *, create: bool = False) -> clo
 
 def check_exists(store: Store) -> None:
     reader = store._engine.unverified.reader
-    if isinstance(reader, SQLiteReader) and not os.path.exists(path := reader.connections.path):
+    if not isinstance(reader, SQLiteReader):
+        return
+    if reader.connections.in_memory:
+        raise ConfigurationError("No command can reach a store in memory: use a file.")
+    if not os.path.exists(path := reader.connections.path):
         raise ConfigurationError(
             f"There is no file {path}: check the path, or create it with `backwave migrate`."
         )
@@ -87,7 +91,8 @@ def _import(name: str) -> ModuleType:
             raise  # The module is there, and something that it imports is not.
         package = error.name.rpartition(".")[0]
         places = getattr(sys.modules[package], "__path__", []) if package else [os.getcwd()]
-        beside = [each.name for each in pkgutil.iter_modules(places, package and f"{package}.")]
+        found = (path.stem for place in places for path in Path(place).glob("*"))
+        beside = {f"{package}.{stem}".lstrip(".") for stem in found} - {error.name}
         advice = nearest(error.name, beside)
         if not advice.endswith("?"):
             advice = f"check the name, and that it can be imported from {os.getcwd()}."

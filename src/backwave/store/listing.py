@@ -36,27 +36,24 @@ def error(match: Match) -> str:
     return "error = :error" if match.error else "error IS NULL"
 
 
+def tagged(match: Match) -> str:
+    """The tag's entries from `:floor` to `:before` that have the right wire name and queue."""
+    return (
+        "FROM backwave.tags t WHERE tag = :tag AND job_id >= :floor AND job_id < :before "
+        f"AND (SELECT true FROM backwave.jobs WHERE id = t.job_id AND {kind(match)})"
+    )
+
+
 def by_tag(match: Match) -> str:
-    """Walks up to `:depth` of the tag's jobs."""
+    """Walks the tag's jobs."""
     checks = []
-    if match.states == EVERY_STATE:
-        checks.append(f"FROM backwave.jobs WHERE id = t.job_id AND {kind(match)}")
-    else:
-        if match.states - FINAL:
-            checks.append(f"FROM backwave.live WHERE id = t.job_id AND {live(match)}")
-        if match.states & FINAL:
-            # Inside a CASE, the conditions cannot lead the lookup to another index.
-            rest = f"{kind(match)} AND {final_states(match)} AND {error(match)}"
-            checks.append(
-                f"FROM backwave.finished WHERE id = t.job_id AND CASE WHEN {rest} THEN true END"
-            )
-    found = " OR ".join(f"(SELECT true {check})" for check in checks)
-    return f"""
-        SELECT job_id AS id FROM (
-            SELECT job_id FROM backwave.tags WHERE tag = :tag AND job_id < :before
-            ORDER BY job_id DESC LIMIT :depth
-        ) t
-        WHERE {found} ORDER BY job_id DESC LIMIT :limit"""
+    if match.states - FINAL:
+        checks.append(f"(SELECT true FROM backwave.live WHERE id = t.job_id AND {live(match)})")
+    if match.states & FINAL:
+        rest = _unindexed(f"{final_states(match)} AND {error(match)}")
+        checks.append(f"(SELECT true FROM backwave.finished WHERE id = t.job_id AND {rest})")
+    found = "true" if match.states == EVERY_STATE else " OR ".join(checks)
+    return f"SELECT job_id {tagged(match)} AND ({found}) ORDER BY job_id DESC LIMIT :limit"
 
 
 def by_kind(match: Match, merge: str, listed_id: str) -> str:
@@ -65,11 +62,11 @@ def by_kind(match: Match, merge: str, listed_id: str) -> str:
     `merge` is the store's query for finished jobs, and `listed_id` the id as its listing indexes
     hold it.
     """
-    tagged = "true" if match.tag is None else _TAGGED
+    has_tag = "true" if match.tag is None else _TAGGED
 
     def newest(table: str, condition: str, key: str = "id", first: str = "") -> str:
         return (
-            f"SELECT id FROM backwave.{table} j WHERE {condition} AND {key} < :before AND {tagged} "
+            f"SELECT id FROM backwave.{table} j WHERE {condition} AND {key} < :before AND {has_tag} "
             f"ORDER BY {first} {key} DESC LIMIT :limit"
         )
 
@@ -86,13 +83,14 @@ def by_kind(match: Match, merge: str, listed_id: str) -> str:
     elif match.states >= FINAL and match.name is None and match.queue is None:
         parts.append(newest("finished", "true"))
     elif match.states & FINAL:
-        parts.append(merge.format(kinds=f"{kind(match)} AND {final_states(match)}", tagged=tagged))
+        parts.append(merge.format(kinds=f"{kind(match)} AND {final_states(match)}", tagged=has_tag))
 
     union = " UNION ALL ".join(f"SELECT id FROM ({part}) part" for part in parts)
     return f"SELECT id FROM ({union}) parts ORDER BY id DESC LIMIT :limit"
 
 
 def _unindexed(condition: str) -> str:
+    """Inside a CASE, a condition cannot lead the planner to another index."""
     return f"CASE WHEN {condition} THEN true END"
 
 

@@ -18,6 +18,7 @@ from backwave.core.states import FINAL, JobState
 from backwave.core.views import StepInfo
 from backwave.store import listing
 from backwave.store.readings import (
+    EVERY_STATE,
     Depth,
     JobRow,
     Match,
@@ -34,8 +35,8 @@ T = TypeVar("T")
 NEWEST = 2**63 - 1
 """As `before`, this starts a listing at its top."""
 MAX_AHEAD = 10_000
+TAG_PROBE = 20_000
 
-_TAG_PROBE = 20_000
 _JOB_COLUMNS = ", ".join(JobRow.__struct_fields__)
 
 
@@ -102,24 +103,37 @@ class Reader(ABC):
         return [job_id for (job_id,) in self._query(*self._newest(match, before, limit), False)]
 
     def _newest(self, match: Match, before: int, limit: int) -> tuple[str, dict[str, object]]:
-        values = {**_values(match), "before": before, "limit": limit, "depth": NEWEST}
+        values = {**_values(match), "floor": 0, "before": before, "limit": limit}
         if match.tag is not None and self._tag_leads(match, values):
             return listing.by_tag(match), values
         return listing.by_kind(match, statement("merge", self._FOLDER), self._LISTED_ID), values
 
     def _tag_leads(self, match: Match, values: dict[str, Any]) -> bool:
-        """Whether walking the tag's jobs is the shorter way to a page."""
+        """Whether the tag's jobs are a shorter way to a page than the state's.
 
-        def has_under(most: int) -> bool:
-            return self._read(tuple[int], statement("tagged"), **values, most=most)[0][0] < most
+        Either walk costs a lookup for each job. This narrows the range of ids in `values` too.
+        """
+        if match.states in (EVERY_STATE, {JobState.LEASED}):
+            return match.states == EVERY_STATE
 
-        if has_under(_TAG_PROBE):
+        def ends_within(most: int) -> tuple[bool, int]:
+            sql = statement("reach").format(tagged=listing.tagged(match))
+            [(count, oldest, newest)] = self._read(tuple[int, int, int], sql, **values, most=most)
+            values["before"] = newest + 1
+            if count < most:
+                values["floor"] = oldest
+            return count < most, oldest
+
+        if ends_within(TAG_PROBE)[0]:
             return True
-        probe = self._query(listing.by_tag(match), {**values, "depth": _TAG_PROBE}, False)
-        if len(probe) == values["limit"]:
+        top = self.ids(msgspec.structs.replace(match, tag=None), values["before"], 1)
+        values["before"] = top[0] + 1 if top else 0
+        ends, oldest = ends_within(TAG_PROBE)
+        near = {**values, "floor": oldest}
+        if ends or len(self._query(listing.by_tag(match), near, False)) == values["limit"]:
             return True
         counts = self.counts(match)
-        return has_under(sum(counts[state] for state in match.states))
+        return ends_within(sum(counts[state] for state in match.states) + 1)[0]
 
     def _job_rows(self, ids: str, values: Mapping[str, object]) -> list[JobRow]:
         sql = f"SELECT {_JOB_COLUMNS} FROM backwave.job_rows WHERE id {self._AMONG.format(ids)}"
