@@ -16,6 +16,7 @@ def ids(leases):
 
 class Rig:
     def __init__(self, store, connect):
+        self.store = store
         self.backend = store._engine.backend
         self.reader = self.backend.reader
         self.connect = connect

@@ -65,7 +65,8 @@ def test_a_retry_puts_back_the_descendants_that_the_failure_cancelled(rig):
     assert rig.retry(parent.id) == [parent.id, child, grandchild]
     for job in parent.id, child, grandchild:
         rig.settle()
-        assert ids(leases := rig.claim()) == [job]
+        leases = rig.claim()
+        assert ids(leases) == [job]
         rig.report(leases)
     assert rig.states(unwanted) == ["cancelled"]
 

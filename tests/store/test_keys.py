@@ -1,5 +1,6 @@
 import pytest
 
+from backwave import App
 from backwave.core.instants import SECOND
 from backwave.store.contract import KeyHeld
 from backwave.store.rows import UNKNOWN_PARENT
@@ -90,10 +91,14 @@ def test_a_job_refused_for_one_key_gives_back_the_other(rig):
 
 
 def test_a_job_refused_for_one_key_does_not_hold_its_other_key(rig):
-    holder = rig.add(unique_key="u")
-    admitted = rig.admit(rig.run(unique_key="u", **ONCE), rig.run(**ONCE), rig.run(**ONCE))
-    assert admitted.verdicts == [holder, None, admitted.ids[1]]
-    assert ids(rig.claim()) == [holder, admitted.ids[1]]
+    app = App(rig.store)
+    job = app.job("job")(lambda: None)
+    holder = job.using(unique_key="u").enqueue()
+    both, once = job.using(unique_key="u", **ONCE), job.using(**ONCE)
+    results = app.enqueue_many([both.prepare(), once.prepare(), once.prepare()])
+    assert [bool(result) for result in results] == [False, True, False]
+    assert [results[0].job_id, results[2].job_id] == [holder.job_id, results[1].job_id]
+    assert rig.count("jobs") == 2
 
 
 def test_a_retried_job_takes_its_unique_key_again(rig):

@@ -71,7 +71,10 @@ class SQLiteBackend:
     def claim(
         self, now: int, claimer: records.Claimer, request: records.ClaimRequest
     ) -> records.Claimed:
-        return self._write_if_needed(lambda: claiming.claim(self._at(now), claimer, request))
+        # A cursor says that the queue has just filled a claim, so a look ahead would be wasted.
+        is_busy = any(share.cursor for share in request.shares)
+        transact = self._write if is_busy else self._write_if_needed
+        return transact(lambda: claiming.claim(self._at(now), claimer, request))
 
     def release_claims(self, now: int, worker: str, numbers: Sequence[int]) -> None:
         self._write_if_needed(lambda: outcomes.release_claims(self._at(now), worker, numbers))

@@ -116,10 +116,9 @@ class _Claim:
         if rules.key_limit is not None:
             return (yield from self._choose_by_key(share.queue, rules.key_limit, room))
         # The cursor saves nothing here. It is honoured so that both stores choose the same jobs.
+        starts = [share.cursor, _HEAD] if share.cursor and rules is _UNRULED else [_HEAD]
         ids: list[int] = []
-        for due_at, job_id in (
-            (share.cursor, _HEAD) if share.cursor and rules is _UNRULED else (_HEAD,)
-        ):
+        for due_at, job_id in starts:
             ids = yield from gathered(
                 sql.ready(
                     queue=share.queue, room=room, after_due=due_at, after_id=job_id, **self._filter

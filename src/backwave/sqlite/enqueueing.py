@@ -114,13 +114,13 @@ def _store(stamp: Stamp, batch: Batch, runs: _Placed, ids: list[int]) -> Script[
     yield sql.add_jobs(runs=fields, workflow_id=head and ids[0], workflow=head and head.name)
     yield sql.add_live(runs=[_live(run, ids[position], stamp.keep) for position, run in runs])
     if any(run.tags for run in fields):
-        yield sql.add_tags(first=ids[0])
+        yield sql.add_tags(first=ids[0], last=ids[-1])
     if any(run.order_key for run in fields):
         yield moves.sql.unsettle_orders(ids=ids)
     has_parents = any(run.parents for run in fields)
     if has_parents:
-        yield sql.add_edges(first=ids[0])
-        yield sql.unsettle_edges(first=ids[0])
+        yield sql.add_edges(first=ids[0], last=ids[-1])
+        yield sql.unsettle_edges(first=ids[0], last=ids[-1])
     yield from moves.observe(stamp, ids, None if has_parents else JobState.PENDING)
 
 

@@ -28,21 +28,16 @@ def migrate(path_or_connection: object) -> None:
 
     A connection is left open. If it is in a transaction, the migration is part of that.
     """
-    if isinstance(path_or_connection, str | os.PathLike):
-        with closing(Connections(path_or_connection)) as connections:
+    target = path_or_connection
+    if isinstance(target, str | os.PathLike):
+        with closing(Connections(target)) as connections:
             prepare(connections, auto_migrate=True)
         return
-    handle, script = sync_handle(path_or_connection, "SQLite"), upgrade("the database")
-    is_ours = isinstance(path_or_connection, sqlite3.Connection)
-    if not (handle.commits_by_itself() or (is_ours and not path_or_connection.in_transaction)):  # type: ignore[attr-defined]
-        return run(script, handle)
-    handle.execute("BEGIN IMMEDIATE", ())
-    try:
-        run(script, handle)
-    except BaseException:
-        handle.execute("ROLLBACK", ())
-        raise
-    handle.execute("COMMIT", ())
+    handle, script = sync_handle(target, "SQLite"), upgrade("the database")
+    is_idle = isinstance(target, sqlite3.Connection) and not target.in_transaction
+    if is_idle or handle.commits_by_itself():
+        script = _in_transaction(script)
+    run(script, handle)
 
 
 def verify_schema(path_or_connection: object) -> None:
@@ -104,6 +99,16 @@ def check(found: tuple[int, int], where: str) -> None:
             f"The backwave schema is at version {version} in {where}, and this release needs "
             f"version {SCHEMA_VERSION}: upgrade it with `pip install --upgrade backwave`."
         )
+
+
+def _in_transaction(script: Script[None]) -> Script[None]:
+    yield "BEGIN IMMEDIATE", ()
+    try:
+        yield from script
+    except Exception:
+        yield "ROLLBACK", ()
+        raise
+    yield "COMMIT", ()
 
 
 def _verify(connections: Connections) -> None:

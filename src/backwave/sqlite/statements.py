@@ -1,7 +1,7 @@
 """The named statements of `sql/`, as calls that give what a script yields.
 
 `-- name: x` starts a statement, `:x` is a value, and `{x}` stands for the text of the one named so.
-Lists and dicts are passed as JSON. A statement that writes starts with INSERT, UPDATE or DELETE.
+Lists and dicts are passed as JSON. Only a statement that reads starts with SELECT or WITH.
 
 Python gives up its interpreter lock for every row that it fetches, and may wait milliseconds to get
 it back, all under the file's write lock. So a set of rows comes back as one JSON value.

@@ -37,6 +37,7 @@ def tidy(now: int, minutes_before: int, limit: int) -> Script[bool]:
     workers = decode((yield from one(sql.workers())), type=list[tuple[int, Presence]])
     if gone := [worker.id for expires_at, worker in workers if _gone(worker, now - expires_at)]:
         yield sql.drop_workers(ids=gone)
+    yield from _forget_statistics()
     return bool(count == limit)
 
 
@@ -48,6 +49,19 @@ def announce(presence: Presence, expires_at: int) -> Script[None]:
 
 def retire(worker: str) -> Script[None]:
     yield sql.drop_workers(ids=[worker])
+
+
+def _forget_statistics() -> Script[None]:
+    """Undo an application's ANALYZE, for our tables alone.
+
+    It mostly finds them nearly empty, and SQLite then scans them however large they grow. With no
+    statistics it takes every table to be large, and uses the indexes.
+    """
+    if (yield from one(sql.has_statistics())) and (yield from one(sql.is_analyzed())):
+        yield sql.drop_statistics()
+        yield sql.change_schema()
+        yield sql.restore_schema()
+        yield sql.reload_statistics()
 
 
 def _gone(worker: Presence, overdue: int) -> bool:

@@ -73,14 +73,14 @@ FROM runs CROSS JOIN backwave_jobs ON id BETWEEN first AND last;
 -- name: add_tags
 INSERT OR IGNORE INTO backwave_tags (tag, job_id)
 SELECT tag.value, j.id FROM backwave_jobs j CROSS JOIN json_each(j.tags) tag
-WHERE j.id >= :first;
+WHERE j.id BETWEEN :first AND :last;
 
 -- name: add_edges
 INSERT INTO backwave_edges (parent, child)
 SELECT p.value, j.id FROM backwave_jobs j CROSS JOIN json_each(j.parents) p
-WHERE j.id >= :first;
+WHERE j.id BETWEEN :first AND :last;
 
 -- name: unsettle_edges
 INSERT INTO backwave_unsettled_edges (parent, child)
 SELECT p.value, j.id FROM backwave_jobs j CROSS JOIN json_each(j.parents) p
-WHERE j.id >= :first;
+WHERE j.id BETWEEN :first AND :last;

@@ -57,3 +57,23 @@ INSERT INTO backwave_workers (id, expires_at, description) VALUES (:id, :expires
 
 -- name: drop_workers
 DELETE FROM backwave_workers WHERE id IN {ids};
+
+-- name: has_statistics
+SELECT EXISTS (SELECT 1 FROM sqlite_master WHERE name = 'sqlite_stat1');
+
+-- name: is_analyzed
+SELECT EXISTS (SELECT 1 FROM sqlite_stat1 WHERE tbl GLOB 'backwave_*');
+
+-- name: drop_statistics
+DELETE FROM sqlite_stat1 WHERE tbl GLOB 'backwave_*';
+
+-- name: change_schema
+-- Other connections read the statistics again only when the schema has changed.
+CREATE VIEW backwave_replan AS SELECT 1;
+
+-- name: restore_schema
+DROP VIEW backwave_replan;
+
+-- name: reload_statistics
+-- Despite its name this gathers nothing.
+ANALYZE sqlite_master;
