@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PIN := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: help demo test test-extra lint bench soak lock
+.PHONY: help demo test test-extra test-versions chaos lint bench soak lock
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -22,6 +22,12 @@ test: $(VENV)/.dev ## Run the tests, on SQLite and a throwaway PostgreSQL
 
 test-extra: $(VENV)/.dev ## Run the tests that need pgbouncer and chromium on the PATH
 	$(BIN)/pytest -n 2 tests/extra $(ARGS)
+
+test-versions: $(VENV)/.dev ## Run the tests on PostgreSQL 13 and 18 (needs micromamba) and the newest Python
+	@$(BIN)/python -m support.versions $(ARGS)
+
+chaos: $(VENV)/.dev ## Run jobs through kills, crashes and a failover, and audit them (ARGS=--help)
+	@$(BIN)/python -m chaos $(ARGS)
 
 lint: $(VENV)/.dev ## Check style, types and layers
 	$(BIN)/ruff check

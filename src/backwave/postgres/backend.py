@@ -20,6 +20,8 @@ from backwave.store.handles import sync_handle
 from backwave.store.scripts import Dialect, Script
 
 _KEY_HELD = "BW001"
+_RECORD_SEPARATOR = "\x1e"
+"""JSON cannot hold it unescaped."""
 _OPERATOR_TIMEOUT = 300.0
 """An operator's call may go through a whole workflow, or every parked job of a queue."""
 
@@ -119,7 +121,11 @@ class PostgresBackend:
             numbers(list(claimer.max_attempts.values())),
             request.suspects.encode(),
         )
-        return _claimed(reply)
+        head, *payloads = reply.decode().split(_RECORD_SEPARATOR)
+        claimed = _claimed(head)
+        for lease, payload in zip(claimed.leases, payloads, strict=False):
+            lease.payload = payload
+        return claimed
 
     def release_claims(self, now: int, worker: str, numbers: Sequence[int]) -> None:
         self._call("release_claims", self._stamp % now, worker.encode(), wire.numbers(numbers))

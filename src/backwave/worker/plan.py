@@ -16,6 +16,8 @@ from backwave.worker.attempts import WaitFor
 from backwave.worker.duties import Announcing, Duty, Purging, Reaping, Settling
 from backwave.worker.observing import Delivering, Observer
 
+_BATCH_BYTES = 128 * 2**20
+
 
 class Plan:
     def __init__(
@@ -44,6 +46,13 @@ class Plan:
         )
         self.ticking = ticking
         self._schedules = tuple(schedules)
+
+    @property
+    def max_batch(self) -> int:
+        """The most jobs in one claim or report, however far the bounds on sizes were raised."""
+        bounds = self.binding.engine.bounds
+        largest = max(bounds.max_payload_bytes, bounds.max_output_bytes)
+        return min(bounds.max_claim_batch, _BATCH_BYTES // largest)
 
     def duties(self, wait_for: WaitFor) -> list[Duty]:
         binding = self.binding

@@ -109,10 +109,12 @@ BEGIN
     END LOOP;
 END $$;
 
--- Leases the locked rows, and returns the jobs as a JSON array, by due time and then id.
+-- Leases the locked rows, and returns the jobs by due time and then id. Payloads go apart from the
+-- JSON, as escaping them would be most of a claim's work, with record separators between.
 CREATE FUNCTION backwave.lease(
     s backwave.stamp, p_queue text, p_rows tid[], p_worker text, p_number bigint, p_lease bigint,
-    p_names text[], p_max_attempts integer[], OUT leases text, OUT last_due bigint[]
+    p_names text[], p_max_attempts integer[],
+    OUT leases text, OUT payloads text, OUT last_due bigint[]
 )
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -137,15 +139,16 @@ BEGIN
     )
     SELECT
         string_agg(job.lease, ','),
+        string_agg(job.payload, E'\x1e'),
         max(ARRAY[due_at, id]),
         array_agg(id),
         array_agg(id) FILTER (WHERE unique_key IS NOT NULL)
-    INTO leases, last_due, v_ids, v_keyed
+    INTO leases, payloads, last_due, v_ids, v_keyed
     FROM (SELECT * FROM leased ORDER BY due_at, id) l, LATERAL (
         -- Unlike `json_build_array`, `concat` does not look up each value's type for every row.
-        SELECT concat(
-            '[', l.id, ',', l.attempt, ',', l.failures, ',', to_json(name), v_queue, to_json(payload),
-            ',', enqueued_at, CASE WHEN l.suspect THEN ',true,' ELSE ',false,' END,
+        SELECT payload, concat(
+            '[', l.id, ',', l.attempt, ',', l.failures, ',', to_json(name), v_queue,
+            '"",', enqueued_at, CASE WHEN l.suspect THEN ',true,' ELSE ',false,' END,
             CASE WHEN num_nonnulls(tags, context, trace, scheduled_for, parents) = 0
                 THEN 'null' ELSE json_build_array(tags, context, trace, scheduled_for, parents)::text
             END, ']'
@@ -161,7 +164,8 @@ BEGIN
 END $$;
 
 -- Leases up to `p_total` jobs from the queues in order. `p_suspects` is 'none', 'shared', 'probe' or
--- 'solo', as the worker's `Suspects` describes them. Returns its `Claimed`, as JSON.
+-- 'solo', as the worker's `Suspects` describes them. Returns its `Claimed`, as JSON, and after
+-- that the jobs' payloads.
 CREATE FUNCTION backwave.claim(
     s backwave.stamp, p_worker text, p_number bigint, p_lease bigint, p_total integer,
     p_queues text[], p_quotas integer[], p_cursor_dues bigint[], p_cursor_ids bigint[],
@@ -182,6 +186,8 @@ DECLARE
     v_leases text[] := '{}';
     v_yields text[] := '{}';
     v_batch text;
+    v_batch_payloads text;
+    v_payloads text;
     v_cursor bigint[];
     v_next_due bigint;
     v_more boolean;
@@ -258,11 +264,12 @@ BEGIN
 
         v_taken := cardinality(v_rows);
         IF v_taken > 0 THEN
-            SELECT * INTO v_batch, v_cursor
+            SELECT * INTO v_batch, v_batch_payloads, v_cursor
             FROM backwave.lease(
                 s, v_queue, v_rows, p_worker, p_number, p_lease, p_names, p_max_attempts
             );
             v_leases := v_leases || v_batch;
+            v_payloads := coalesce(v_payloads || E'\x1e' || v_batch_payloads, v_batch_payloads);
             IF q.rate IS NOT NULL THEN
                 PERFORM backwave.count_starts(s.now, v_queue, v_taken);
             END IF;
@@ -299,7 +306,7 @@ BEGIN
         ',"again":', v_again::text,
         ',"throttled":', v_throttled::text,
         ',"last_chance":', v_last_chance::text,
-        ',"unsettled":', backwave.unsettled()::text, '}'
+        ',"unsettled":', backwave.unsettled()::text, E'}\x1e', v_payloads
     );
 END $$;
 
