@@ -71,9 +71,11 @@ def test_any_filter_pages_through_exactly_the_matching_jobs(shop, monkeypatch):
 LOAD = """
     INSERT INTO backwave.jobs (id, enqueued_at, name, queue, payload)
     SELECT n, 0, 'job' || n % 3, 'queue' || n % 2, '{}' FROM generate_series(1, 20000) n;
-    INSERT INTO backwave.finished (id, finished_at, due_at, state, attempt, failures, name, queue, history)
+    INSERT INTO backwave.finished
+        (id, finished_at, due_at, state, attempt, failures, name, queue, history)
     SELECT id, id, 0, 'succeeded', 1, 0, name, queue, '{}' FROM backwave.jobs;
-    INSERT INTO backwave.totals SELECT name, queue, state, count(*) FROM backwave.finished GROUP BY 1, 2, 3;
+    INSERT INTO backwave.totals
+    SELECT name, queue, state, count(*) FROM backwave.finished GROUP BY 1, 2, 3;
     INSERT INTO backwave.tags SELECT 'all', id, name, queue FROM backwave.jobs;
 """
 
@@ -111,3 +113,10 @@ def test_no_call_reads_all_the_finished_jobs(pg_dsn, monkeypatch, stale):
         monitor.jobs(error="E"), monitor.jobs(name="other"), monitor.history(7), monitor.steps(7)
     most, sql = max(read)
     assert most < 4_000, sql
+
+
+def test_the_readers_planner_settings_end_with_its_statement(pg_dsn):
+    with PostgresStore(pg_dsn, auto_migrate=True, pool_size=1) as store:
+        App(store).monitor.jobs()
+        changed = "SELECT name FROM pg_settings WHERE source = 'session'"
+        assert store._engine.backend.database.query(changed) == []

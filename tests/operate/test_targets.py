@@ -127,10 +127,12 @@ def test_a_mistyped_sqlite_path_creates_no_file(cli, tmp_path):
 def test_another_programs_sqlite_file_is_left_as_it_is(cli, tmp_path):
     with closing(sqlite3.connect(tmp_path / "other.db")) as other:
         other.execute("CREATE TABLE notes (text)")
-    before = (tmp_path / "other.db").read_bytes()
-    assert "backwave migrate" in cli("status", "sqlite:///other.db", status=1).err
-    assert "backwave migrate" in cli("doctor", "sqlite:///other.db", status=1).out
-    assert (tmp_path / "other.db").read_bytes() == before
+    (tmp_path / "empty.txt").touch()
+    for file in (tmp_path / "other.db", tmp_path / "empty.txt"):
+        before = file.read_bytes()
+        assert "backwave migrate" in cli("status", f"sqlite:///{file}", status=1).err
+        assert "backwave migrate" in cli("doctor", f"sqlite:///{file}", status=1).out
+        assert file.read_bytes() == before
 
 
 def test_migrate_installs_the_schema_and_check_only_looks(cli, database_url):

@@ -27,7 +27,7 @@ from backwave.core.failures import headline
 
 commands = typer.Typer(name="jobs", help="List, inspect, retry and cancel jobs.")
 
-Ids = Annotated[list[int] | None, typer.Argument(metavar="[ID]...", help="Or give filters.")]
+Ids = Annotated[list[int] | None, typer.Argument(metavar="ID", help="Or give filters.")]
 
 
 @commands.command("list")

@@ -6,9 +6,10 @@ import typer
 
 from backwave import postgres, sqlite
 from backwave.cli.options import Schema, Target
-from backwave.cli.targets import check_exists, opened
+from backwave.cli.targets import opened
 from backwave.cli.terminal import say
 from backwave.postgres.reader import PostgresReader
+from backwave.sqlite.reader import SQLiteReader
 
 
 def migrate(
@@ -24,15 +25,19 @@ def migrate(
         raise typer.BadParameter("give --check or --sql, not both.")
     with opened(target, schema, create=True) as app:
         backend = app.store._engine.unverified
-        if isinstance(backend.reader, PostgresReader):
-            name = backend.reader.database.schema
-            script, version = postgres.migration_sql(name), postgres.SCHEMA_VERSION
+        reader = backend.reader
+        if isinstance(reader, PostgresReader):
+            script, version = (
+                postgres.migration_sql(reader.database.schema),
+                postgres.SCHEMA_VERSION,
+            )
         else:
             script, version = sqlite.migration_sql(), sqlite.SCHEMA_VERSION
         if sql:
             print(script)
             return
-        if check:
-            check_exists(app.store)
-        backend.open(auto_migrate=not check)
+        if check and isinstance(reader, SQLiteReader):
+            sqlite.verify_schema(reader.connections.path)  # Opening would set the journal mode.
+        else:
+            backend.open(auto_migrate=not check)
         say(f"The schema is up to date for version {version}.")

@@ -17,7 +17,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Limit = Annotated[int, typer.Option(min=1, metavar="N", help="How many to list.")]
 Before = Annotated[int | None, typer.Option(metavar="ID", help="Start below this id.")]
 Arguments = Annotated[
-    str, typer.Argument(metavar="[JSON]", help="The arguments: an object, or an array in order.")
+    str, typer.Argument(metavar="JSON", help="The arguments: an object, or an array in order.")
 ]
 
 ByState = Annotated[JobState | None, typer.Option(help="Only jobs in this state.")]

@@ -55,7 +55,7 @@ def resume(target: Target, queue: Queue, new: New = False, schema: Schema = None
 def limit(
     target: Target,
     queue: Queue,
-    jobs: Annotated[str | None, typer.Argument(metavar="[N|none]", help="Jobs at once.")] = None,
+    jobs: Annotated[str | None, typer.Argument(metavar="N|none", help="Jobs at once.")] = None,
     key: Annotated[
         str | None, typer.Option(metavar="N|none", help="Jobs at once for each limit_key.")
     ] = None,

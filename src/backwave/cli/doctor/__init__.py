@@ -63,6 +63,8 @@ def _examine(app: App, old_after: float) -> Iterator[tuple[str, Finding]]:
         yield "connection" if isinstance(error, StoreUnavailable) else "schema", Finding.of(error)
         if isinstance(error, StoreUnavailable):
             return
+        if isinstance(reader, SQLiteReader):
+            checks = {"rights": checks["rights"]}  # The file may be another program's.
     else:
         yield "schema", Finding("This release can work on it.")
         checks |= {"queues": partial(work.queues, app), "names": partial(work.names, app)}
