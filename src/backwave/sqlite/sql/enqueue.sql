@@ -71,8 +71,8 @@ SELECT
 FROM runs CROSS JOIN backwave_jobs ON id BETWEEN first AND last;
 
 -- name: add_tags
-INSERT OR IGNORE INTO backwave_tags (tag, job_id)
-SELECT tag.value, j.id FROM backwave_jobs j CROSS JOIN json_each(j.tags) tag
+INSERT OR IGNORE INTO backwave_tags (tag, job_id, name, queue)
+SELECT tag.value, j.id, j.name, j.queue FROM backwave_jobs j CROSS JOIN json_each(j.tags) tag
 WHERE j.id BETWEEN :first AND :last;
 
 -- name: add_edges

@@ -94,9 +94,12 @@ CREATE INDEX IF NOT EXISTS backwave_finished_listing ON backwave_finished (name,
 CREATE INDEX IF NOT EXISTS backwave_finished_errors
 ON backwave_finished (error, id, name, queue, finished_at, state) WHERE state = 'dead_lettered';
 
+-- The wire name and queue are here so that a listing can filter a tag's jobs without visiting them.
 CREATE TABLE IF NOT EXISTS backwave_tags (
     tag TEXT,
     job_id INTEGER,
+    name TEXT NOT NULL,
+    queue TEXT NOT NULL,
     PRIMARY KEY (tag, job_id)
 ) WITHOUT ROWID;
 
