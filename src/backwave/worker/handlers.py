@@ -17,6 +17,7 @@ from backwave.jobs.current import log_fields
 from backwave.jobs.job import Job
 from backwave.worker.attempts import Attempts
 from backwave.worker.plan import Plan
+from backwave.worker.relay import Relay
 from backwave.worker.threads import Crew
 
 logger = logging.getLogger("backwave")
@@ -35,8 +36,7 @@ class Handlers:
         self._attempts = Attempts(plan.binding, plan.claimer.worker, self.wait_for)
         self._tasks: dict[Lease, asyncio.Task[Any] | None] = {}
         self._ended_on_loop: list[Outcome] = []
-        self._threads = Crew[Lease]("backwave-handler", self._run_plain)
-        self._on_threads: set[Lease] = set()
+        self._threads = Relay(self._run_plain)
         self._ended_on_threads: deque[Outcome] = deque()
         self._collector = Crew[bool]("backwave-outcomes", self._collect)
         self._collecting = False
@@ -49,15 +49,8 @@ class Handlers:
         if on_loop:
             self._call_on_loop(self._spawn, on_loop)
         if len(on_loop) < len(leases):
-            plain = [lease for lease in leases if not jobs[lease.name]._is_async]
-            self._on_threads.update(plain)
             self._collector.grow_to(1)
-            try:
-                self._threads.grow_to(len(self._on_threads))
-            except RuntimeError:
-                logger.exception("No more threads can start, so jobs wait: lower `concurrency`.")
-            for lease in plain:
-                self._threads.put(lease)
+            self._threads.add([lease for lease in leases if not jobs[lease.name]._is_async])
 
     def tell(self, leases: list[Lease]) -> None:
         """A plain handler learns of it by asking `current_job().cancelled`."""
@@ -110,7 +103,7 @@ class Handlers:
         return result
 
     def close(self) -> None:
-        self._threads.dismiss()
+        self._threads.close()
         self._collector.dismiss()
 
     def _call_on_loop(self, callback: Callable[..., object], *args: object) -> None:
@@ -147,7 +140,6 @@ class Handlers:
         if job._timeout is not None:
             self._feed(m.Began(lease, job._timeout))
         outcome = self._context.copy().run(self._attempts.run_plain, job, lease)
-        self._on_threads.discard(lease)
         self._ended_on_threads.append(outcome)
         if not self._collecting:
             self._collecting = True
