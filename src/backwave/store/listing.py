@@ -40,7 +40,7 @@ def tagged(match: Match) -> str:
     """The tag's entries from `:floor` to `:before` that have the right wire name and queue."""
     return (
         "FROM backwave.tags t WHERE tag = :tag AND job_id >= :floor AND job_id < :before "
-        f"AND (SELECT true FROM backwave.jobs WHERE id = t.job_id AND {kind(match)})"
+        f"AND {kind(match)}"
     )
 
 
@@ -66,8 +66,8 @@ def by_kind(match: Match, merge: str, listed_id: str) -> str:
 
     def newest(table: str, condition: str, key: str = "id", first: str = "") -> str:
         return (
-            f"SELECT id FROM backwave.{table} j WHERE {condition} AND {key} < :before AND {has_tag} "
-            f"ORDER BY {first} {key} DESC LIMIT :limit"
+            f"SELECT id FROM backwave.{table} j WHERE {condition} AND {key} < :before "
+            f"AND {has_tag} ORDER BY {first} {key} DESC LIMIT :limit"
         )
 
     parts = []
