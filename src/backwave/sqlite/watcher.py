@@ -7,7 +7,10 @@ from collections.abc import Callable
 from backwave.sqlite.connections import Connections
 from backwave.sqlite.links import Link
 
-_PAUSE = 0.005
+_SHORTEST_PAUSE = 0.002
+_LONGEST_PAUSE = 0.025
+_EASING = 1.01
+"""The pause grows from the one to the other over a couple of quiet seconds."""
 
 
 def watch(connections: Connections, changed: Callable[[], None]) -> Callable[[], None]:
@@ -33,8 +36,10 @@ def watch(connections: Connections, changed: Callable[[], None]) -> Callable[[],
 
 def _poll(link: Link, changed: Callable[[], None], stopped: threading.Event) -> None:
     seen: object = None
+    pause = _SHORTEST_PAUSE
     try:
-        while not stopped.wait(_PAUSE):
+        while not stopped.wait(pause):
+            pause = min(pause * _EASING, _LONGEST_PAUSE)
             try:
                 with link.lock:
                     connection = link.connection()  # A new one after a fork, with a new count.
@@ -42,7 +47,7 @@ def _poll(link: Link, changed: Callable[[], None], stopped: threading.Event) -> 
             except sqlite3.Error:
                 continue  # Polling is the truth, and the claims report whatever is wrong.
             if version != seen:
-                seen = version
+                seen, pause = version, _SHORTEST_PAUSE
                 changed()
     finally:
         with link.lock:
