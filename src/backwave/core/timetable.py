@@ -12,11 +12,12 @@ from msgspec import Struct
 from backwave.core.checks import check_text, nearest
 from backwave.core.errors import ConfigurationError
 from backwave.core.instants import (
+    DAY,
+    HOUR,
     MINUTE,
     SECOND,
     Duration,
     as_datetime,
-    as_timedelta,
     instant,
     span,
 )
@@ -47,7 +48,12 @@ class Interval(Struct, frozen=True, tag="interval"):
         return range((after // self.length + 1) * self.length, until + 1, self.length)[-count:]
 
     def explain(self) -> str:
-        return f"Every {as_timedelta(self.length)}".removesuffix(", 0:00:00")
+        for unit, length in (("day", DAY), ("hour", HOUR), ("minute", MINUTE), ("second", SECOND)):
+            if self.length == length:
+                return f"Every {unit}"
+            if self.length % length == 0:
+                return f"Every {self.length // length} {unit}s"
+        return f"Every {self.length / SECOND} seconds"
 
 
 class Cron(Struct, frozen=True, tag="cron"):
@@ -100,9 +106,9 @@ class Cron(Struct, frozen=True, tag="cron"):
 Timetable: TypeAlias = Cron | Interval
 
 
-def timetable(when: str | Duration, timezone: str | zoneinfo.ZoneInfo, what: str) -> Timetable:
+def timetable(when: str | Duration, timezone: str | tzinfo, what: str) -> Timetable:
     """Parse what a user gave for the schedule called `what`, or say what is wrong with it."""
-    key = timezone.key if isinstance(timezone, zoneinfo.ZoneInfo) else timezone
+    key = str(timezone) if timezone is UTC or isinstance(timezone, zoneinfo.ZoneInfo) else timezone
     zone = check_text(key, f"The timezone of {what}", error=ConfigurationError)
     _zone(zone)
     if isinstance(when, str):

@@ -2,7 +2,7 @@
 
 import builtins
 from collections.abc import Callable, KeysView
-from zoneinfo import ZoneInfo
+from datetime import tzinfo
 
 from msgspec.structs import replace
 
@@ -36,7 +36,7 @@ class Schedules:
         when: str | Duration,
         call: Call,
         *,
-        timezone: str | ZoneInfo = "UTC",
+        timezone: str | tzinfo = "UTC",
         catch_up: CatchUp = "latest",
         overlap: bool = True,
     ) -> ScheduleInfo:
@@ -61,7 +61,7 @@ class Schedules:
     def get(self, name: str) -> ScheduleInfo | None:
         """The schedule of this name, if there is one."""
         row = self._read(check_name(name)) or self._unstored(name, self._binding.now())
-        return row and describe(row)
+        return describe(row) if row else None
 
     @names_options
     def list(self, *, after: str | None = None, limit: int = 50) -> builtins.list[ScheduleInfo]:
@@ -145,7 +145,7 @@ class Schedules:
         when: str | Duration,
         call: Call,
         *,
-        timezone: str | ZoneInfo = "UTC",
+        timezone: str | tzinfo = "UTC",
         catch_up: CatchUp = "latest",
         overlap: bool = True,
     ) -> None:
@@ -164,8 +164,9 @@ class Schedules:
 
     def _unstored(self, name: str, now: int) -> ScheduleRow | None:
         """A declared schedule as the first worker will store it."""
-        definition = self._definitions.get(name)
-        return definition and stored.defined(None, name, definition, now, in_code=True)
+        if (definition := self._definitions.get(name)) is None:
+            return None
+        return stored.defined(None, name, definition, now, in_code=True)
 
     def _existing(self, name: str, read: ScheduleRow | None, now: int) -> ScheduleRow:
         if row := read or self._unstored(name, now):

@@ -1,7 +1,7 @@
 """Refusing a schedule that cannot work, where it is declared."""
 
+from datetime import tzinfo
 from typing import get_args
-from zoneinfo import ZoneInfo
 
 from backwave.core.checks import check_choice, check_text, check_type
 from backwave.core.errors import ConfigurationError
@@ -21,7 +21,7 @@ def define(
     name: str,
     when: str | Duration,
     call: Call,
-    timezone: str | ZoneInfo,
+    timezone: str | tzinfo,
     catch_up: CatchUp,
     overlap: bool,
 ) -> Definition:

@@ -87,7 +87,8 @@ class Delivering:
         self._deliver(deliveries)
         _, next_at = self._exchange(0)
         wait = self._wait(next_at, least=0)
-        return ChoreDone(self.chore, wait=wait, unfinished=wait == 0)
+        # An observer may have enqueued a job, which a burst worker must still see.
+        return ChoreDone(self.chore, made_work=True, wait=wait, unfinished=wait == 0)
 
     def _wait(self, next_at: int | None, least: int) -> int | None:
         if next_at is None:

@@ -1,0 +1,160 @@
+"""Driving the worker's own machine on one thread, from one due instant to the next."""
+
+from collections import deque
+from collections.abc import Callable, Coroutine, Iterator
+from functools import partial
+from typing import Any, TypeAlias
+
+from backwave.app import App
+from backwave.core import messages as m
+from backwave.core.instants import LONGEST, MINUTE, NEVER, SECOND, as_timedelta, span
+from backwave.core.machine import Machine
+from backwave.core.pumps import RETRY
+from backwave.core.records import Claimed, Lease
+from backwave.core.settings import Retention
+from backwave.testing.handlers import Handlers
+from backwave.testing.ledger import Ledger
+from backwave.testing.timers import Clock
+from backwave.worker.attempts import Attempts
+from backwave.worker.duties import Purging
+from backwave.worker.errands import Errands
+from backwave.worker.observing import Delivering
+
+Work: TypeAlias = Iterator[Callable[[], object] | Coroutine[Any, Any, object]]
+"""What the harness must do next: call a function outside the loop, or await a coroutine on it."""
+
+SHORT_SLEEP = MINUTE
+"""A sleep that would end this soon after the clock stops is cut short, so that its job finishes."""
+
+
+class Driver:
+    """The machine polls every microsecond, so nudging its time by one has it look at everything.
+
+    Nudges are added to the machine's time only. Leases are too long to lapse in a jump.
+    """
+
+    def __init__(
+        self, app: App, clock: Clock, handlers: Handlers, ledger: Ledger, raise_errors: bool
+    ) -> None:
+        self.errors: list[BaseException] = []
+        plan = app._plan(poll_interval=as_timedelta(1), lease=as_timedelta(LONGEST))
+        self._binding = binding = plan.binding
+        self._worker = plan.claimer.worker
+        self._clock = clock
+        self._handlers = handlers
+        self._ledger = ledger
+        self._grace = max(span(group.grace, "grace") for group in plan.groups) + SECOND
+        on_error = self.errors.append if raise_errors else None
+        self._attempts = Attempts(binding, self._worker, handlers.wait_for, on_error)
+
+        duties = plan.duties(handlers.wait_for)
+        if binding.retention == Retention():  # A test wants to see its jobs three days later.
+            duties = [duty for duty in duties if not isinstance(duty, Purging)]
+        for duty in duties:
+            if isinstance(duty, Delivering):
+                duty.on_error = on_error
+        self._duties = {duty.chore: duty for duty in duties}
+        self._errands = Errands(binding, plan.claimer, duties)
+        max_batch = binding.engine.bounds.max_claim_batch
+        self._machine = Machine(plan.groups, list(self._duties), max_batch=max_batch)
+        self._commands: deque[m.Command] = deque()
+        self._nudges = 0
+        self._changed = False
+        self._due_at = NEVER
+
+    @property
+    def holds_jobs(self) -> bool:
+        return bool(self._machine.running or self._machine.unreported)
+
+    def drive(self, until: int) -> Work:
+        """Stops early, with the clock at the failure, if there is one to raise."""
+        clock, handlers = self._clock, self._handlers
+        if self._errands.fault:
+            self._nudges += RETRY
+        while True:
+            yield from self._round()
+            if self.errors:
+                return
+            if self._changed or handlers.wake(clock.now):
+                continue
+            if clock.now < until:
+                clock.now = min(until, self._due_at, handlers.next_at())
+            elif not handlers.wake(until + SHORT_SLEEP):
+                return
+
+    def shut_down(self) -> Work:
+        """Interrupt the handlers that are asleep, and put their jobs back."""
+        self._feed(m.Stop(hurry=True))
+        yield from self._round()
+        self._handlers.give_up(list(self._handlers.running))
+        yield from self._round()
+
+    def retire(self) -> None:
+        if self._errands.fault is None:
+            self._binding.engine.backend.retire(self._worker)
+
+    def _round(self) -> Work:
+        """Poll once, and follow up all that comes of it. If nothing did, `_due_at` is complete."""
+        handlers = self._handlers
+        self._changed, self._due_at = False, NEVER
+        self._nudges += 1
+        self._feed(m.Timer())
+        handlers.pass_deadlines(self._grace)
+        while True:
+            while self._commands:
+                yield from self._obey(self._commands.popleft())
+            if handlers.running and not handlers.ended:
+                yield handlers.quieten()
+            if not handlers.ended:
+                return
+            outcomes, handlers.ended = handlers.ended, []
+            self._changed = True
+            self._feed(m.Ended(outcomes))
+
+    def _feed(self, event: m.Event) -> None:
+        self._commands += self._machine.step(event, self._clock.now + self._nudges)
+
+    def _obey(self, command: m.Command) -> Work:
+        match command:
+            case m.Start(leases):
+                self._changed = True
+                for lease in leases:
+                    yield from self._start(lease)
+            case m.Tell(leases):
+                self._handlers.tell(leases)
+            case m.Stuck(leases) | m.Abandon(leases):
+                self._handlers.give_up(leases)
+            case m.Claim() if self.errors:
+                self._feed(m.ClaimDone(command, Claimed()))
+            case m.Chore() if isinstance(self._duties[command], Delivering):
+                yield partial(self._handlers.context.copy().run, self._call, command)
+            case m.Chore() if isinstance(self._duties[command], Purging):
+                self._ledger.keep()
+                self._call(command)
+            case _:
+                self._call(command)
+
+    def _start(self, lease: Lease) -> Work:
+        job = self._binding.jobs[lease.name]
+        if not job._is_async:
+            yield partial(self._handlers.run_plain, self._attempts, job, lease)
+            return
+        if job._timeout is not None:
+            self._feed(m.Began(lease, job._timeout))
+        yield self._handlers.spawn(self._attempts, job, lease)
+
+    def _call(self, call: m.Call) -> None:
+        answer = self._errands.perform(call)
+        self._feed(answer)
+        wait = None
+        match answer:
+            case m.ClaimDone():
+                wait = answer.claimed.wait
+            case m.ChoreDone():
+                wait = answer.wait
+                self._changed |= answer.made_work
+            case m.Failed() if self._errands.fault:
+                # A worker would ride it out, but in a test nobody is going to mend the store.
+                self.errors.append(self._errands.fault)
+        if wait:
+            self._due_at = min(self._due_at, self._clock.now + wait)

@@ -1,0 +1,228 @@
+"""The harness's lifetime, and its two ways to run: on a loop of its own, or on the caller's."""
+
+import asyncio
+import contextvars
+from collections.abc import Callable, Iterator
+from contextlib import AsyncExitStack, ExitStack, contextmanager, nullcontext
+from datetime import datetime
+from typing import Any, Self
+
+from backwave.app import App
+from backwave.core.checks import check_type, names_options
+from backwave.core.errors import ConfigurationError, InvalidArguments
+from backwave.core.instants import SECOND, Duration, as_datetime, instant, positive_span, span
+from backwave.jobs.job import Job
+from backwave.sqlite import SQLiteStore
+from backwave.store.base import Store
+from backwave.testing.driver import Driver, Work
+from backwave.testing.handlers import Handlers
+from backwave.testing.ledger import EnqueuedCall, Ledger
+from backwave.testing.timers import Clock, intercepted
+
+
+class Harness:
+    """While it is open, `app` uses a virtual clock, and `store` or else a store in memory.
+
+    A failed attempt or observer raises its exception from `run` or `advance`, unless
+    `raise_errors` is false. An async handler that waits for anything but a sleep gets `patience`
+    of real time, and then counts as hanging: the clock moves on without it.
+    """
+
+    @names_options
+    def __init__(
+        self,
+        app: App,
+        *,
+        start: datetime | None = None,
+        store: Store | None = None,
+        raise_errors: bool = True,
+        patience: Duration = 3,
+    ) -> None:
+        check_type(app, "A harness's app", App)
+        if store is not None:
+            check_type(store, "A harness's store", Store)
+        if start is None:
+            self._clock = Clock(app._binding.now())
+        else:
+            self._clock = Clock(instant(start, "start", ConfigurationError))
+        self._app = app
+        self._store = store
+        self._raise_errors = raise_errors
+        self._handlers = Handlers(self._clock, positive_span(patience, "patience") / SECOND)
+        self._ledger = Ledger(app)
+        self._driver: Driver | None = None
+        self._stack: ExitStack | None = None
+        self._async_stack: AsyncExitStack | None = None
+        self._own_loop: tuple[asyncio.AbstractEventLoop, contextvars.Context] | None = None
+        self._driving = False
+
+    @property
+    def now(self) -> datetime:
+        """The virtual instant, in UTC."""
+        return as_datetime(self._clock.now)
+
+    def run(self) -> None:
+        """Run everything that is due now, and whatever that makes due."""
+        self.advance(0)
+
+    def advance(self, duration: Duration) -> None:
+        """Move the clock on, running each retry, tick and timeout at its own instant."""
+        until = self._clock.now + span(duration, "The duration to advance by")
+        with self._turn() as stack:
+            if _in_a_loop():
+                raise ConfigurationError("In a running loop, use `await h.arun()` or `aadvance`.")
+            driver = self._ready()
+            self._own_loop = self._own_loop or self._start_loop(stack)
+            self._perform(driver.drive(until))
+            _raise_first(driver.errors)
+
+    async def arun(self) -> None:
+        """Like `run`, on the caller's loop. Plain handlers run on a thread, one at a time."""
+        await self.aadvance(0)
+
+    async def aadvance(self, duration: Duration) -> None:
+        """Like `advance`, as `arun` is like `run`."""
+        until = self._clock.now + span(duration, "The duration to advance by")
+        with self._turn():
+            driver = self._ready()
+            # A plain `with` cannot await the end of a lifespan, so there each call has its own.
+            async with nullcontext() if self._async_stack else self._app._lifespan():
+                await self._aperform(driver.drive(until))
+            _raise_first(driver.errors)
+
+    def enqueued(self, job: Job[..., Any] | str | None = None) -> list[EnqueuedCall]:
+        """The calls of a job, of a wire name or of every job that were stored, oldest first."""
+        self._opened()
+        if not isinstance(job, Job | str | None):
+            raise InvalidArguments(f"enqueued takes a job or a name, not {type(job).__name__}.")
+        return self._ledger.calls(job.name if isinstance(job, Job) else job)
+
+    def __enter__(self) -> Self:
+        if self._stack is not None:
+            raise ConfigurationError("This harness is open already: make another.")
+        binding, store = self._app._binding, self._store
+        self._stack = ExitStack()
+        if store is None:
+            real = binding._store
+            options: Any = {"bounds": real.bounds, "history": real.history} if real else {}
+            store = self._stack.enter_context(SQLiteStore(":memory:", **options))
+            store._engine.ignores_transactions = True
+        self._stack.callback(self._restore, binding.stand_in, binding.clock)
+        binding.stand_in, binding.clock = store, lambda: self.now
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        with self._opened():
+            if self._driver and self._handlers.running:
+                if self._own_loop and not _in_a_loop():
+                    self._perform(self._driver.shut_down())
+                else:
+                    self._abandon(self._driver)
+            if self._driver:
+                self._driver.retire()
+
+    async def __aenter__(self) -> Self:
+        async with AsyncExitStack() as stack:
+            stack.enter_context(self)
+            await stack.enter_async_context(self._app._lifespan())
+            self._async_stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        assert self._async_stack is not None
+        async with self._async_stack:
+            if self._driver and self._handlers.running:
+                await self._aperform(self._driver.shut_down())
+
+    def _restore(self, stand_in: Store | None, clock: Callable[[], datetime] | None) -> None:
+        self._app._binding.stand_in, self._app._binding.clock = stand_in, clock
+        self._stack = self._async_stack = self._own_loop = self._driver = None
+
+    def _opened(self) -> ExitStack:
+        if self._stack is None:
+            raise ConfigurationError("This harness is not open: write `with Harness(app) as h:`.")
+        return self._stack
+
+    @contextmanager
+    def _turn(self) -> Iterator[ExitStack]:
+        stack = self._opened()
+        if self._driving:
+            raise ConfigurationError("The harness is running already, so a handler cannot run it.")
+        self._driving = True
+        try:
+            yield stack
+        finally:
+            self._driving = False
+
+    def _ready(self) -> Driver:
+        """A new worker whenever the last is idle, so that it knows what was declared since."""
+        old = self._driver
+        if old and old.holds_jobs:
+            return old
+        app = self._app
+        self._driver = Driver(app, self._clock, self._handlers, self._ledger, self._raise_errors)
+        if old:
+            old.retire()
+        return self._driver
+
+    def _start_loop(
+        self, stack: ExitStack
+    ) -> tuple[asyncio.AbstractEventLoop, contextvars.Context]:
+        """One task holds the lifespan open, as in a worker, and handlers inherit its context."""
+        loop = stack.enter_context(asyncio.Runner(loop_factory=asyncio.new_event_loop)).get_loop()
+        entered, leave = loop.create_future(), asyncio.Event()
+
+        async def hold() -> None:
+            async with self._app._lifespan():
+                entered.set_result(contextvars.copy_context())
+                await leave.wait()
+
+        holder = loop.create_task(hold())
+        loop.run_until_complete(asyncio.wait([holder, entered], return_when="FIRST_COMPLETED"))
+        if not entered.done():
+            holder.result()
+        stack.callback(loop.run_until_complete, holder)
+        stack.callback(leave.set)
+        return loop, entered.result()
+
+    def _perform(self, work: Work) -> None:
+        assert self._own_loop is not None
+        loop, _ = self._handlers.loop, self._handlers.context = self._own_loop
+        with intercepted(loop):
+            for step in work:
+                if callable(step):
+                    step()
+                else:
+                    loop.run_until_complete(step)
+
+    async def _aperform(self, work: Work) -> None:
+        self._handlers.loop = asyncio.get_running_loop()
+        self._handlers.context = contextvars.copy_context()
+        with intercepted(self._handlers.loop):
+            for step in work:
+                await (asyncio.to_thread(step) if callable(step) else step)
+
+    def _abandon(self, driver: Driver) -> None:
+        """Put back the jobs of handlers that are asleep on a loop that cannot be run from here."""
+        for step in driver.shut_down():
+            if callable(step):
+                step()
+            else:
+                step.close()
+
+
+def _in_a_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
+
+
+def _raise_first(errors: list[BaseException]) -> None:
+    if errors:
+        first, *others = errors
+        errors.clear()
+        if others:
+            first.add_note(f"{len(others)} more failed at the same instant, such as {others[0]!r}.")
+        raise first

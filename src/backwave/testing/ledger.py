@@ -1,0 +1,68 @@
+"""What has been enqueued under a harness, read from its store."""
+
+import inspect
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct, json
+
+from backwave.app import App
+from backwave.core.views import JobInfo
+
+
+class EnqueuedCall(Struct, frozen=True, kw_only=True):
+    """A job that was stored, whether or not it has run since."""
+
+    id: int
+    name: str
+    arguments: dict[str, Any]
+    """By parameter name, as the handler receives them."""
+    queue: str
+    tags: tuple[str, ...]
+    enqueued_at: datetime
+    due_at: datetime
+    scheduled_for: datetime | None
+
+
+class Ledger:
+    def __init__(self, app: App) -> None:
+        self._app = app
+        self._kept: dict[int, JobInfo] = {}
+        self._newest_kept = 0
+
+    def keep(self) -> None:
+        """Remember the new jobs, before a purge takes them."""
+        new = {job.id: job for job in self._stored(None, after=self._newest_kept)}
+        self._kept |= new
+        self._newest_kept = max(new, default=self._newest_kept)
+
+    def calls(self, name: str | None) -> list[EnqueuedCall]:
+        jobs = {job.id: job for job in self._kept.values() if name in (None, job.name)}
+        jobs |= {job.id: job for job in self._stored(name, after=0)}
+        return [self._call(jobs[job_id]) for job_id in sorted(jobs)]
+
+    def _stored(self, name: str | None, after: int) -> Iterator[JobInfo]:
+        limit, before = 4, None
+        while page := self._app.monitor.jobs(name=name, limit=limit, before=before):
+            for job in page:
+                if job.id <= after:
+                    return
+                yield job
+            limit, before = 1_000, page[-1].id
+
+    def _call(self, info: JobInfo) -> EnqueuedCall:
+        arguments = info.arguments
+        if job := self._app._binding.jobs.get(info.name):
+            args, kwargs = job._codec.decode(json.encode(arguments).decode())
+            arguments = inspect.signature(job._function).bind(*args, **kwargs).arguments
+        return EnqueuedCall(
+            id=info.id,
+            name=info.name,
+            arguments=arguments,
+            queue=info.queue,
+            tags=info.tags,
+            enqueued_at=info.enqueued_at,
+            due_at=info.due_at,
+            scheduled_for=info.scheduled_for,
+        )
