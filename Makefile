@@ -2,11 +2,12 @@
 PYTHON ?= python3
 VENV ?= .venv
 TEST_PROCESSES ?= 4
+SEEDS ?= 1000
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PIN := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: help demo test test-extra test-versions chaos lint bench soak lock
+.PHONY: help demo test test-extra test-versions simulate mutants chaos lint bench soak lock
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -25,6 +26,12 @@ test-extra: $(VENV)/.dev ## Run the tests that need pgbouncer and chromium on th
 
 test-versions: $(VENV)/.dev ## Run the tests on PostgreSQL 13 and 18 (needs micromamba) and the newest Python
 	@$(BIN)/python -m support.versions $(ARGS)
+
+simulate: $(VENV)/.dev ## Run the deterministic simulator (SEEDS=1000, ARGS="--store both")
+	@$(BIN)/python -m simulation --seeds $(SEEDS) $(ARGS)
+
+mutants: $(VENV)/.dev ## Break the stores in a copy, and check that the tests notice
+	@$(BIN)/python -m simulation.mutants $(ARGS)
 
 chaos: $(VENV)/.dev ## Run jobs through kills, crashes and a failover, and audit them (ARGS=--help)
 	@$(BIN)/python -m chaos $(ARGS)

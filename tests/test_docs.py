@@ -30,7 +30,7 @@ def examples(page):
     return [block for block in blocks if block[0] == "python" or block[1]]
 
 
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
 def test_the_examples_run(page, pg_dsn, tmp_path):
     migrate(pg_dsn)
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])

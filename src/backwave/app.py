@@ -70,6 +70,8 @@ class App(Jobs):
         self._groups = None if groups is None else choose_groups(groups, ())
         self._lifespan = _opener(lifespan, self)
         self._observers: dict[str, Observer] = {}
+        self._queues: list[str] = []
+        """Served by the default group, besides the queues of the jobs."""
         self.monitor = Monitor(self._binding)
         self.admin = Admin(self._binding)
         self.schedules = Schedules(self._binding)
@@ -224,7 +226,7 @@ class App(Jobs):
                 f"Observer {next(iter(self._observers))!r} would hear nothing, because the store's "
                 "history is OFF: set it to TRANSITIONS or higher."
             )
-        declared = [job.queue for job in self._jobs.values()]
+        declared = [*(job.queue for job in self._jobs.values()), *self._queues]
         groups = choose_groups(self._groups, declared, only, queues)
         return Plan(
             self._binding,

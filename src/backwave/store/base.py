@@ -2,8 +2,8 @@
 
 import asyncio
 import os
-from collections.abc import Callable
-from typing import Self
+from collections.abc import Callable, Sequence
+from typing import Any, Self
 
 from backwave.core.checks import check_type
 from backwave.core.settings import Bounds, HistoryPolicy
@@ -14,10 +14,24 @@ from backwave.store.rows import Recording
 _YES = ("1", "true", "yes", "on")
 
 
+def recording_for(bounds: Bounds, history: HistoryPolicy) -> tuple[HistoryPolicy, Recording]:
+    """The policy in effect, and what a backend records under it."""
+    check_type(bounds, "bounds", Bounds)
+    check_type(history, "history", HistoryPolicy)
+    if os.environ.get("BACKWAVE_DISABLE_FAILURE_DETAIL", "").strip().lower() in _YES:
+        history = min(history, HistoryPolicy.TRANSITIONS)
+    return history, Recording(
+        keep=bounds.max_transitions_per_job if history else 0,
+        detail=history is HistoryPolicy.TRANSITIONS_AND_FAILURE_DETAIL,
+    )
+
+
 class Store:
     """Where an app keeps its jobs: a `PostgresStore` or a `SQLiteStore`. Not for subclassing."""
 
     _engine: Engine
+    _hooks: Sequence[Callable[[Any], Any]] = ()
+    """Like the app's `around_job` hooks, and outside them. Observers run inside them too."""
 
     def __init__(
         self,
@@ -27,14 +41,7 @@ class Store:
         history: HistoryPolicy,
     ) -> None:
         check_type(auto_migrate, "auto_migrate", bool)
-        check_type(bounds, "bounds", Bounds)
-        check_type(history, "history", HistoryPolicy)
-        if os.environ.get("BACKWAVE_DISABLE_FAILURE_DETAIL", "").strip().lower() in _YES:
-            history = min(history, HistoryPolicy.TRANSITIONS)
-        recording = Recording(
-            keep=bounds.max_transitions_per_job if history else 0,
-            detail=history is HistoryPolicy.TRANSITIONS_AND_FAILURE_DETAIL,
-        )
+        history, recording = recording_for(bounds, history)
         self._engine = Engine(backend(recording), auto_migrate, bounds, history)
 
     @property

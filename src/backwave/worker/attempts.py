@@ -44,7 +44,7 @@ class Attempts:
         self._wait_for = wait_for
         self._on_failure = on_failure
         self._bounds = binding.engine.bounds
-        self._hooks = [*telemetry.hooks(), *binding.around]
+        self._hooks = [*telemetry.hooks(), *binding.store._hooks, *binding.around]
 
     def run_plain(self, job: Job[..., Any], lease: Lease) -> Outcome:
         current = CurrentJob(lease, self._binding, self._worker)

@@ -1,0 +1,161 @@
+"""What a call costs PostgreSQL, in buffers, which a plan fixes whatever the machine's speed."""
+
+import psycopg
+import pytest
+
+from backwave import JobState, PostgresStore
+from backwave.core.instants import DAY, SECOND
+from backwave.core.records import Claimer, ClaimRequest, Options, Origin, Run, Share, Suspects
+from backwave.store.rows import Batch, Ending
+
+NOW = 1_800_000_000 * SECOND
+CLAIMER = Claimer("worker", {"job": 3})
+COUNTER = """
+    SELECT sum(pg_stat_get_xact_{}(oid))::bigint FROM pg_class
+    WHERE relnamespace = 'backwave'::regnamespace
+"""
+
+
+class Meter:
+    """A backend whose calls all run on one connection, which keeps the plans that it first made."""
+
+    def __init__(self, store, connection):
+        self.backend = store._engine.backend
+        self.sql = connection
+        self.costs = {}
+        self.cursor = None
+        self.backend.database.use = self._use
+        tables = "SELECT tablename FROM pg_tables WHERE schemaname = 'backwave'"
+        for (table,) in connection.execute(tables).fetchall():
+            connection.execute(f"ALTER TABLE backwave.{table} SET (autovacuum_enabled = off)")
+
+    def _use(self, work, *args, **options):
+        with self.sql.transaction():
+            before = self._counters()
+            result = work(self.sql)
+            self.buffers, self.updated = (
+                a - b for a, b in zip(self._counters(), before, strict=True)
+            )
+        return result
+
+    def _counters(self):
+        names = ("blocks_fetched", "tuples_updated")
+        return [self.sql.execute(COUNTER.format(name)).fetchone()[0] for name in names]
+
+    def add(self, jobs, queue="q", at=NOW, **options):
+        run = Run(Options("job", queue, **options), Origin(at), ["{}"] * jobs)
+        return self.backend.enqueue(at, Batch([run], jobs)).ids
+
+    def claim(self, jobs, queues=("q",), cursor=None):
+        shares = [Share(queue, jobs, cursor) for queue in queues]
+        request = ClaimRequest(1, 30 * SECOND, jobs, shares, Suspects.PROBE)
+        return self.backend.claim(NOW + SECOND, CLAIMER, request)
+
+    def work(self, jobs, queues=("q",), cursor=None):
+        """Take some jobs through their life, and return the buffers of each call on the way."""
+        backend, costs = self.backend, {}
+        claimed = self.claim(jobs, queues, cursor)
+        costs["claim"], self.cursor = self.buffers, claimed.yields[-1].cursor
+        attempts = {lease.id: lease.attempt for lease in claimed.leases}
+        assert attempts
+        renewed = backend.heartbeat(NOW + SECOND, "worker", attempts, 30 * SECOND, {}).renewed
+        costs["heartbeat"] = self.buffers
+        assert len(renewed) == len(attempts)
+        ending = Ending(JobState.SUCCEEDED, None, 0, sorted(attempts), [1] * len(attempts), {})
+        assert backend.report(NOW + SECOND, "worker", [ending]).stale == []
+        costs["outcome"] = self.buffers
+        assert backend.reap(NOW + SECOND, 100, None) == 0
+        costs["reap"] = self.buffers
+        assert backend.purge(NOW, JobState.SUCCEEDED, NOW - DAY, 100) == 0
+        costs["purge"] = self.buffers
+        return costs
+
+    def add_unclaimable(self, jobs, queue, due_at):
+        """Straight into the table that claims read, which is several times quicker."""
+        self.sql.execute(
+            "INSERT INTO backwave.live (id, due_at, stage, name, queue, history) "
+            "SELECT nextval('backwave.job_ids'), %s, 'ready', 'job', %s, '{}' "
+            "FROM generate_series(1, %s)",
+            [due_at, queue, jobs],
+        )
+
+
+@pytest.fixture
+def meter(pg_dsn):
+    with PostgresStore(pg_dsn, auto_migrate=True) as store:
+        with psycopg.connect(pg_dsn, autocommit=True) as connection:
+            yield Meter(store, connection)
+
+
+def assert_flat(small, large):
+    """A large index is three levels deep where a small one is one. A scan would be far more."""
+    for call, buffers in large.items():
+        assert buffers <= 3 * small[call] + 10, (call, small, large)
+
+
+@pytest.mark.parametrize("analyzed", ["empty", "full"])
+def test_calls_cost_the_same_among_200_000_jobs_whenever_the_tables_were_analyzed(meter, analyzed):
+    meter.sql.execute("ANALYZE")
+    meter.add(20)
+    small = meter.work(20)
+
+    meter.add(200_000 if analyzed == "empty" else 50_000)
+    if analyzed == "full":
+        meter.sql.execute("ANALYZE")
+
+    assert_flat(small, meter.work(20))
+
+
+def test_a_claim_of_one_changes_one_row_when_the_statistics_know_of_one_job(meter):
+    meter.add(1)
+    meter.sql.execute("ANALYZE")
+    meter.add(100)
+
+    assert len(meter.claim(1).leases) == 1
+    assert meter.updated == 1
+
+
+def test_a_million_paused_and_future_jobs_add_nothing_to_a_claim(meter):
+    queues = ("paused", "future", "q")
+    meter.backend.change_queue(NOW, "paused", {"paused": True})
+    meter.add(1)
+    small = meter.work(5, queues)
+
+    meter.add_unclaimable(500_000, "paused", NOW)
+    meter.add_unclaimable(500_000, "future", NOW + DAY)
+    meter.sql.execute("ANALYZE backwave.live")
+    meter.add(1)
+
+    assert_flat(small, meter.work(5, queues))
+
+
+def test_a_claim_from_its_cursor_skips_the_dead_rows_that_an_old_snapshot_keeps(meter, pg_dsn):
+    with psycopg.connect(pg_dsn) as old:
+        old.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
+        old.execute("SELECT 1")
+        meter.add(20_100)
+        first = meter.work(5)
+        for _ in range(20):
+            meter.work(1_000, cursor=meter.cursor)
+
+        from_cursor = meter.work(5, cursor=meter.cursor)
+        from_head = meter.work(5)
+
+    assert from_cursor["claim"] <= 1.5 * first["claim"] < from_head["claim"]
+    assert from_cursor["outcome"] <= 2 * first["outcome"]
+
+
+def test_a_saturated_key_is_stepped_over_once_and_not_by_every_claim(meter):
+    meter.backend.change_queue(NOW, "q", {"key_limit": 1})
+    meter.add(2, limit_key="busy")
+    assert len(meter.claim(5).leases) == 1
+    meter.add(1, limit_key="other")
+    small = meter.work(5)
+
+    meter.add(20_000, limit_key="busy")
+    while meter.claim(5).again:
+        pass
+    meter.sql.execute("VACUUM backwave.live")
+    meter.add(1, limit_key="other")
+
+    assert_flat(small, meter.work(5))
