@@ -1,0 +1,1 @@
+"""backwave's benchmarks: `make bench` runs __main__.py, and `make soak` runs soak.py."""

@@ -1,0 +1,39 @@
+"""The conditions of one measurement."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Shape = Literal["independent", "key-limited", "ordered", "fan-in"]
+
+KEYS = 200
+"""Job `n` of a key-limited or ordered queue has the key `n % KEYS`."""
+KEY_LIMIT = 5
+FAN = 100
+"""In a fan-in, the last job of every `FAN` waits for the others."""
+
+
+@dataclass(frozen=True)
+class Case:
+    """A library and a workload. Job `n` carries `n`, and `payload` characters of random text."""
+
+    library: Literal["backwave", "pgqueuer", "huey"] = "backwave"
+    store: Literal["postgres", "sqlite"] = "postgres"
+    jobs: int = 0
+    payload: int = 0
+    shape: Shape = "independent"
+    tuned: bool = True
+    """False leaves every setting of the library at its default."""
+    plain: bool = False
+    """The handler is a plain `def`, which runs in a thread."""
+    processes: int = 1
+    callers: int = 1
+    """How many enqueue at once in each process."""
+    hints: bool = True
+    round_trip: float = 0
+    old_snapshot: bool = False
+    paced: bool = False
+    """Jobs arrive one by one at an idle worker."""
+
+
+class RunFailed(Exception):
+    """A run lost or repeated a job, or did not finish, so it gives no figure."""

@@ -1,0 +1,88 @@
+"""backwave, with full history. Tuning sets nothing but `concurrency`."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+import psycopg
+
+from backwave import App, JobState, PostgresStore, SQLiteStore, Strict, WorkerGroup
+from backwave.postgres import migrate
+from benchmarks.case import FAN, KEY_LIMIT, KEYS, Case
+from benchmarks.libraries import BUSINESS_ROW, Library
+
+ASYNC_SLOTS = 2_000
+THREAD_SLOTS = 200
+LARGE_PAYLOAD_SLOTS = 200  # Each slot holds a payload in memory.
+
+
+class Subject(Library):
+    def __init__(self, url: str, case: Case) -> None:
+        super().__init__(url, case)
+        if case.store == "sqlite":
+            store = SQLiteStore(url.removeprefix("sqlite:///"))
+        else:
+            store = PostgresStore(url, hints=case.hints)
+        slots = THREAD_SLOTS if case.plain else ASYNC_SLOTS
+        slots = LARGE_PAYLOAD_SLOTS if case.payload > 10_000 else slots
+        tuned = [WorkerGroup("default", Strict("default"), concurrency=slots)]
+        self.app = App(store, groups=tuned) if case.tuned else App(store)
+
+        def in_thread(n: int, pad: str) -> None:
+            self.handler(n)
+
+        async def on_loop(n: int, pad: str) -> None:
+            self.handler(n)
+
+        self.job = self.app.job("job")(in_thread if case.plain else on_loop)
+
+    async def install(self) -> None:
+        if self.case.store == "postgres":
+            migrate(self.url)
+        if self.case.shape == "key-limited":
+            self.app.admin.set_key_limit("default", KEY_LIMIT)
+
+    async def connect(self) -> None:
+        await self.app.monitor.ajob(1)
+
+    async def enqueue(self, n: int) -> None:
+        await self.job.aenqueue(n, self.pad)
+
+    async def enqueue_many(self, numbers: range) -> None:
+        job, pad, enqueue_many = self.job, self.pad, self.app.aenqueue_many
+        match self.case.shape:
+            case "independent":
+                await enqueue_many([job.prepare(n, pad) for n in numbers])
+            case "key-limited":
+                await enqueue_many(
+                    [job.using(limit_key=str(n % KEYS)).prepare(n, pad) for n in numbers]
+                )
+            case "ordered":
+                await enqueue_many(
+                    [job.using(order_key=str(n % KEYS)).prepare(n, pad) for n in numbers]
+                )
+            case "fan-in":
+                for first in range(0, len(numbers), FAN):
+                    *parents, child = numbers[first : first + FAN]
+                    results = await enqueue_many([job.prepare(n, pad) for n in parents])
+                    await job.using(after=results).aenqueue(child, pad)
+
+    async def committer(self) -> Callable[[int], Awaitable[None]]:
+        connection = await psycopg.AsyncConnection.connect(self.url)
+        job, insert = self.job.using(tx=connection), BUSINESS_ROW.format("%s")
+
+        async def commit(n: int) -> None:
+            await connection.execute(insert, [n])
+            await job.aenqueue(n, self.pad)
+            await connection.commit()
+
+        return commit
+
+    async def work(self, handler: Callable[[int], None]) -> None:
+        self.handler = handler
+        async with self.app.worker():
+            await asyncio.Event().wait()
+
+    async def census(self) -> tuple[int, int]:
+        counts = self.app.monitor.counts()
+        succeeded = counts.pop(JobState.SUCCEEDED)
+        return sum(counts.values()), succeeded

@@ -1,0 +1,116 @@
+"""The table that `make bench` fills in: what each row measures, and against what."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from benchmarks import runs
+from benchmarks.case import FAN, KEY_LIMIT, KEYS, Case
+
+UNITS = {
+    "rate": "jobs/s",
+    "held": "%",
+    "p50": "ms",
+    "p99": "ms",
+    "memory": "MiB",
+    "cpu": "µs/job",
+    "enqueue_wal": "B/job",
+    "drain_wal": "B/job",
+}
+
+
+@dataclass(frozen=True)
+class Run:
+    """One measurement. Rows that name equal runs share it."""
+
+    measure: Callable[[str, Case], runs.Figures]
+    case: Case
+
+
+@dataclass(frozen=True)
+class Row:
+    """One figure of backwave's, beside the same figure of a peer's."""
+
+    scenario: str
+    label: str
+    figure: str
+    ours: Run
+    theirs: Run
+
+    @property
+    def peer(self) -> str:
+        library = self.theirs.case.library
+        return "independent jobs" if library == "backwave" else library
+
+    def ratio(self, ours: float, theirs: float) -> float | None:
+        """How many times better ours is. A run too short for the CPU clock has no ratio."""
+        if not (ours and theirs):
+            return None
+        return ours / theirs if self.figure in ("rate", "held") else theirs / ours
+
+
+def rows(scale: float = 1) -> list[Row]:
+    """Every row, with `scale` times the usual number of jobs or seconds."""
+
+    def jobs(usual: int) -> int:
+        return max(1, round(usual * scale / FAN)) * FAN
+
+    def drain(usual: int, **conditions: Any) -> Run:
+        return Run(runs.drain, Case(jobs=jobs(usual), **conditions))
+
+    def enqueue(call: str, **conditions: Any) -> Run:
+        return Run(floods[call], Case(**conditions))
+
+    def row(scenario: str, label: str, ours: Run, figure: str = "rate") -> Row:
+        if ours.case.shape != "independent":  # The peers lack these, so the cost is shown instead.
+            theirs = replace(ours.case, shape="independent")
+        else:
+            peer = "huey" if ours.case.store == "sqlite" else "pgqueuer"
+            theirs = replace(ours.case, library=peer, hints=True)
+        label = label.format(jobs=f"{ours.case.jobs:,} jobs")
+        return Row(scenario, label, figure, ours, Run(ours.measure, theirs))
+
+    floods = {
+        call: partial(runs.enqueue, call=call, seconds=2 * scale)
+        for call in ("single", "bulk", "business")
+    }
+    latency = Run(runs.latency, Case(jobs=jobs(500), paced=True))
+    main, pinned, few = drain(100_000), drain(200_000, old_snapshot=True), drain(20_000)
+    many = Run(runs.drain, Case(jobs=10 * few.case.jobs))
+    commits = partial(enqueue, "business", processes=2, callers=32)
+    far, sqlite = {"round_trip": 0.001}, {"store": "sqlite"}
+    return [
+        row("drain", "drain {jobs}", main),
+        row("drain", "worker CPU", main, "cpu"),
+        row("drain", "WAL to enqueue", main, "enqueue_wal"),
+        row("drain", "WAL to run", main, "drain_wal"),
+        row("bulk", "bulk enqueue", enqueue("bulk")),
+        row("callers", "32 concurrent callers", enqueue("single", callers=32)),
+        row("single", "single enqueue", enqueue("single")),
+        row("latency", "latency p50", latency, "p50"),
+        row("latency", "latency p99", latency, "p99"),
+        row("snapshot", "old snapshot held, {jobs}", pinned),
+        row("snapshot", "old snapshot: last tenth's rate over first's", pinned, "held"),
+        row("memory", "worker memory, {jobs}", few, "memory"),
+        row("memory", "worker memory, {jobs}", many, "memory"),
+        row("defaults", "default settings", drain(10_000, tuned=False)),
+        row("plain", "plain def handlers", drain(20_000, plain=True)),
+        row("payloads", "1 KiB payloads", drain(20_000, payload=1 << 10)),
+        row("payloads", "60 KiB payloads", drain(2_000, payload=60 << 10)),
+        row("processes", "1 worker process", drain(50_000)),
+        row("processes", "2 worker processes", drain(50_000, processes=2)),
+        row("processes", "4 worker processes", drain(50_000, processes=4)),
+        row("sqlite", "SQLite: drain", drain(10_000, **sqlite)),
+        row("sqlite", "SQLite: drain, plain def handlers", drain(10_000, plain=True, **sqlite)),
+        row("sqlite", "SQLite: bulk enqueue", enqueue("bulk", **sqlite)),
+        row("sqlite", "SQLite: single enqueue", enqueue("single", **sqlite)),
+        row("network", "1 ms round trip: drain", drain(20_000, **far)),
+        row("network", "1 ms round trip: 32 callers", enqueue("single", callers=32, **far)),
+        row("network", "1 ms round trip: single enqueue", enqueue("single", **far)),
+        row("commits", "64 connections commit a row and a job", commits()),
+        row("commits", "64 connections, hints=False", commits(hints=False)),
+        row("flow", f"{KEYS} keys, limit {KEY_LIMIT} each", drain(20_000, shape="key-limited")),
+        row("flow", f"{KEYS} keys, each in order", drain(20_000, shape="ordered")),
+        row("flow", f"fan-in, {FAN - 1} parents a child", drain(20_000, shape="fan-in")),
+    ]

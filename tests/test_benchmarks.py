@@ -1,0 +1,78 @@
+"""The benchmarks' own checks can fail, and the harness still fits the API. Nothing is timed."""
+
+from xml.etree import ElementTree
+
+import pytest
+
+from benchmarks import report, runs, scenarios
+from benchmarks.case import FAN, KEYS, Case, RunFailed
+from benchmarks.level import Sample, faults
+from benchmarks.tally import Tally
+
+
+def tallied(jobs, order):
+    tally = Tally(jobs)
+    handler = tally.handler()
+    for n in order:
+        handler(n)
+    return tally
+
+
+@pytest.mark.parametrize(
+    ("shape", "jobs", "order", "complaint"),
+    [
+        ("independent", 3, [0, 2], "1 of 3 jobs did not run exactly once"),
+        ("independent", 3, [0, 1, 1, 2], "1 of 3 jobs did not run exactly once"),
+        ("ordered", KEYS + 1, [*[*range(1, KEYS + 1)][::-1], 0], "overtook"),
+        ("fan-in", FAN, range(FAN)[::-1], "before one of its parents"),
+    ],
+)
+def test_a_lost_repeated_or_early_job_fails_the_run(shape, jobs, order, complaint):
+    tallied(jobs, range(jobs)).verify(shape)
+    with pytest.raises(RunFailed, match=complaint):
+        tallied(jobs, order).verify(shape)
+
+
+def soak(rate=lambda i: 1000, backlog=lambda i: 5, memory=lambda i: 50, table=lambda i: 40):
+    samples = [Sample(rate(i), backlog(i), memory(i), {"live": table(i)}) for i in range(30)]
+    return faults(samples, 1000)
+
+
+def test_a_soak_may_warm_up_and_follow_the_vacuum():
+    assert soak(memory=lambda i: 40 + min(i, 10), table=lambda i: 20 + 10 * (i % 3)) == []
+
+
+@pytest.mark.parametrize(
+    ("drift", "complaint"),
+    [
+        ({"rate": lambda i: 1000 - 3 * i}, "throughput"),
+        ({"backlog": lambda i: 500 * i}, "backlog"),
+        ({"memory": lambda i: 50 + i}, "memory"),
+        ({"table": lambda i: 5 + i}, "table live"),
+    ],
+)
+def test_a_soak_that_drifts_fails(drift, complaint):
+    [fault] = soak(**drift)
+    assert complaint in fault
+
+
+def test_a_ratio_above_one_favours_backwave_whichever_way_the_figure_points():
+    rows = {row.figure: row for row in scenarios.rows()}
+    assert rows["rate"].ratio(30, 10) == rows["p99"].ratio(10, 30) == 3
+
+
+def test_a_failed_run_is_in_the_table_and_not_in_the_chart():
+    results = [
+        report.Result("drain", "a <b>", "jobs/s", 3000, "pgqueuer", 1000, 3),
+        report.Result("bulk", "bulk", "jobs/s", None, "pgqueuer", 1000, None),
+    ]
+    assert "failed" in report.table(results).splitlines()[-1]
+    chart = ElementTree.fromstring(report.chart(results))
+    ours, theirs = (float(bar.get("width")) for bar in chart.iterfind("{*}rect"))
+    assert ours / theirs == pytest.approx(3, rel=0.01)
+
+
+def test_a_drain_runs_through_the_harness(pg_server):
+    figures = runs.drain(pg_server, Case(jobs=2 * FAN, shape="fan-in"))
+    assert figures["rate"] > 0
+    assert figures["drain_wal"] > 0
