@@ -15,13 +15,25 @@ import msgspec
 from msgspec import UNSET
 
 from backwave.core.errors import ConfigurationError, InvalidArguments
-
-MAX_DEPTH = 64
+from backwave.core.weighing import CEILING, MAX_DEPTH, TOO_DEEP, weigh
 
 _CODEC_ERRORS = (TypeError, ValueError, OverflowError, RecursionError, msgspec.MsgspecError)
 _STRINGS = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _P = inspect.Parameter
+
+
+class TooLarge(InvalidArguments):
+    """A value was not encoded, because its JSON would take `size` bytes or more."""
+
+    size: int
+
+
+class _Unencoded(str):
+    """In place of a payload that no store could take. By its length, each of them refuses it."""
+
+    def __len__(self) -> int:
+        return CEILING + 1
 
 
 def _to_builtin(value: object) -> object:
@@ -57,7 +69,7 @@ def _check_depth(encoded: bytes) -> None:
         brackets = _STRINGS.sub(b"", encoded).translate(None, _NOT_BRACKETS)
         steps = (1 if bracket in b"[{" else -1 for bracket in brackets)
         if any(depth > MAX_DEPTH for depth in itertools.accumulate(steps)):
-            raise ValueError(f"it is nested more than {MAX_DEPTH} deep")
+            raise ValueError(TOO_DEEP)
 
 
 def _same(given: Any, back: Any) -> bool:
@@ -86,15 +98,20 @@ def _same(given: Any, back: Any) -> bool:
 def encode_plain(value: object, what: str) -> str:
     """JSON for a value that has no annotation, and so comes back as plain JSON data."""
     try:
-        encoded = _encode(value)
-        _check_depth(encoded)
-        if b"null" in encoded:
-            plain = msgspec.to_builtins(value, str_keys=True, enc_hook=_to_builtin)
-            if not _same(plain, msgspec.json.decode(encoded)):
-                raise ValueError("JSON has no NaN or infinity")
+        if (size := weigh((value,))) <= CEILING:
+            encoded = _encode(value)
+            if len(encoded) > MAX_DEPTH:
+                _check_depth(encoded)
+            if b"null" in encoded:
+                plain = msgspec.to_builtins(value, str_keys=True, enc_hook=_to_builtin)
+                if not _same(plain, msgspec.json.decode(encoded)):
+                    raise ValueError("JSON has no NaN or infinity")
+            return _one_line(encoded)
     except _CODEC_ERRORS as error:
         raise InvalidArguments(f"{what} cannot be stored as JSON: {error}.") from None
-    return _one_line(encoded)
+    refusal = TooLarge(f"{what} would take over {CEILING:,} bytes: store a reference to the data.")
+    refusal.size = size
+    raise refusal
 
 
 def _one_line(encoded: bytes) -> str:
@@ -143,6 +160,8 @@ class Codec:
     def encode(self, args: tuple[object, ...], kwargs: dict[str, object]) -> str:
         """The payload of a call. Omitted arguments stay out, and take the default of the day."""
         try:
+            if weigh((*args, *kwargs.values()) if kwargs else args) > CEILING:
+                return _Unencoded()
             if not self._by_keyword or len(args) > len(self._positional):
                 given = self._payload(**self._signature.bind(*args, **kwargs).arguments)
             else:
@@ -202,7 +221,8 @@ class Codec:
             return str(misfit)
         for name, value in arguments.items():
             try:
-                _encode(value)
+                if weigh((value,)) <= CEILING:
+                    _encode(value)
             except _CODEC_ERRORS as cause:
                 return f"`{name}` cannot be stored as JSON ({cause})"
         return str(error)
