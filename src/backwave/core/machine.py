@@ -258,8 +258,12 @@ class Machine:
 
     # Stopping
 
+    def drain(self) -> None:
+        """Claim no more, and finish when the handlers have, however long that takes."""
+        self.stopping = True
+
     def _stop(self, now: int, hurry: bool) -> None:
-        if self.stopping and not hurry:
+        if self._give_up_at != NEVER and not hurry:
             return
         self.stopping = True
         for slots in self._slots:
