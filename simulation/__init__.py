@@ -1,0 +1,1 @@
+"""A deterministic simulator: the real workers and stores, on a virtual clock, driven by a seed."""

@@ -1,0 +1,1 @@
+"""The guarantees, restated over the ledger. Of the product they use only its table of states."""

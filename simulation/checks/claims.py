@@ -1,0 +1,82 @@
+"""A claim takes due jobs in order, within every limit, and passes over none that it could take."""
+
+from collections import Counter
+
+from simulation.ledger import Call, Job, Ledger, Move
+from simulation.timeline import fail
+
+
+def check_claim(ledger: Ledger, call: Call, moves: list[Move]) -> None:
+    now, claimer, request = call.args
+    leased = {(job.row.id, job.row.attempt, job.row.failures) for job, _, _ in moves}
+    if leased != {(lease.id, lease.attempt, lease.failures) for lease in call.answer.leases}:
+        fail(f"A claim leased {sorted(leased)}, but answered {call.answer.leases}.")
+    if len(moves) > min(request.total, ledger.scenario.bounds.max_claim_batch):
+        fail(f"A claim for {request.total} jobs took {len(moves)}.")
+    for job, _, _ in moves:
+        row = job.row
+        if (row.worker, row.lease_expires) != (claimer.worker, now + request.lease):
+            fail(f"{claimer.worker} claimed {row} at {now}, for {request.lease}.")
+        if row.due_at > now or job.ticket.name not in claimer.max_attempts:
+            fail(f"{job} was claimed early, or by a worker that does not know it.")
+
+    left = request.total
+    for share in request.shares:
+        answered = (lease for lease in call.answer.leases if lease.queue == share.queue)
+        taken = [ledger.jobs[lease.id] for lease in answered]
+        if taken:
+            _check_limits(ledger, share.queue, taken, now)
+        if taken != sorted(taken, key=_place) or len(taken) > share.quota:
+            fail(f"A claim for {share} answered {[_place(job) for job in taken]}.")
+        has_room = len(taken) < min(share.quota, left)
+        left -= len(taken)
+        looked = request.suspects != "solo" and not call.answer.last_chance
+        if looked and (has_room or (taken and share.cursor is None)):
+            _check_none_passed_over(ledger, call, share.queue, None if has_room else taken[-1])
+
+
+def _place(job: Job) -> tuple[int, int]:
+    return job.row.due_at, job.row.id
+
+
+def _check_limits(ledger: Ledger, queue: str, taken: list[Job], now: int) -> None:
+    rules, leased = ledger.rules[queue], ledger.leased(queue)
+    if rules.get("paused"):
+        fail(f"Queue {queue} is paused, yet gave {taken[0]}.")
+    if limit := rules.get("job_limit"):
+        ledger.seen["limit reached"] += len(leased) == limit
+        if len(leased) > limit:
+            fail(f"Queue {queue} runs {len(leased)} jobs, past its limit of {limit}.")
+    if limit := rules.get("key_limit"):
+        by_key = Counter(job.ticket.limit_key for job in leased)
+        for key in (job.ticket.limit_key for job in taken if job.ticket.limit_key):
+            ledger.seen["key limit reached"] += by_key[key] == limit
+            if by_key[key] > limit:
+                fail(f"Key {key} of queue {queue} runs {by_key[key]} jobs, past {limit}.")
+    if rate := rules.get("rate"):
+        ledger.starts[queue] += [now] * len(taken)
+        # A clock that is ahead ends the window early for everyone.
+        recent = sum(at > ledger.latest - rules["rate_per"] for at in ledger.starts[queue])
+        ledger.seen["rate reached"] += recent == rate
+        if recent > rate:
+            fail(f"Queue {queue} started {recent} jobs in its window, past its rate of {rate}.")
+
+
+def _check_none_passed_over(ledger: Ledger, call: Call, queue: str, last: Job | None) -> None:
+    now, claimer, _ = call.args
+    rules = ledger.rules[queue]
+    if rules.get("paused") or (last is None and (rules.get("job_limit") or rules.get("rate"))):
+        return
+    for job in ledger.unfinished.values():
+        row, ticket = job.row, job.ticket
+        if (
+            ticket.queue == queue
+            and row.state == "pending"
+            and row.due_at <= now
+            and ticket.name in claimer.max_attempts
+            and not ticket.order_key
+            and not (ticket.limit_key and rules.get("key_limit"))
+            and job.history[-1].cause != "lease_expired"
+            and (last is None or _place(job) < _place(last))
+        ):
+            fail(f"A claim passed over {job}, which was due.")

@@ -1,0 +1,29 @@
+"""Telling whether two runs gave the same job histories."""
+
+import hashlib
+from itertools import zip_longest
+
+from simulation.world import Result, SeedFailed, simulate
+
+
+def digest(result: Result) -> str:
+    return hashlib.sha256(repr(result.histories).encode()).hexdigest()[:16]
+
+
+def simulate_both(seed: int, dsn: str) -> Result:
+    """Run a seed on both stores. Raises `SeedFailed` if either fails, or if they differ."""
+    ours, theirs = simulate(seed), simulate(seed, dsn)
+    differences = [
+        (min(entry.at for entry in pair if entry), job_id, pair)
+        for job_id in ours.histories.keys() | theirs.histories.keys()
+        for pair in zip_longest(ours.histories.get(job_id, ()), theirs.histories.get(job_id, ()))
+        if pair[0] != pair[1]
+    ]
+    if differences:
+        _, job_id, (on_sqlite, on_postgres) = min(differences, key=lambda each: each[:2])
+        raise SeedFailed(
+            f"Seed {seed} gives job {job_id} {on_sqlite} on SQLite, but {on_postgres} on "
+            f"PostgreSQL.\nCompare the output of: python -m simulation --seed {seed} --trace "
+            "--store sqlite (and --store postgres)"
+        )
+    return ours

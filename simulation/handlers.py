@@ -1,0 +1,118 @@
+"""The application's code: handlers and an observer that misbehave, and own up to the ledger."""
+
+from __future__ import annotations
+
+import asyncio
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING
+
+from greenlet import getcurrent
+
+from backwave import (
+    PermanentFailure,
+    RetryAfter,
+    Snooze,
+    StaleLease,
+    StoreUnavailable,
+    Transition,
+    current_job,
+)
+from backwave.jobs.current import CurrentJob
+from backwave.store import scripts
+from simulation.checks.leases import DELAY
+from simulation.ledger import Attempt, Job
+from simulation.scenario import KINDS, Feature
+from simulation.timeline import MS, SECOND, fail
+
+if TYPE_CHECKING:
+    from simulation.world import World
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_FAILING = ("raise", "raise", "raise", "snooze", "snooze", "retry_after", "permanent", "oversized")
+
+
+class Handlers:
+    def __init__(self, world: World) -> None:
+        self._world = world
+
+    def plain(self, ticket: int) -> object:
+        return self._work(ticket, interruptible=False)
+
+    async def awaited(self, ticket: int) -> object:
+        return self._work(ticket, interruptible=True)
+
+    def observe(self, transition: Transition) -> None:
+        world = self._world
+        if world.stormy and world.random.random() < 0.15:
+            world.timeline.sleep(world.random.randint(0, 800 * MS))
+            world.ledger.seen["observer failed"] += 1
+            raise RuntimeError("The observer failed.")
+        at = (transition.at - _EPOCH) // timedelta(microseconds=1)
+        world.ledger.undelivered.discard(
+            (transition.job_id, at, transition.state.value, transition.attempt)
+        )
+
+    def _work(self, ticket: int, interruptible: bool) -> object:
+        world, current = self._world, current_job()
+        job = world.ledger.jobs[current.id]
+        _check_inputs(job, current, ticket)
+        if world.random.random() < 0.2:
+            current.progress(current.attempt)
+        world.timeline.sleep(self._duration(job))
+        if job.ticket.kills:
+            world.ledger.seen["killed by a job"] += 1
+            getcurrent().life.exit()
+            world.timeline.sleep(0)
+        if interruptible and current.cancelled:
+            raise asyncio.CancelledError
+        return self._end(current, world.ledger.attempts[current.id, current.attempt])
+
+    def _duration(self, job: Job) -> int:
+        random = self._world.random
+        luck = random.random() if self._world.stormy and not job.ticket.kills else 1
+        if luck < 0.12 or (luck < 0.4 and KINDS[job.ticket.name].timeout):
+            return random.randint(SECOND, 5 * SECOND)
+        return random.randint(0, 600 * MS if luck < 0.6 else 20 * MS)
+
+    def _end(self, current: CurrentJob, attempt: Attempt) -> object:
+        world, attempt.act = self._world, "return"
+        if world.stormy and world.uses(Feature.FAILURES) and world.random.random() < 0.35:
+            attempt.act = world.random.choice(_FAILING)
+        elif world.stormy and world.uses(Feature.COMPLETE_IN) and world.random.random() < 0.3:
+            attempt.act = world.random.choice(("complete", "complete", "roll_back"))
+        match attempt.act:
+            case "raise":
+                raise ValueError("The handler failed.")
+            case "snooze":
+                raise Snooze(DELAY / SECOND)
+            case "retry_after":
+                raise RetryAfter(DELAY / SECOND)
+            case "permanent":
+                raise PermanentFailure("It can never work.")
+            case "oversized":
+                return "x" * world.scenario.bounds.max_output_bytes
+            case "complete":
+                self._complete(current, attempt)
+            case "roll_back":
+                current._lease.completing = True  # All that a rollback leaves of `complete_in`.
+        return current.attempt
+
+    def _complete(self, current: CurrentJob, attempt: Attempt) -> None:
+        getcurrent().is_deaf = True
+        try:
+            scripts.run(current._completion(current.attempt), None)
+        except (StaleLease, StoreUnavailable):
+            attempt.act = "fail to complete"
+            raise
+        self._world.ledger.seen["complete_in"] += 1
+        self._world.timeline.sleep(self._world.random.randint(0, SECOND))
+
+
+def _check_inputs(job: Job, current: CurrentJob, ticket: int) -> None:
+    if ticket != job.ticket.number:
+        fail(f"{job} was given the arguments of another job.")
+    # A parent is certain to be there only while its child is unfinished.
+    if not job.ticket.despite_parents and not any(parent.purged for parent in job.parents):
+        earned = {parent.row.id: parent.row.attempt for parent in job.parents}
+        if current.parent_outputs != earned:
+            fail(f"{job} read the outputs {current.parent_outputs}, not {earned}.")

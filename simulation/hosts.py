@@ -1,0 +1,46 @@
+"""A host: an `App` of its own, with its own clock and its own link to the database."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING
+
+from backwave import App, HistoryPolicy, JobState, Store, WorkerGroup
+from simulation.ledger import OBSERVED
+from simulation.network import Link
+from simulation.scenario import KINDS, SECOND, Feature
+
+if TYPE_CHECKING:
+    from simulation.world import World
+
+START = datetime(2027, 1, 1, tzinfo=UTC)
+
+
+class Host:
+    def __init__(
+        self,
+        world: World,
+        name: str,
+        wire_names: Iterable[str] = KINDS,
+        groups: Sequence[WorkerGroup] | None = None,
+    ) -> None:
+        scenario, handlers = world.scenario, world.handlers
+        self.name = name
+        self.skew = 0
+        self.link = Link(world)
+        self._timeline = world.timeline
+        history = HistoryPolicy.TRANSITIONS_AND_FAILURE_DETAIL
+        store = Store(lambda recording: self.link, False, scenario.bounds, history)
+        self.app = App(store, groups=groups, retention=scenario.app_retention, clock=self._clock)
+        self.jobs = {}
+        for wire_name in wire_names:
+            kind = KINDS[wire_name]
+            timeout = kind.timeout and kind.timeout / SECOND
+            declare = self.app.job(wire_name, retry=kind.retry, timeout=timeout)
+            self.jobs[wire_name] = declare(handlers.awaited if kind.is_async else handlers.plain)
+        if Feature.OBSERVERS in scenario.features:
+            self.app.observer("watch", states=map(JobState, OBSERVED))(handlers.observe)
+
+    def _clock(self) -> datetime:
+        return START + timedelta(microseconds=self._timeline.now + self.skew)

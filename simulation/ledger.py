@@ -1,0 +1,121 @@
+"""What really happened, kept outside the product: the evidence that the checks go by."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from simulation.databases import Entry, Row
+from simulation.scenario import KINDS, QUEUES, Scenario
+
+FAILED = ("dead_lettered", "cancelled")
+FINAL = ("succeeded", *FAILED)
+OBSERVED = ("leased", *FINAL)
+
+
+@dataclass(eq=False)
+class Ticket:
+    """What a producer asked for. The job's one argument is the ticket's number."""
+
+    number: int
+    name: str
+    queue: str
+    delay: int = 0
+    parents: list["Ticket"] = field(default_factory=list)
+    despite_parents: bool = False
+    idempotency_key: str | None = None
+    idempotency_ttl: int = 0
+    unique_key: str | None = None
+    unique_until: str = "finished"
+    limit_key: str | None = None
+    order_key: str | None = None
+    kills: bool = False
+    interval: int | None = None
+    """Set for a schedule's, from which each tick makes a job."""
+    catch_up: str = "latest"
+    jobs: list["Job"] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Job:
+    ticket: Ticket
+    row: Row
+    tick: int | None
+    history: list[Entry] = field(default_factory=list)
+    """All of it, however the store trims and purges."""
+    purged: bool = False
+    cancel_asked_at: int | None = None
+
+    def __str__(self) -> str:
+        return f"job {self.row.id} ({self.ticket.name})"
+
+    @property
+    def max_attempts(self) -> int:
+        return KINDS[self.ticket.name].retry.max_attempts
+
+    @property
+    def parents(self) -> list["Job"]:
+        return [ticket.jobs[0] for ticket in self.ticket.parents]
+
+    @property
+    def was_retried(self) -> bool:
+        return any(entry.state in FINAL for entry in self.history[:-1])
+
+
+@dataclass
+class Attempt:
+    """One claim of a job, and what its handler then did."""
+
+    suspect: bool
+    last_chance: bool
+    began_at: int | None = None
+    act: str | None = None
+    """How the handler ended, once it has."""
+    shut_down: bool = False
+    ended: bool = False
+    """Whether the store has recorded an outcome."""
+
+
+class Call(NamedTuple):
+    """A call of the store contract, as it reached the database."""
+
+    method: str
+    args: tuple[Any, ...]
+    answer: Any
+
+    @property
+    def now(self) -> int:
+        """The caller's instant, which every method that moves a job takes first."""
+        return self.args[0]
+
+
+class Move(NamedTuple):
+    """A transition that one call made. `before` is None for a new job."""
+
+    job: Job
+    before: Row | None
+    entry: Entry
+
+
+class Ledger:
+    def __init__(self, scenario: Scenario) -> None:
+        self.scenario = scenario
+        self.tickets: list[Ticket] = []
+        self.jobs: dict[int, Job] = {}
+        self.unfinished: dict[int, Job] = {}
+        self.attempts: dict[tuple[int, int], Attempt] = {}
+        self.rules: dict[str, dict[str, Any]] = {queue: {} for queue in QUEUES}
+        self.starts: dict[str, list[int]] = {queue: [] for queue in QUEUES}
+        """The instants of the claims made under each queue's present rate."""
+        self.latest = 0
+        """The furthest instant that any caller has given the store."""
+        self.undelivered: set[tuple[int, int, str, int]] = set()
+        self.seen: Counter[str] = Counter()
+        """How often each kind of event happened, to show that a set of seeds reaches it."""
+
+    def ticket(self, name: str, queue: str) -> Ticket:
+        self.tickets.append(Ticket(len(self.tickets), name, queue))
+        return self.tickets[-1]
+
+    def leased(self, queue: str) -> list[Job]:
+        jobs = self.unfinished.values()
+        return [job for job in jobs if job.row.state == "leased" and job.ticket.queue == queue]

@@ -1,0 +1,82 @@
+"""The way from a host to the database: every store call takes time, and some go wrong."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from backwave import StoreUnavailable
+from backwave.store.contract import KeyHeld
+from simulation.ledger import Call
+from simulation.scenario import Fault
+from simulation.timeline import MS, SECOND
+
+if TYPE_CHECKING:
+    from simulation.world import World
+
+_FATES = ("error before commit", "error after commit", "commit after error")
+
+
+class Link:
+    """A `Backend` that passes each call on to the real one, which runs it at a single instant.
+
+    Other hosts' calls land between those of one errand, and a call that is on its way lands even
+    if its caller has died.
+    """
+
+    can_enlist = True
+
+    def __init__(self, world: World) -> None:
+        self.down_until = 0
+        self.reader = world.database.backend.reader
+        self.subscribe = world.database.backend.subscribe
+        self._world = world
+
+    def __getattr__(self, method: str) -> Any:
+        return partial(self._call, method)
+
+    def open(self, auto_migrate: bool) -> None:
+        """The real store is open already."""
+
+    def complete(self, *args: Any) -> Generator[Any, Any, bool]:
+        """A script with no statements of its own, as the write commits when it lands."""
+        yield from ()
+        return self._call("complete", *args)
+
+    def _call(self, method: str, *args: Any) -> Any:
+        world = self._world
+        random, timeline = world.random, world.timeline
+        there, back = self._latency(), self._latency()
+        fate = None
+        if timeline.now < self.down_until:
+            fate = "outage"
+        elif world.suffers(Fault.STORE_ERRORS) and random.random() < 0.08:
+            fate = random.choice(_FATES)
+        answers: list[Any] = []
+        if fate == "commit after error":
+            timeline.after(random.randint(10 * MS, 3 * SECOND), self._land, method, args, answers)
+        elif fate in (None, "error after commit"):
+            timeline.after(there, self._land, method, args, answers)
+        timeline.sleep(there + back)
+        if fate:
+            world.ledger.seen[fate] += 1
+            raise StoreUnavailable(f"Simulated {fate}.")
+        if isinstance(answers[0], KeyHeld):
+            raise answers[0]
+        return answers[0]
+
+    def _latency(self) -> int:
+        draw = self._world.random.random
+        if self._world.suffers(Fault.SLOW_CALLS) and draw() < 0.04:
+            return int(draw() * 2.5 * SECOND)
+        return 100 + int(draw() ** 4 * 40 * MS)
+
+    def _land(self, method: str, args: tuple[Any, ...], answers: list[Any]) -> None:
+        world = self._world
+        target = world.database if method == "complete" else world.database.backend
+        try:
+            answers.append(getattr(target, method)(*args))
+        except KeyHeld as held:
+            answers.append(held)
+        world.landed(Call(method, args, answers[0]))

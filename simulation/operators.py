@@ -1,0 +1,111 @@
+"""An operator at the admin's API: limits, pauses, schedules, cancellations and retries."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING
+
+from backwave import NotFound, OperationRefused, StoreUnavailable
+from simulation.hosts import Host
+from simulation.ledger import FAILED, Ticket
+from simulation.producers import prepare
+from simulation.scenario import QUEUES, Feature
+from simulation.timeline import MS, SECOND
+
+if TYPE_CHECKING:
+    from simulation.world import World
+
+
+class Operator:
+    def __init__(self, world: World, host: Host) -> None:
+        self._world = world
+        self._random = world.random
+        self._host = host
+        self._admin = host.app.admin
+        self._schedules: list[str] = []
+
+    def declare_schedules(self, hosts: list[Host]) -> None:
+        """One in every host's code. `run` adds another to the store."""
+        if self._world.uses(Feature.SCHEDULES):
+            ticket = self._schedule_ticket()
+            for host in (*hosts, self._host):
+                self._schedule(host.app.schedule, "declared", host, ticket)
+            self._schedules.append("declared")
+
+    def run(self) -> None:
+        world, app = self._world, self._host.app
+        if world.uses(Feature.SCHEDULES) and self._random.random() < 0.5:
+            add = partial(self._schedule, app.schedules.add, "added", self._host)
+            self._insist(partial(add, self._schedule_ticket()))
+            self._schedules.append("added")
+        acts = {
+            Feature.LIMITS: self._change_rules,
+            Feature.CANCELS: self._cancel,
+            Feature.RETRIES: self._retry,
+        }
+        chosen = [act for feature, act in acts.items() if world.uses(feature)]
+        for _ in range(3 if world.uses(Feature.LIMITS) else 0):
+            self._insist(self._change_rules)
+        while world.stormy:
+            world.timeline.sleep(self._random.randint(0, 900 * MS))
+            if chosen:
+                with suppress(StoreUnavailable, NotFound, OperationRefused):
+                    self._random.choice(chosen)()
+        for name in self._schedules:
+            self._insist(partial(app.schedules.pause, name))
+
+    def resume_queues(self) -> None:
+        for queue, rules in self._world.ledger.rules.items():
+            if rules.get("paused"):
+                self._admin.resume(queue)
+
+    def _insist(self, act: Callable[[], object]) -> None:
+        while True:
+            try:
+                act()
+                return
+            except StoreUnavailable:
+                self._world.timeline.sleep(300 * MS)
+
+    def _schedule_ticket(self) -> Ticket:
+        ticket = self._world.ledger.ticket("quick", self._random.choice(QUEUES))
+        ticket.interval = self._random.choice((1, 2)) * SECOND
+        ticket.catch_up = self._random.choice(("latest", "all", "none"))
+        return ticket
+
+    def _schedule(self, how: Callable[..., object], name: str, host: Host, ticket: Ticket) -> None:
+        call, overlap = prepare(host, ticket), ticket.catch_up != "none"
+        how(name, ticket.interval / SECOND, call, catch_up=ticket.catch_up, overlap=overlap)
+
+    def _change_rules(self) -> None:
+        random, admin = self._random, self._admin
+        queue, amount = random.choice((*QUEUES, QUEUES[0])), random.choice((1, 1, 2, 3, None))
+        match random.randrange(8):
+            case 0 | 1:
+                admin.set_limit(queue, amount)
+            case 2 | 3 | 4:
+                admin.set_key_limit(queue, amount)
+            case 5:
+                admin.set_rate(queue, amount, per=random.choice((0.2, 0.6)))
+            case 6:
+                admin.pause(queue)
+            case 7:
+                admin.resume(queue)
+
+    def _cancel(self) -> None:
+        jobs = self._world.ledger.unfinished
+        running = [job_id for job_id, job in jobs.items() if job.row.state == "leased"]
+        if ids := sorted(self._random.choice((running, jobs))):
+            self._admin.cancel(self._random.choice(ids))
+            if self._world.uses(Feature.RETRIES) and self._random.random() < 0.3:
+                self._retry()
+
+    def _retry(self) -> None:
+        jobs = self._world.ledger.jobs
+        failed = [job_id for job_id, job in jobs.items() if job.row.state in FAILED]
+        if self._random.random() < 0.25:
+            self._admin.retry_many(self._random.choice(FAILED))
+        elif failed:
+            self._admin.retry(self._random.choice(failed))

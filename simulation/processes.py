@@ -1,0 +1,207 @@
+"""A worker process: the real machine, errands, duties and verdicts, with tasks for its threads."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import TYPE_CHECKING, Any
+
+from backwave import StoreUnavailable
+from backwave.core import messages as m
+from backwave.core import verdicts
+from backwave.core.instants import NEVER
+from backwave.core.machine import Machine
+from backwave.core.records import Claimer, Lease, Outcome
+from backwave.worker.attempts import Attempts
+from backwave.worker.errands import Errands
+from simulation.hosts import Host
+from simulation.ledger import Attempt
+from simulation.scenario import KINDS
+from simulation.timeline import MS, SECOND, Life, Task, fail
+
+if TYPE_CHECKING:
+    from simulation.world import World
+
+_EXIT_TIME = 3 * SECOND
+"""How long after its grace a stopping worker may take to exit."""
+
+
+class Process(Life):
+    def __init__(self, world: World, host: Host, name: str) -> None:
+        self.name = name
+        self.host = host
+        self._world = world
+        self._timeline = world.timeline
+        plan = host.app._plan()
+        plan.claimer = Claimer(name, plan.claimer.max_attempts)
+        duties = plan.duties(_never_waits)
+        self._groups = plan.groups
+        self._errands = Errands(plan.binding, plan.claimer, duties)
+        self._attempts = Attempts(plan.binding, name, _never_waits)
+        self._machine = Machine(
+            plan.groups,
+            [duty.chore for duty in duties],
+            max_batch=world.scenario.bounds.max_claim_batch,
+            burst=world.stormy and world.random.random() < 0.08,
+            stop_when_stuck=world.random.random() < 0.7,
+        )
+        self._handlers: dict[Lease, Task] = {}
+        self._ended: list[Outcome] = []
+        self._told_to_stop = False
+        self._timer_at = NEVER
+        self._rings: Counter[int] = Counter()
+        self._later(0, m.Timer())
+
+    def hint(self, queue: str | None, delay: int) -> None:
+        self._later(delay, m.Hint(queue))
+
+    def stop(self, hurry: bool) -> None:
+        self._later(0, m.Stop(hurry))
+        grace = 0 if hurry else round(max(group.grace for group in self._groups) * SECOND)
+        self._timeline.after(grace + _EXIT_TIME, self._check_exited, life=self)
+
+    def drain(self) -> None:
+        self._machine.drain()
+        self._later(0, m.Timer())
+
+    def exit(self) -> None:
+        if self.alive:
+            self.alive = False
+            self._world.restart(self.host)
+
+    def _later(self, delay: int, event: m.Event) -> None:
+        self._timeline.after(delay, self._feed, event, life=self)
+
+    def _feed(self, event: m.Event) -> None:
+        machine, now = self._machine, self._timeline.now
+        for command in machine.step(event, now):
+            self._obey(command)
+        self._told_to_stop |= isinstance(event, m.Stop) or machine.has_stuck
+        if self._told_to_stop:
+            for lease in self._handlers:
+                self._attempt(lease).shut_down = True
+        if machine.finished:
+            self.exit()
+        elif machine.wake_at < self._timer_at:
+            self._timer_at = machine.wake_at
+            self._timeline.after(max(0, self._timer_at - now), self._ring, life=self)
+
+    def _ring(self) -> None:
+        if (now := self._timeline.now) >= self._timer_at:
+            self._timer_at = NEVER
+            self._rings[now] += 1
+            if self._rings[now] > 10:
+                fail(f"{self.name} spins: its timer is due again as soon as it has gone off.")
+            self._feed(m.Timer())
+
+    def _obey(self, command: m.Command) -> None:
+        match command:
+            case m.Start(leases):
+                for lease in leases:
+                    self._start(lease)
+            case m.Tell(leases):
+                for lease in leases:
+                    task = self._handlers.get(lease)
+                    if task and KINDS[lease.name].is_async and not hasattr(task, "is_deaf"):
+                        self._timeline.rouse(task)
+            case m.Stuck():
+                self._world.ledger.seen["stuck"] += 1
+            case m.Abandon(leases):
+                self._abandon(leases)
+            case _:
+                self._timeline.spawn(self, self._perform, command)
+
+    def _perform(self, call: m.Call) -> None:
+        answer = self._errands.perform(call)
+        if not isinstance(self._errands.fault, StoreUnavailable | None):
+            fail(f"{call} raised {self._errands.fault!r}.")
+        self._later(0, answer)
+
+    # Handlers
+
+    def _attempt(self, lease: Lease) -> Attempt:
+        return self._world.ledger.attempts[lease.id, lease.attempt]
+
+    def _start(self, lease: Lease) -> None:
+        self._check_company(lease)
+        delay = self._world.random.randint(0, 2 * MS)
+        self._handlers[lease] = self._timeline.spawn(self, self._run, lease, delay=delay)
+
+    def _run(self, lease: Lease) -> None:
+        job, kind = self.host.jobs[lease.name], KINDS[lease.name]
+        self._attempt(lease).began_at = self._timeline.now
+        if kind.timeout:
+            self._later(0, m.Began(lease, kind.timeout))
+        if kind.is_async:
+            outcome = _finish(self._attempts.run_async(job, lease))
+        else:
+            outcome = self._attempts.run_plain(job, lease)
+        if not self.alive:
+            return
+        self._check_told(lease)
+        self._handlers.pop(lease, None)
+        if not self._ended:
+            self._timeline.after(self._world.random.randint(0, 3 * MS), self._flush, life=self)
+        self._ended.append(outcome)
+
+    def _flush(self) -> None:
+        outcomes, self._ended = self._ended, []
+        self._feed(m.Ended(outcomes))
+
+    def _abandon(self, leases: list[Lease]) -> None:
+        outcomes = []
+        for lease in leases:
+            kind = KINDS[lease.name]
+            self._attempt(lease).shut_down = True
+            self._world.ledger.seen["abandoned"] += 1
+            outcomes.append(verdicts.interrupted(lease, kind.retry, (kind.timeout or 0) / SECOND))
+        if outcomes:
+            self._later(0, m.Ended(outcomes))
+
+    # Checks that only the process can make
+
+    def _check_company(self, lease: Lease) -> None:
+        attempt = self._attempt(lease)
+        if attempt.began_at is not None:
+            fail(f"Attempt {lease.attempt} at job {lease.id} was started twice.")
+        group = self._groups[lease.group]
+        if sum(other.group == lease.group for other in self._handlers) >= group.concurrency:
+            fail(f"{self.name} runs more jobs than the {group.concurrency} slots of {group.name}.")
+        if lease.queue not in group.policy.queues:
+            fail(f"{group.name} of {self.name} runs a job of queue {lease.queue}.")
+        for other in self._handlers if attempt.suspect else ():
+            beside = self._attempt(other)
+            if beside.suspect and (beside.last_chance or attempt.last_chance):
+                fail(
+                    f"Jobs {lease.id} and {other.id} share {self.name}, though the last lease of "
+                    "each expired, and one has a single attempt left."
+                )
+
+    def _check_told(self, lease: Lease) -> None:
+        """A handler that has just ended was told in time to stop, if there was reason to."""
+        world, attempt = self._world, self._attempt(lease)
+        if lease.told or lease.completing or not world.scenario.keeps_leases:
+            return
+        now, slack = self._timeline.now, 300 * MS
+        asked_at = world.ledger.jobs[lease.id].cancel_asked_at
+        poll_interval = self._groups[lease.group].poll_interval * SECOND
+        if asked_at is not None and now > asked_at + poll_interval + slack:
+            fail(f"Job {lease.id} was not told of its cancellation within a poll interval.")
+        if (timeout := KINDS[lease.name].timeout) and now > attempt.began_at + timeout + slack:
+            fail(f"Job {lease.id} was not told of its timeout.")
+
+    def _check_exited(self) -> None:
+        if not self.frozen_until:
+            fail(f"{self.name} still runs, well after its grace.")
+
+
+def _finish(coroutine: Any) -> Outcome:
+    """A simulated handler waits by giving up its task, so its coroutine never suspends."""
+    try:
+        coroutine.send(None)
+    except StopIteration as end:
+        return end.value
+    raise AssertionError("A simulated handler awaited something.")
+
+
+def _never_waits(*args: Any) -> None:
+    raise AssertionError("No simulated hook or observer is async.")

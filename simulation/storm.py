@@ -1,0 +1,95 @@
+"""The faults that strike from outside. Those of single store calls are in `network`."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from backwave import JobState, StoreUnavailable
+from backwave.store.rows import Ending
+from simulation.hosts import Host
+from simulation.processes import Process
+from simulation.scenario import Fault
+from simulation.timeline import MS, SECOND, Life
+
+if TYPE_CHECKING:
+    from simulation.world import World
+
+
+class Storm:
+    def __init__(self, world: World, hosts: list[Host]) -> None:
+        self._world = world
+        self._random = world.random
+        self._hosts = hosts
+        self._stranger = hosts[-1]
+
+    def brew(self) -> None:
+        world, random = self._world, self._random
+        strikes = {
+            Fault.CRASHES: self._crash,
+            Fault.FREEZES: self._freeze,
+            Fault.SKEW: self._skew,
+            Fault.OUTAGES: self._cut_off,
+            Fault.SHUTDOWNS: self._shut_down,
+            Fault.FORGERIES: self._forge,
+        }
+        for fault, strike in strikes.items():
+            for _ in range(random.randint(1, 4) if world.suffers(fault) else 0):
+                world.ledger.seen[fault.name.lower()] += 1
+                world.timeline.after(random.randrange(world.scenario.storm), strike)
+
+    def clear(self) -> None:
+        for host in self._hosts:
+            host.skew = host.link.down_until = 0
+
+    def hint(self, queue: str) -> None:
+        """Tell every worker that a queue has work, as reliably as the scenario allows."""
+        world, random = self._world, self._random
+        for process in world.processes.values():
+            if not world.suffers(Fault.BAD_HINTS):
+                process.hint(queue, MS)
+                continue
+            for _ in range(random.choice((0, 0, 1, 2))):
+                process.hint(random.choice((queue, queue, None)), random.randint(0, 2 * SECOND))
+
+    def _victim(self) -> Process:
+        return self._random.choice(list(self._world.processes.values()))
+
+    def _until(self) -> int:
+        return self._world.timeline.now + self._random.randint(100 * MS, 5 * SECOND)
+
+    def _crash(self) -> None:
+        self._victim().exit()
+
+    def _freeze(self) -> None:
+        self._victim().frozen_until = self._until()
+
+    def _shut_down(self) -> None:
+        if self._random.random() < 0.2:
+            self._victim().drain()
+        else:
+            self._victim().stop(hurry=self._random.random() < 0.25)
+
+    def _skew(self) -> None:
+        most = self._random.choice((200 * MS, 4 * SECOND))
+        self._random.choice(self._hosts).skew = self._random.randint(-most, most)
+
+    def _cut_off(self) -> None:
+        until = self._until()
+        for host in self._random.choice((self._hosts, [self._victim().host])):
+            host.link.down_until = until
+
+    def _forge(self) -> None:
+        for job in self._world.ledger.unfinished.values():
+            if (row := job.row).worker:
+                forged = ("stranger", row.attempt), (row.worker, row.attempt - 1)
+                self._world.timeline.spawn(Life(), self._send, row.id, *self._random.choice(forged))
+
+    def _send(self, job_id: int, worker: str, attempt: int) -> None:
+        link, now = self._stranger.link, self._stranger.app._binding.now()
+        state = self._random.choice((JobState.SUCCEEDED, JobState.PENDING, None))
+        with suppress(StoreUnavailable):
+            if state is None:
+                link.heartbeat(now, worker, {job_id: attempt}, SECOND, {})
+            else:
+                link.report(now, worker, [Ending(state, None, 0, [job_id], [attempt], {})])
