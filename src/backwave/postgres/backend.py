@@ -29,6 +29,9 @@ _admitted = Decoder(rows.Admitted).decode
 _claimed = Decoder(records.Claimed).decode
 _reported = Decoder(records.Reported).decode
 
+_PAYLOADS = (
+    "SELECT (SELECT payload FROM backwave.jobs WHERE id = wanted) FROM unnest(%s::bigint[]) wanted"
+)
 # Text in and text out, so that no codec of the caller's connection has a say.
 _ENLIST = "SELECT backwave.enqueue(CAST(? AS text)::backwave.stamp, CAST(? AS text)::jsonb)"
 _ENLIST_RUN = (
@@ -125,6 +128,10 @@ class PostgresBackend:
         claimed = _claimed(head)
         for lease, payload in zip(claimed.leases, payloads, strict=False):
             lease.payload = payload
+        if large := [lease for lease in claimed.leases if not lease.payload]:
+            fetched = self.database.query(_PAYLOADS, [numbers([x.id for x in large]).decode()])
+            for lease, (payload,) in zip(large, fetched, strict=True):
+                lease.payload = payload or ""  # None if a long pause outlasted the job itself.
         return claimed
 
     def release_claims(self, now: int, worker: str, numbers: Sequence[int]) -> None:

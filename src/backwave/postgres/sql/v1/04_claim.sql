@@ -110,7 +110,8 @@ BEGIN
 END $$;
 
 -- Leases the locked rows, and returns the jobs by due time and then id. Payloads go apart from the
--- JSON, as escaping them would be most of a claim's work, with record separators between.
+-- JSON, as escaping them would be most of a claim's work, with record separators between. A large one
+-- is left empty, for the caller to select as a row, which copies it far fewer times.
 CREATE FUNCTION backwave.lease(
     s backwave.stamp, p_queue text, p_rows tid[], p_worker text, p_number bigint, p_lease bigint,
     p_names text[], p_max_attempts integer[],
@@ -139,7 +140,7 @@ BEGIN
     )
     SELECT
         string_agg(job.lease, ','),
-        string_agg(job.payload, E'\x1e'),
+        string_agg(CASE WHEN octet_length(payload) > 2000 THEN '' ELSE payload END, E'\x1e'),
         max(ARRAY[due_at, id]),
         array_agg(id),
         array_agg(id) FILTER (WHERE unique_key IS NOT NULL)
