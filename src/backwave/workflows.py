@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from backwave.core.checks import check_text, names_options
 from backwave.core.errors import EnqueueRejected, InvalidArguments
-from backwave.core.results import EnqueueResult, EnqueueStatus, JobId
+from backwave.core.results import EnqueueStatus, JobId
 from backwave.jobs.job import Call
-from backwave.jobs.options import OnParentFailure, changed
+from backwave.jobs.options import OnParentFailure, changed, several
 from backwave.store.admission import Submission
 
 
@@ -41,13 +41,12 @@ class Workflow:
     ) -> Step:
         """Add `job.prepare(...)` as a step. It may also come after jobs that exist already."""
         check_call(call, "A workflow's step")
-        single = isinstance(after, EnqueueResult) or not isinstance(after, Iterable)
-        parents = [after] if single else list(after)  # type: ignore[arg-type]
+        parents = several(after, "after")
         steps = [-self._position(each) - 1 for each in parents if isinstance(each, Step)]
         jobs = [*call._options.parents, *(x for x in parents if not isinstance(x, Step))]
         options = call._options
         if parents or on_parent_failure is not None:
-            options = changed(options, {"after": jobs, "on_parent_failure": on_parent_failure})  # type: ignore[typeddict-item]
+            options = changed(options, {"after": jobs, "on_parent_failure": on_parent_failure})
             options = replace(options, parents=(*options.parents, *dict.fromkeys(steps)))
         self._calls.append(Call(options, call._payload, call._tx))
         return Step(call.name, self, len(self._calls) - 1)

@@ -7,11 +7,12 @@ from enum import IntEnum
 from backwave.core.checks import check_count, names_fields
 from backwave.core.errors import ConfigurationError
 from backwave.core.instants import Duration, span
+from backwave.core.weighing import CEILING
 
 _CEILINGS = {
     "max_wire_name_length": 400,  # With a key beside it, a name must fit one index entry.
-    "max_payload_bytes": 16 * 2**20,
-    "max_output_bytes": 16 * 2**20,
+    "max_payload_bytes": CEILING,
+    "max_output_bytes": CEILING,
     "max_failure_detail_bytes": 2**20,
 }
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime
+from itertools import islice
 from typing import Any, Literal, TypeAlias, TypedDict
 
 from msgspec.structs import replace
@@ -10,12 +11,13 @@ from backwave.core.checks import MAX_KEY_BYTES, check_choice, check_text, neares
 from backwave.core.errors import InvalidArguments, UnknownOption
 from backwave.core.instants import Duration, instant, span
 from backwave.core.records import Options
-from backwave.core.results import EnqueueResult, JobId, job_id_of
+from backwave.core.results import JobId, job_id_of
 
 MAX_TAGS = 64
 
 OnParentFailure: TypeAlias = Literal["cancel", "run"]
 
+_MAX_ITEMS = 1_000_000
 _KEYS = ("idempotency_key", "unique_key", "limit_key", "order_key")
 
 
@@ -61,7 +63,7 @@ def _checked(name: str, value: Any) -> dict[str, Any]:
         case "due_at":
             return {"delay": 0, "due_at": instant(value, name)}
         case "after":
-            return {"parents": tuple(dict.fromkeys(map(job_id_of, _several(value))))}
+            return {"parents": tuple(dict.fromkeys(map(job_id_of, several(value, name))))}
         case "on_parent_failure":
             check_choice(value, name, ("cancel", "run"))
             return {"despite_parents": value == "run"}
@@ -73,16 +75,20 @@ def _checked(name: str, value: Any) -> dict[str, Any]:
     return {"idempotency_ttl": span(value, name)}
 
 
-def _several(parents: Any) -> Iterable[Any]:
-    single = isinstance(parents, EnqueueResult | str | bytes) or not isinstance(parents, Iterable)
-    return [parents] if single else parents
+def several(given: Any, what: str) -> list[Any]:
+    """One value or many, as a list. An iterable with no end is refused."""
+    if isinstance(given, str | bytes) or not isinstance(given, Iterable):
+        return [given]
+    if len(items := list(islice(given, _MAX_ITEMS + 1))) > _MAX_ITEMS:
+        raise InvalidArguments(f"`{what}` has more than {_MAX_ITEMS:,} items: give it fewer.")
+    return items
 
 
 def _tags(given: object) -> tuple[str, ...]:
     if isinstance(given, str | bytes) or not isinstance(given, Iterable):
         raise InvalidArguments('tags must be a list of strings, as in tags=["tenant:7"].')
     tags: dict[str, None] = {}
-    for tag in given:
+    for tag in several(given, "tags"):
         tags[check_text(tag, "A tag")] = None
         if len(tags) > MAX_TAGS:
             raise InvalidArguments(f"A job can have at most {MAX_TAGS} tags.")

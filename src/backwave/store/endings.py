@@ -2,7 +2,7 @@
 
 from operator import attrgetter
 
-from backwave.core.codec import encode_plain
+from backwave.core.codec import TooLarge, encode_plain
 from backwave.core.errors import JobOutputTooLarge
 from backwave.core.failures import headline, truncate
 from backwave.core.records import Outcome
@@ -18,7 +18,10 @@ def encode_output(job_id: int, value: object, bounds: Bounds) -> str | None:
     """Raises `JobOutputTooLarge`, or `InvalidArguments` for a value that has no JSON form."""
     if value is None:
         return None
-    output = encode_plain(value, f"The output of job {job_id}")
+    try:
+        output = encode_plain(value, f"The output of job {job_id}")
+    except TooLarge as refusal:
+        raise JobOutputTooLarge(job_id, refusal.size, bounds.max_output_bytes) from None
     if (size := len(output.encode())) > bounds.max_output_bytes:
         raise JobOutputTooLarge(job_id, size, bounds.max_output_bytes)
     return output
