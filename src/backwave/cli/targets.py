@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import importlib
+import importlib.util
 import os
 import re
 import sys
@@ -32,6 +32,10 @@ def load_app(text: str) -> App:
         raise ConfigurationError(_malformed(text))
     if (folder := os.getcwd()) not in sys.path:
         sys.path.insert(0, folder)
+    if os.environ.get("DJANGO_SETTINGS_MODULE") and importlib.util.find_spec("django"):
+        from backwave.contrib.django.project import boot
+
+        boot()  # The module may import models.
     found: object = _import(named[1])
     for attribute in named[2].split("."):
         if not hasattr(found, attribute):
