@@ -22,8 +22,8 @@ class StrictDispatch:
 class WeightedDispatch:
     """Stride scheduling: each job moves its queue along a line, by less the more it weighs.
 
-    The queue furthest behind goes next. One that runs dry is carried along with the others, so
-    that it banks no credit while it is idle.
+    The queue furthest behind goes next. One that is found dry is brought up to the others, so that
+    it banks no credit while it is idle. Then it stays put, or its next turn would never come.
     """
 
     def __init__(self, policy: Weighted) -> None:
@@ -31,13 +31,15 @@ class WeightedDispatch:
         self._stride = {queue: unit // weight for queue, weight in policy.weights.items()}
         self._position = dict.fromkeys(policy.weights, 0)
         self._dry: set[str] = set()
+        self._found_dry: set[str] = set()
 
     def plan(self, slots: int) -> list[tuple[str, int]]:
         """Every queue, with a quota. Slots that one leaves pass to those after it."""
         busy = [queue for queue in self._stride if queue not in self._dry]
         front = (min if busy else max)(self._position[queue] for queue in busy or self._stride)
-        for queue in self._dry:
+        for queue in self._found_dry:
             self._position[queue] = max(self._position[queue], front)
+        self._found_dry.clear()
         # A dry queue is asked first for its fair share, and the busy ones count on getting it.
         fair = self._divide(slots, self._stride) if self._dry else Counter()
         quotas = {queue: quota for queue, quota in fair.items() if queue in self._dry}
@@ -49,6 +51,7 @@ class WeightedDispatch:
         self._position[queue] += taken * self._stride[queue]
         if taken < quota:
             self._dry.add(queue)
+            self._found_dry.add(queue)
         else:
             self._dry.discard(queue)
 
