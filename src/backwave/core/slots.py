@@ -22,7 +22,8 @@ class Slots:
         self._lease = span(group.lease, "lease")
         self._beat = max(1, min(self._lease // 6, span(group.poll_interval, "poll_interval")))
         self._beat_at = NEVER
-        self._beating = False
+        self._beating: list[Lease] = []
+        """What was held when the heartbeat that is under way set out."""
         self._deadlines: dict[Lease, int] = {}
         self._overdue: dict[Lease, None] = {}
         self._deadline_at = NEVER
@@ -60,7 +61,7 @@ class Slots:
         self._interrupt_at = min(self._interrupt_at, at)
 
     def renewed(self, heartbeat: Heartbeat, answer: Renewed) -> list[Command]:
-        self._beating = False
+        held, self._beating = self._beating, []
         renewed, stale = set(answer.renewed), set(answer.stale)
         for lease in heartbeat.leases:
             if lease.id in renewed:
@@ -68,11 +69,12 @@ class Slots:
                 lease.progress_sent = heartbeat.progress.get(lease.id, lease.progress_sent)
         commands = self._tell([x for x in heartbeat.leases if x.id in stale], Told.LEASE_LOST)
         if cancelled := set(answer.cancelled):
-            commands += self._tell([x for x in self.running if x.id in cancelled], Told.CANCELLED)
+            # A lease that came since may be an operator's retry of the job that was cancelled.
+            commands += self._tell([x for x in held if x.id in cancelled], Told.CANCELLED)
         return commands
 
     def heartbeat_failed(self, now: int) -> None:
-        self._beating = False
+        self._beating = []
         self._beat_at = min(self._beat_at, now + RETRY)
 
     def tick(self, now: int) -> list[Command]:
@@ -111,7 +113,7 @@ class Slots:
         # With no word from the store for a whole lease, another worker may have the job by now.
         commands = self._tell([x for x in held if x.expires <= now], Told.LEASE_LOST)
         if held and not self._beating:
-            self._beating = True
+            self._beating = held
             renew_before = now + self._lease * 3 // 4
             # The newest attempt at a job speaks for it.
             due = {
