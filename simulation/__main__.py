@@ -29,6 +29,7 @@ def _options() -> argparse.Namespace:
         help="'both' also compares the job histories; PostgreSQL is a throwaway server",
     )
     parser.add_argument("--trace", action="store_true", help="print every call and transition")
+    parser.add_argument("--fail-fast", action="store_true", help="stop at the first failure")
     options = parser.parse_args()
     if options.trace and options.store == "both":
         parser.error("--trace shows one store: choose sqlite or postgres")
@@ -52,6 +53,8 @@ def main() -> int:
             except SeedFailed as failure:
                 failed.append(seed)
                 print(traceback.format_exc() if options.trace else failure, flush=True)
+                if options.fail_fast:
+                    return 1
                 continue
             seen += result.seen + Counter(jobs=len(result.histories))
             if options.seeds == 1:

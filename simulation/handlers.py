@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from greenlet import getcurrent
@@ -22,12 +22,11 @@ from backwave.store import scripts
 from simulation.checks.leases import DELAY
 from simulation.ledger import Attempt, Job
 from simulation.scenario import KINDS, Feature
-from simulation.timeline import MS, SECOND, fail
+from simulation.timeline import EPOCH, MS, SECOND, fail
 
 if TYPE_CHECKING:
     from simulation.world import World
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _FAILING = ("raise", "raise", "raise", "snooze", "snooze", "retry_after", "permanent", "oversized")
 
 
@@ -47,7 +46,7 @@ class Handlers:
             world.timeline.sleep(world.random.randint(0, 800 * MS))
             world.ledger.seen["observer failed"] += 1
             raise RuntimeError("The observer failed.")
-        at = (transition.at - _EPOCH) // timedelta(microseconds=1)
+        at = (transition.at - EPOCH) // timedelta(microseconds=1)
         world.ledger.undelivered.discard(
             (transition.job_id, at, transition.state.value, transition.attempt)
         )

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
 from backwave import App, HistoryPolicy, JobState, Store, WorkerGroup
 from simulation.ledger import OBSERVED
 from simulation.network import Link
-from simulation.scenario import KINDS, SECOND, Feature
+from simulation.scenario import KINDS, Feature
+from simulation.timeline import EPOCH, SECOND, START
 
 if TYPE_CHECKING:
     from simulation.world import World
-
-START = datetime(2027, 1, 1, tzinfo=UTC)
 
 
 class Host:
@@ -43,4 +42,4 @@ class Host:
             self.app.observer("watch", states=map(JobState, OBSERVED))(handlers.observe)
 
     def _clock(self) -> datetime:
-        return START + timedelta(microseconds=self._timeline.now + self.skew)
+        return EPOCH + timedelta(microseconds=START + self._timeline.now + self.skew)

@@ -13,6 +13,7 @@ from backwave.core.machine import Machine
 from backwave.core.records import Claimer, Lease, Outcome
 from backwave.worker.attempts import Attempts
 from backwave.worker.errands import Errands
+from simulation.checks.workers import Watch
 from simulation.hosts import Host
 from simulation.ledger import Attempt
 from simulation.scenario import KINDS
@@ -45,6 +46,7 @@ class Process(Life):
             stop_when_stuck=world.random.random() < 0.7,
         )
         self._handlers: dict[Lease, Task] = {}
+        self._watch = Watch(name, plan.groups, host.jobs.keys(), world.ledger, world.timeline)
         self._ended: list[Outcome] = []
         self._told_to_stop = False
         self._timer_at = NEVER
@@ -92,6 +94,8 @@ class Process(Life):
             if self._rings[now] > 10:
                 fail(f"{self.name} spins: its timer is due again as soon as it has gone off.")
             self._feed(m.Timer())
+            if not (self._machine.stopping or self._machine.finished):
+                self._watch.check_busy()
 
     def _obey(self, command: m.Command) -> None:
         match command:
@@ -116,13 +120,11 @@ class Process(Life):
             fail(f"{call} raised {self._errands.fault!r}.")
         self._later(0, answer)
 
-    # Handlers
-
     def _attempt(self, lease: Lease) -> Attempt:
         return self._world.ledger.attempts[lease.id, lease.attempt]
 
     def _start(self, lease: Lease) -> None:
-        self._check_company(lease)
+        self._watch.started(lease)
         delay = self._world.random.randint(0, 2 * MS)
         self._handlers[lease] = self._timeline.spawn(self, self._run, lease, delay=delay)
 
@@ -137,7 +139,7 @@ class Process(Life):
             outcome = self._attempts.run_plain(job, lease)
         if not self.alive:
             return
-        self._check_told(lease)
+        self._watch.ended(lease)
         self._handlers.pop(lease, None)
         if not self._ended:
             self._timeline.after(self._world.random.randint(0, 3 * MS), self._flush, life=self)
@@ -156,38 +158,6 @@ class Process(Life):
             outcomes.append(verdicts.interrupted(lease, kind.retry, (kind.timeout or 0) / SECOND))
         if outcomes:
             self._later(0, m.Ended(outcomes))
-
-    # Checks that only the process can make
-
-    def _check_company(self, lease: Lease) -> None:
-        attempt = self._attempt(lease)
-        if attempt.began_at is not None:
-            fail(f"Attempt {lease.attempt} at job {lease.id} was started twice.")
-        group = self._groups[lease.group]
-        if sum(other.group == lease.group for other in self._handlers) >= group.concurrency:
-            fail(f"{self.name} runs more jobs than the {group.concurrency} slots of {group.name}.")
-        if lease.queue not in group.policy.queues:
-            fail(f"{group.name} of {self.name} runs a job of queue {lease.queue}.")
-        for other in self._handlers if attempt.suspect else ():
-            beside = self._attempt(other)
-            if beside.suspect and (beside.last_chance or attempt.last_chance):
-                fail(
-                    f"Jobs {lease.id} and {other.id} share {self.name}, though the last lease of "
-                    "each expired, and one has a single attempt left."
-                )
-
-    def _check_told(self, lease: Lease) -> None:
-        """A handler that has just ended was told in time to stop, if there was reason to."""
-        world, attempt = self._world, self._attempt(lease)
-        if lease.told or lease.completing or not world.scenario.keeps_leases:
-            return
-        now, slack = self._timeline.now, 300 * MS
-        asked_at = world.ledger.jobs[lease.id].cancel_asked_at
-        poll_interval = self._groups[lease.group].poll_interval * SECOND
-        if asked_at is not None and now > asked_at + poll_interval + slack:
-            fail(f"Job {lease.id} was not told of its cancellation within a poll interval.")
-        if (timeout := KINDS[lease.name].timeout) and now > attempt.began_at + timeout + slack:
-            fail(f"Job {lease.id} was not told of its timeout.")
 
     def _check_exited(self) -> None:
         if not self.frozen_until:

@@ -29,7 +29,7 @@ class Fault(Flag):
     BAD_HINTS = auto()
     SHUTDOWNS = auto()
     FORGERIES = auto()
-    """Writes about an attempt, under another worker's name or for another attempt."""
+    """Writes about an attempt, under another name, for another attempt, or too late."""
 
 
 HARMLESS = Fault.BAD_HINTS | Fault.SHUTDOWNS | Fault.FORGERIES

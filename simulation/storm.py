@@ -80,16 +80,22 @@ class Storm:
             host.link.down_until = until
 
     def _forge(self) -> None:
+        """Each write breaks just one condition of the fence, which honest workers seldom do."""
+        now = self._stranger.app._binding.now()
         for job in self._world.ledger.unfinished.values():
             if (row := job.row).worker:
-                forged = ("stranger", row.attempt), (row.worker, row.attempt - 1)
-                self._world.timeline.spawn(Life(), self._send, row.id, *self._random.choice(forged))
+                forgeries = [
+                    (now, "stranger", row.attempt),
+                    (now, row.worker, row.attempt - 1),
+                    (now + 3_600 * SECOND, row.worker, row.attempt),
+                ]
+                self._world.timeline.spawn(
+                    Life(), self._send, row.id, *self._random.choice(forgeries)
+                )
 
-    def _send(self, job_id: int, worker: str, attempt: int) -> None:
-        link, now = self._stranger.link, self._stranger.app._binding.now()
-        state = self._random.choice((JobState.SUCCEEDED, JobState.PENDING, None))
+    def _send(self, job_id: int, now: int, worker: str, attempt: int) -> None:
+        link = self._stranger.link
         with suppress(StoreUnavailable):
-            if state is None:
-                link.heartbeat(now, worker, {job_id: attempt}, SECOND, {})
-            else:
+            link.heartbeat(now, worker, {job_id: attempt}, SECOND, {})
+            for state in (JobState.PENDING, JobState.SUCCEEDED):
                 link.report(now, worker, [Ending(state, None, 0, [job_id], [attempt], {})])

@@ -7,12 +7,17 @@ sleeps. One thread runs everything, in the order of the heap, which is why a see
 import heapq
 import itertools
 from collections.abc import Callable
+from datetime import UTC, datetime
 from typing import Any, NoReturn
 
 from greenlet import GreenletExit, getcurrent, greenlet
 
 MS = 1_000
 SECOND = 1_000 * MS
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+START = 1_800_000_000 * SECOND
+"""What a true clock says, since the epoch, when a run begins."""
 
 
 class Violation(Exception):

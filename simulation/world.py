@@ -140,7 +140,8 @@ class World:
         moves = self._audit.after(call)
         for job, _, entry in moves if self._trace else ():
             self._trace(f"{'':10} {job}: {entry}")
-        for queue in sorted({job.ticket.queue for job, _, e in moves if e.state == "pending"}):
+        due = (job for job, _, e in moves if e.state == "pending" and job.row.due_at <= e.at)
+        for queue in sorted({job.ticket.queue for job in due}):
             self._storm.hint(queue)
 
     def _start(self, host: Host) -> None:

@@ -1,0 +1,62 @@
+"""The checks fail when the worker breaks a promise. The mutants show the same for the stores."""
+
+import pytest
+
+from backwave.core import verdicts
+from backwave.core.machine import Machine
+from backwave.core.pumps import Pumps
+from backwave.core.records import Suspects
+from backwave.core.slots import Slots
+from backwave.store import endings
+from backwave.worker.observing import Delivering
+from simulation.world import SeedFailed, simulate
+
+
+def ignore_running_jobs(patch):
+    room = Pumps.room
+    patch(Pumps, "room", lambda self, now, running, unreported: room(self, now, 0, unreported))
+
+
+def mix_suspects(patch):
+    patch(
+        Machine, "_suspects_for", lambda self, p: Suspects.SOLO if p.wants_solo else Suspects.PROBE
+    )
+
+
+def send_no_heartbeats(patch):
+    tick = Slots.tick
+    patch(Slots, "tick", lambda *args: [x for x in tick(*args) if not hasattr(x, "progress")])
+
+
+def count_snoozes_as_failures(patch):
+    patch(endings, "FAILURES", endings.FAILURES | {verdicts.Cause.SNOOZE})
+
+
+def drop_deliveries(patch):
+    patch(Delivering, "_deliver", lambda self, batch: self._made.extend(x.id for x in batch))
+
+
+def never_time_out(patch):
+    patch(Slots, "set_deadline", lambda *args: None)
+
+
+@pytest.mark.parametrize(
+    ("sabotage", "complaint"),
+    [
+        (ignore_running_jobs, "runs more jobs than"),
+        (mix_suspects, "one has a single attempt left"),
+        (send_no_heartbeats, "nothing had disturbed its worker"),
+        (count_snoozes_as_failures, "snooze.* 1 failures"),
+        (drop_deliveries, "undelivered"),
+        (never_time_out, "not told of its timeout"),
+    ],
+)
+def test_a_broken_worker_is_caught_by_a_seed_that_replays(monkeypatch, sabotage, complaint):
+    sabotage(monkeypatch.setattr)
+    with pytest.raises(SeedFailed, match=complaint) as first:
+        for seed in range(1, 200):
+            simulate(seed)
+    assert f"--seed {seed} " in str(first.value)
+    with pytest.raises(SeedFailed) as again:
+        simulate(seed)
+    assert str(again.value) == str(first.value)
