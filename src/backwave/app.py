@@ -250,6 +250,8 @@ def store_for(url: str, schema: str | None = None) -> Store:
                 "A SQLite URL has three slashes before a relative path, as in sqlite:///jobs.db, "
                 "and four before an absolute one."
             )
+        if "?" in rest:
+            raise ConfigurationError("A SQLite URL takes no options: give them to SQLiteStore.")
         return SQLiteStore(rest[1:] or ":memory:")
     if (is_url and kind in ("postgres", "postgresql")) or ("=" in scheme):
         return PostgresStore(url, schema=schema or "backwave")
@@ -263,7 +265,7 @@ def _source(store: object) -> Store | Callable[[], Store]:
     if isinstance(store, str) and store:
         built = store_for(store)
         return lambda: built
-    if isinstance(store, Store) or callable(store):
+    if isinstance(store, Store) or (callable(store) and not hasattr(store, "cursor")):
         return store
     raise ConfigurationError(
         'App needs a store: pass a URL, as in App("sqlite:///jobs.db"), a PostgresStore or '

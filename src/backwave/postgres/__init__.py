@@ -2,5 +2,17 @@
 
 from backwave.postgres.migrator import SCHEMA_VERSION, migrate, migration_sql, verify_schema
 from backwave.postgres.store import PostgresStore
+from backwave.store.twins import awaitable
 
-__all__ = ["SCHEMA_VERSION", "PostgresStore", "migrate", "migration_sql", "verify_schema"]
+amigrate = awaitable(migrate)
+averify_schema = awaitable(verify_schema)
+
+__all__ = [
+    "SCHEMA_VERSION",
+    "PostgresStore",
+    "amigrate",
+    "averify_schema",
+    "migrate",
+    "migration_sql",
+    "verify_schema",
+]

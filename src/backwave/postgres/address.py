@@ -36,7 +36,7 @@ class Address:
         if (
             "@" in given("host", "")[1:]
             or not _PORTS.fullmatch(given("port", ""))
-            or ("@" in given("dbname", "") and "://" in dsn and "@" in dsn and not given("user"))
+            or "@" in dsn.partition("://")[2].partition("/")[2].partition("?")[0]
         ):
             raise _malformed(what)
 

@@ -101,7 +101,8 @@ class PostgresBackend:
             if fault := faults.lasting(error, schema):
                 raise fault from error
             raise
-        return str(answer[0][0])
+        text = answer[0][0]  # On a SQL_ASCII database, psycopg gives bytes.
+        return text.decode() if isinstance(text, bytes) else str(text)
 
     # Leasing
 

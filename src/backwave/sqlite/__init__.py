@@ -2,5 +2,17 @@
 
 from backwave.sqlite.migrator import SCHEMA_VERSION, migrate, migration_sql, verify_schema
 from backwave.sqlite.store import SQLiteStore
+from backwave.store.twins import awaitable
 
-__all__ = ["SCHEMA_VERSION", "SQLiteStore", "migrate", "migration_sql", "verify_schema"]
+amigrate = awaitable(migrate)
+averify_schema = awaitable(verify_schema)
+
+__all__ = [
+    "SCHEMA_VERSION",
+    "SQLiteStore",
+    "amigrate",
+    "averify_schema",
+    "migrate",
+    "migration_sql",
+    "verify_schema",
+]

@@ -7,7 +7,7 @@ import asyncio
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from operator import attrgetter
 
 from backwave.core.errors import StoreUnavailable
@@ -179,8 +179,14 @@ class Writer:
                 if not tickets:
                     self._retrying = False
                     return
+            busy: set[Hashable] = set()
             for ticket in tickets:
+                if (keys := _keys(ticket)) in busy:
+                    self._hold_up([ticket])
+                    continue
                 self._commit([ticket])
+                if not hasattr(ticket, "answer"):
+                    busy.add(keys)
             if self._held_up:
                 time.sleep(_KEY_PAUSE)
 
@@ -191,6 +197,11 @@ def _spawn(target: Callable[[], None]) -> None:
 
 def _has_key(ticket: _Ticket) -> bool:
     return any(run.options.keyed for run in ticket.batch.runs)
+
+
+def _keys(ticket: _Ticket) -> Hashable:
+    options = (run.options for run in ticket.batch.runs)
+    return ticket.batch.workflow, *((o.name, o.idempotency_key, o.unique_key) for o in options)
 
 
 def _merged(tickets: list[_Ticket]) -> Batch:
