@@ -7,16 +7,19 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PIN := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: help demo test test-extra test-versions simulate mutants chaos lint bench soak lock
+.PHONY: help demo test test-extra test-versions simulate mutants chaos lint bench bench-dashboard dashboard soak lock
 
 help: ## List the targets
-	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 18
 
 # Taken as typed: a folder's name or a password may hold a dollar sign.
 demo: override export FOLDER := $(value FOLDER)
 demo: override export DATABASE_URL := $(value DATABASE_URL)
 demo: $(VENV)/.base ## Catalogue a folder with two workers (FOLDER=..., DATABASE_URL=...)
 	@$(BIN)/python -m examples.catalogue $${FOLDER:+-- "$$FOLDER"}
+
+dashboard: $(VENV)/.dev ## Show the dashboard over a live sample workload (ARGS=--help)
+	@$(BIN)/python -m examples.dashboard $(ARGS)
 
 test: $(VENV)/.dev ## Run the tests, on SQLite and a throwaway PostgreSQL
 	$(BIN)/pytest -n $(TEST_PROCESSES) --ignore tests/extra $(ARGS)
@@ -44,6 +47,9 @@ lint: $(VENV)/.dev ## Check style, types and layers
 
 bench: $(VENV)/.bench ## Measure backwave beside pgqueuer and huey (ARGS=--help)
 	@$(BIN)/python -m benchmarks $(ARGS)
+
+bench-dashboard: $(VENV)/.dev ## Time the dashboard over 5 million finished jobs (ARGS=--help)
+	@$(BIN)/python -m benchmarks.dashboard $(ARGS)
 
 soak: $(VENV)/.bench ## Hold a steady load for ten minutes; fail if anything grows (ARGS=--help)
 	@$(BIN)/python -m benchmarks.soak $(ARGS)
