@@ -154,6 +154,17 @@ def test_a_parked_job_keeps_its_place_in_line(rig):
     assert ids(rig.claim()) == [parked, later]
 
 
+def test_a_parked_job_does_not_overtake_an_earlier_one_behind_a_saturated_key(rig):
+    rig.rule(key_limit=1)
+    rig.add(limit_key="x")
+    rig.add_many(2, limit_key="y")
+    _, first_of_y = rig.claim()
+    rig.add(limit_key="x", due_at=1)
+    earlier = rig.add(due_at=2)
+    rig.report([first_of_y])
+    assert ids(rig.claim(1)) == [earlier]
+
+
 def test_a_long_run_of_a_saturated_key_is_parked_in_bounded_steps(rig):
     rig.rule(key_limit=1)
     rig.add_many(1_000, limit_key="busy")

@@ -153,7 +153,7 @@ class _Claim:
                     excess.append(job_id)
             if excess:
                 yield sql.park(ids=excess)
-            if not excess or seen < window or len(allowed) >= room:
+            if not excess or seen < window or seen - len(excess) >= room:
                 break
             window = max(window, min(window * 8, _WIDEST_WINDOW))
         else:

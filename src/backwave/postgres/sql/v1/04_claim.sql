@@ -103,7 +103,9 @@ BEGIN
         FROM ranked;
 
         UPDATE backwave.live SET stage = 'parked' WHERE ctid = ANY (v_excess);
-        again := v_excess IS NOT NULL AND v_seen = v_window AND cardinality(chosen) < p_room;
+        -- A parked head counts for nothing here: it may be due later than a job beyond the window.
+        again := v_excess IS NOT NULL AND v_seen = v_window
+            AND v_seen - cardinality(v_excess) < p_room;
         EXIT WHEN NOT again;
         v_window := greatest(v_window, least(v_window * 8, 2000));
     END LOOP;
