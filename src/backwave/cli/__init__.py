@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from backwave.cli import (
+    dashboard,
     doctor,
     enqueue,
     jobs,
@@ -27,7 +28,14 @@ from backwave.core.errors import BackwaveError
 __all__ = ["main"]
 
 commands = typer.Typer(name="backwave", rich_markup_mode=None)
-for _command in (worker.worker, migrate.migrate, enqueue.enqueue, status.status, doctor.doctor):
+for _command in (
+    worker.worker,
+    migrate.migrate,
+    enqueue.enqueue,
+    status.status,
+    doctor.doctor,
+    dashboard.dashboard,
+):
     commands.command()(_command)
 for _group in (jobs, queues, schedules, workflows, observers):
     commands.add_typer(_group.commands)

@@ -13,27 +13,95 @@ from opentelemetry import metrics, trace
 from opentelemetry.context import Context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
+from backwave.core import failures
+from backwave.core.records import Told
 from backwave.core.signals import Snooze
 from backwave.store.admission import Prepared
 
 if TYPE_CHECKING:
     from backwave.jobs.current import CurrentJob
 
-_SECONDS = (0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10)
+# The conventions' buckets, which end at 10 s, and more for jobs that take longer.
+_SECONDS = (0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10, 60, 600)
+_MAX_DETAIL_BYTES = 16_384
 
 _propagator = TraceContextTextMapPropagator()
 _tracer = trace.get_tracer("backwave")
 _meter = metrics.get_meter("backwave")
+
+
+def _timer(name: str, description: str) -> metrics.Histogram:
+    try:
+        return _meter.create_histogram(
+            name, "s", description, explicit_bucket_boundaries_advisory=_SECONDS
+        )
+    except TypeError:  # The SDK is the application's, and before 1.30 it takes no advice.
+        return _meter.create_histogram(name, "s", description)
+
+
 _sent = _meter.create_counter("messaging.client.sent.messages", "{message}", "Enqueues tried.")
 _consumed = _meter.create_counter(
     "messaging.client.consumed.messages", "{message}", "Attempts given to a handler."
 )
-_duration = _meter.create_histogram(
-    "messaging.process.duration",
-    "s",
-    "How long handlers ran.",
-    explicit_bucket_boundaries_advisory=_SECONDS,
-)
+_send_duration = _timer("messaging.client.operation.duration", "How long enqueues took.")
+_process_duration = _timer("messaging.process.duration", "How long handlers ran.")
+
+
+@contextmanager
+def sending(calls: Sequence[Prepared]) -> Iterator[str | None]:
+    queues = Counter(call._options.queue for call in calls)
+    only = calls[0]._options.queue if len(queues) == 1 else None
+    shared = _attributes("send", only)
+    attributes: dict[str, str | int] = {**shared}
+    if len(calls) == 1:
+        attributes["backwave.job.name"] = calls[0]._options.name
+    else:
+        attributes["messaging.batch.message_count"] = len(calls)
+    began, failed = time.perf_counter(), {}
+    with _tracer.start_as_current_span(
+        f"send {only}" if only else "send",
+        kind=trace.SpanKind.PRODUCER,
+        attributes=attributes,
+        record_exception=False,
+        set_status_on_exception=False,
+    ) as span:
+        carrier: dict[str, str] = {}
+        _propagator.inject(carrier)
+        try:
+            yield msgspec.json.encode(carrier).decode() if carrier else None
+        except BaseException as error:
+            failed = _fail(span, error)
+            raise
+        finally:
+            _send_duration.record(time.perf_counter() - began, shared | failed)
+            for queue, jobs in queues.items():
+                _sent.add(jobs, _attributes("send", queue) | failed)
+
+
+@contextmanager
+def processing(job: CurrentJob) -> Iterator[None]:
+    shared = _attributes("process", job.queue) | {"backwave.job.name": job.name}
+    _consumed.add(1, shared)
+    began = time.perf_counter()
+    with _tracer.start_as_current_span(
+        f"process {job.queue}",
+        Context(),  # A job may run days later, so it starts a trace and links to its enqueue.
+        trace.SpanKind.CONSUMER,
+        {**shared, "messaging.message.id": str(job.id), "backwave.job.attempt": job.attempt},
+        _links(job),
+        record_exception=False,
+        set_status_on_exception=False,
+    ) as span:
+        raised = None
+        try:
+            yield
+        except BaseException as error:
+            raised = error
+            raise
+        finally:
+            failure = _failure(job._lease.told, raised)
+            failed = {} if failure is None else _fail(span, failure)
+            _process_duration.record(time.perf_counter() - began, shared | failed)
 
 
 def _attributes(operation: str, queue: str | None) -> dict[str, str]:
@@ -46,66 +114,34 @@ def _attributes(operation: str, queue: str | None) -> dict[str, str]:
     }
 
 
-@contextmanager
-def sending(calls: Sequence[Prepared]) -> Iterator[str | None]:
-    queues = Counter(call._options.queue for call in calls)
-    only = calls[0]._options.queue if len(queues) == 1 else None
-    attributes: dict[str, str | int] = {**_attributes("send", only)}
-    if len(calls) == 1:
-        attributes["backwave.job.name"] = calls[0]._options.name
-    else:
-        attributes["messaging.batch.message_count"] = len(calls)
-    name = f"send {only}" if only else "send"
-    failed: dict[str, str] = {}
-    with _tracer.start_as_current_span(
-        name, kind=trace.SpanKind.PRODUCER, attributes=attributes
-    ) as span:
-        carrier: dict[str, str] = {}
-        _propagator.inject(carrier)
-        try:
-            yield msgspec.json.encode(carrier).decode() if carrier else None
-        except BaseException as error:
-            failed["error.type"] = type(error).__qualname__
-            span.set_attributes(failed)
-            raise
-        finally:
-            for queue, jobs in queues.items():
-                _sent.add(jobs, _attributes("send", queue) | failed)
+def _links(job: CurrentJob) -> list[trace.Link]:
+    if not (job._lease.extras and (stored := job._lease.extras.trace)):
+        return []
+    sender = _propagator.extract(msgspec.json.decode(stored), Context())
+    return [trace.Link(trace.get_current_span(sender).get_span_context())]
 
 
-@contextmanager
-def processing(job: CurrentJob) -> Iterator[None]:
-    shared = _attributes("process", job.queue)
-    extras = job._lease.extras
-    links = []
-    if extras and extras.trace:
-        sender = _propagator.extract(msgspec.json.decode(extras.trace), Context())
-        links.append(trace.Link(trace.get_current_span(sender).get_span_context()))
-    _consumed.add(1, shared)
-    began = time.perf_counter()
-    with _tracer.start_as_current_span(
-        f"process {job.queue}",
-        Context(),  # A job may run days later, so it starts a trace and links to its enqueue.
-        trace.SpanKind.CONSUMER,
-        {
-            **shared,
-            "messaging.message.id": str(job.id),
-            "backwave.job.name": job.name,
-            "backwave.job.attempt": job.attempt,
-        },
-        links,
-        record_exception=False,
-        set_status_on_exception=False,
-    ) as span:
-        try:
-            yield
-        except Snooze:
-            raise
-        except BaseException as error:
-            shared["error.type"] = type(error).__qualname__
-            span.set_attribute("error.type", shared["error.type"])
-            span.set_status(trace.StatusCode.ERROR)
-            span.record_exception(error)
-            raise
-        finally:
-            _duration.record(time.perf_counter() - began, shared)
+def _failure(told: Told | None, raised: BaseException | None) -> BaseException | None:
+    """As the worker judges it: a timeout fails however the handler ends, and a shutdown never."""
+    if told is Told.TIMEOUT:
+        return TimeoutError("the handler timed out.")
+    return None if told is not None or isinstance(raised, Snooze) else raised
+
+
+def _fail(span: trace.Span, error: BaseException) -> dict[str, str]:
+    """`record_exception` would run the error's own `__str__` unguarded, and export any text."""
+    kind = f"{type(error).__module__}.{type(error).__qualname__}".removeprefix("builtins.")
+    if span.is_recording():
+        detail = failures.truncate(failures.describe(error), _MAX_DETAIL_BYTES)
+        line = failures.headline(detail)
+        span.set_attribute("error.type", kind)
+        span.set_status(trace.StatusCode.ERROR, line)
+        span.add_event(
+            "exception",
+            {
+                "exception.type": kind,
+                "exception.message": line.partition(": ")[2],
+                "exception.stacktrace": detail,
+            },
+        )
+    return {"error.type": kind}

@@ -1,0 +1,1 @@
+"""A small shop with background jobs, and the dashboard over it."""

@@ -1,0 +1,35 @@
+"""Who may see the dashboard, and which requests may change anything."""
+
+from collections.abc import Callable
+from typing import Any
+
+from backwave.core.errors import ConfigurationError
+from backwave.dashboard.visit import Visit
+
+DENIED = "You may not open this dashboard. Sign in as someone who may, and try again."
+
+
+def check_authorize(authorize: Callable[[Any], object] | None) -> Callable[[Any], object]:
+    if not callable(authorize):
+        raise ConfigurationError(
+            "A mounted dashboard is not covered by its host's login, so it needs `authorize`: "
+            "pass a function of the request, such as lambda request: request.user.is_staff."
+        )
+    return authorize
+
+
+def admits(verdict: object) -> bool:
+    """Only True does. A method left uncalled, or another framework's refusal, is truthy too."""
+    if verdict and verdict is not True:
+        raise ConfigurationError(
+            f"authorize returned a {type(verdict).__name__}: return True, False or a response."
+        )
+    return verdict is True
+
+
+def is_same_origin(visit: Visit) -> bool:
+    """No page can forge either header. Browsers send the first only to HTTPS and to loopback."""
+    if site := visit.headers.get("sec-fetch-site"):
+        return site == "same-origin"
+    host = visit.headers.get("origin", "").partition("://")[2]
+    return bool(host) and host.lower() == visit.host.lower()

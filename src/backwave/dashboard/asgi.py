@@ -1,0 +1,75 @@
+"""The dashboard as an ASGI app."""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeAlias
+from urllib.parse import parse_qsl
+
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route, Router
+from starlette.types import Receive, Scope, Send
+
+from backwave.app import App
+from backwave.core.checks import names_options
+from backwave.dashboard.access import DENIED, admits, check_authorize
+from backwave.dashboard.assets import asset
+from backwave.dashboard.replies import respond
+from backwave.dashboard.site import Site
+from backwave.dashboard.visit import Visit
+
+Authorize: TypeAlias = Callable[[Request], bool | Response | Awaitable[bool | Response]]
+
+_THREADS = 3
+"""Fewer than a store's connections, and none of the host's: a busy dashboard starves neither."""
+_MAX_FORM_BYTES = 4_096
+
+
+class Dashboard:
+    """An ASGI app to mount under any prefix, as in `api.mount("/jobs", Dashboard(app, ...))`.
+
+    `authorize` is required. It is given Starlette's `Request` for every request, may be async, and
+    returns True, False, or a response to send instead, such as a redirect to a login page.
+    """
+
+    @names_options
+    def __init__(
+        self, app: App, *, authorize: Authorize | None = None, read_only: bool = False
+    ) -> None:
+        self._authorize = check_authorize(authorize)
+        self._site = Site(app, read_only)
+        self._threads = ThreadPoolExecutor(_THREADS, "backwave-dashboard")
+        self._router = Router([Route("/{path:path}", self._answer, methods=["GET", "POST"])])
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._router(scope, receive, send)
+
+    async def _answer(self, request: Request) -> Response:
+        verdict = await run_in_threadpool(self._authorize, request)
+        if inspect.isawaitable(verdict):
+            verdict = await verdict
+        if isinstance(verdict, Response):
+            return verdict
+        if not admits(verdict):
+            return respond(DENIED, 403)
+
+        body = b""
+        async for chunk in request.stream():
+            if len(body := body + chunk) > _MAX_FORM_BYTES:
+                return respond("None of the dashboard's forms is that large.", 413)
+        visit = Visit(
+            method=request.method,
+            root=request.scope.get("root_path", "").rstrip("/"),
+            path="/" + request.path_params["path"],
+            host=request.headers.get("host", ""),
+            query=dict(request.query_params),
+            form=dict(parse_qsl(body.decode(errors="replace"))),
+            headers=request.headers,
+            cookies=request.cookies,
+        )
+        if file := asset(visit.path):
+            return file
+        return await asyncio.wrap_future(self._threads.submit(self._site.answer, visit))

@@ -1,0 +1,73 @@
+"""The dashboard in a Django project, under WSGI or ASGI."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from typing import TypeAlias
+
+from asgiref.sync import async_to_sync
+from django.db import connections, transaction
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.urls import URLPattern, re_path
+from django.views.decorators.csrf import csrf_exempt
+from starlette.responses import Response
+
+from backwave.app import App
+from backwave.core.checks import names_options
+from backwave.dashboard.access import DENIED, admits, check_authorize
+from backwave.dashboard.assets import asset
+from backwave.dashboard.replies import respond
+from backwave.dashboard.site import Site
+from backwave.dashboard.visit import Visit
+
+__all__ = ["dashboard_urls"]
+
+_Verdict: TypeAlias = bool | HttpResponseBase
+
+
+@names_options
+def dashboard_urls(
+    app: App,
+    *,
+    authorize: Callable[[HttpRequest], _Verdict | Awaitable[_Verdict]] | None = None,
+    read_only: bool = False,
+) -> list[URLPattern]:
+    """Patterns for `path("jobs/", include(...))`. The first page is named `backwave-dashboard`.
+
+    `authorize` is required. It is given Django's own request, may be async, and returns True,
+    False, or a response to send instead, such as `redirect_to_login(...)`.
+    """
+    ask, site = check_authorize(authorize), Site(app, read_only)
+
+    @csrf_exempt  # The site refuses cross-site changes itself.
+    def view(request: HttpRequest, /, page: str = "", **prefix: object) -> HttpResponseBase:
+        verdict = ask(request)
+        if inspect.isawaitable(verdict):
+            verdict = async_to_sync(_result)(verdict)
+        if isinstance(verdict, HttpResponseBase):
+            return verdict
+        if not admits(verdict):
+            return _converted(respond(DENIED, 403))
+        visit = Visit(
+            method=request.method or "",
+            root=request.path.removesuffix(page).rstrip("/"),
+            path=f"/{page}",
+            host=request.get_host(),
+            query={name: str(value) for name, value in request.GET.items()},
+            form={name: str(value) for name, value in request.POST.items()},
+            headers=request.headers,
+            cookies=request.COOKIES,
+        )
+        return _converted(asset(visit.path) or site.answer(visit))
+
+    # On SQLite, a request's own transaction would hold the lock that the store is waiting for.
+    for alias in connections:
+        view = transaction.non_atomic_requests(alias)(view)
+    return [re_path(r"^$", view, name="backwave-dashboard"), re_path(r"^(?P<page>.+)$", view)]
+
+
+async def _result(pending: Awaitable[object]) -> object:
+    return await pending
+
+
+def _converted(response: Response) -> HttpResponse:
+    return HttpResponse(response.body, status=response.status_code, headers=dict(response.headers))

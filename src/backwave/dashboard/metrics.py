@@ -1,0 +1,62 @@
+"""`/metrics`: the store as it stands, for Prometheus."""
+
+from collections.abc import Callable, Iterable, Iterator
+from datetime import timedelta
+
+from prometheus_client import CollectorRegistry, Metric
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.exposition import choose_encoder
+from prometheus_client.registry import Collector
+from starlette.responses import Response
+
+from backwave.dashboard.desk import Desk
+from backwave.dashboard.replies import respond
+from backwave.monitor import Monitor, QueueInfo
+
+_OF_QUEUE: dict[str, tuple[str, Callable[[QueueInfo], float | None]]] = {
+    "queue_due_jobs": ("Pending jobs whose time has come.", lambda queue: queue.due),
+    "queue_oldest_due_age_seconds": (
+        "How long the oldest due job has waited; 0 if none is due.",
+        lambda queue: (queue.oldest_due_age or timedelta()).total_seconds(),
+    ),
+    "queue_paused": ("1 if the queue is paused.", lambda queue: queue.paused),
+    "queue_limit": ("The most jobs that may run at once, where set.", lambda queue: queue.limit),
+    "queue_workers": ("Live workers that serve the queue.", lambda queue: len(queue.workers)),
+}
+
+
+def scrape(desk: Desk) -> Response:
+    registry = CollectorRegistry()
+    registry.register(_Store(desk.app.monitor))
+    encode, kind = choose_encoder(desk.visit.headers.get("accept", ""))
+    return respond(encode(registry), 200, kind)
+
+
+class _Store(Collector):
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor = monitor
+
+    def collect(self) -> Iterator[Metric]:
+        queues, workers = self._monitor.queues(), self._monitor.workers()
+        counts = [((q.name, state.value), n) for q in queues for state, n in q.counts.items()]
+        yield _gauge("jobs", "Stored jobs.", ["queue", "state"], counts)
+        for name, (meaning, read) in _OF_QUEUE.items():
+            yield _gauge(name, meaning, ["queue"], [((q.name,), read(q)) for q in queues])
+        yield _gauge("workers", "Live worker processes.", [], [((), len(workers))])
+        slots = sum(worker.concurrency for worker in workers)
+        yield _gauge("worker_slots", "How many jobs the live workers can hold.", [], [((), slots)])
+        backlogs = [((each.name,), each.backlog) for each in self._monitor.observers()]
+        yield _gauge("observer_backlog", "Transitions yet to be delivered.", ["observer"], backlogs)
+
+
+def _gauge(
+    name: str,
+    meaning: str,
+    labels: list[str],
+    samples: Iterable[tuple[tuple[str, ...], float | None]],
+) -> Metric:
+    family = GaugeMetricFamily(f"backwave_{name}", meaning, labels=labels)
+    for values, value in samples:
+        if value is not None:
+            family.add_metric(values, value)
+    return family

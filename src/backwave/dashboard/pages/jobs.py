@@ -1,0 +1,102 @@
+"""The list of jobs, one job, and the dead letters."""
+
+from typing import TypedDict
+
+from starlette.responses import Response
+
+from backwave.core.checks import nearest
+from backwave.core.errors import NotFound, OperationRefused
+from backwave.core.states import JobState
+from backwave.dashboard.desk import Desk
+from backwave.dashboard.replies import Done, Page, respond
+from backwave.dashboard.visit import Visit, whole
+
+
+class Filter(TypedDict):
+    state: str | None
+    queue: str | None
+    name: str | None
+    tag: str | None
+    error: str | None
+
+
+def filter_of(visit: Visit) -> Filter:
+    """An empty `error` is a filter too: it matches the dead letters that have none."""
+    return Filter(
+        state=visit.text("state"),
+        queue=visit.text("queue"),
+        name=visit.text("name"),
+        tag=visit.text("tag"),
+        error=visit.query.get("error"),
+    )
+
+
+def counts_of(desk: Desk, match: Filter) -> dict[JobState, int] | None:
+    """None for a filter whose jobs only a walk could count."""
+    if match["tag"] is not None or match["error"] is not None:
+        return None
+    return desk.app.monitor.counts(match["queue"], name=match["name"])
+
+
+def listing(desk: Desk) -> Page:
+    monitor, match, size = desk.app.monitor, filter_of(desk.visit), desk.page_size
+    jobs = monitor.jobs(**match, limit=size + 1, before=desk.visit.number("before"))
+    known = desk.recent.read(monitor.known, fresh=not jobs)
+    typed = {"queue": (match["queue"], known.queues), "name": (match["name"], known.names)}
+    return Page(
+        "jobs.html",
+        {
+            "jobs": jobs[:size],
+            "older": jobs[size - 1].id if jobs[size:] else None,
+            "match": match,
+            "counts": counts_of(desk, match),
+            "known": known,
+            "typos": [
+                f"No job has the {what} {word!r}: {nearest(word, words)}"
+                for what, (word, words) in typed.items()
+                if word is not None and word not in words
+            ],
+        },
+    )
+
+
+def find(desk: Desk) -> Response:
+    job_id = whole(desk.visit.query.get("id", "").strip().removeprefix("#"), "A job's id")
+    path = "/jobs" if job_id is None else f"/jobs/{job_id}"
+    return respond("", 303, headers={"Location": desk.visit.link(path)})
+
+
+def job(desk: Desk, job_id: int) -> Page:
+    monitor = desk.app.monitor
+    if (found := monitor.job(job_id)) is None:
+        raise NotFound(f"There is no job {job_id}: check the id, or it may have been purged.")
+    history = monitor.history(job_id)
+    return Page(
+        "job.html",
+        {
+            "job": found,
+            "reasons": monitor.why(job_id),
+            "history": history,
+            "failure": next((each for each in reversed(history) if each.detail), None),
+        },
+    )
+
+
+def dead_letters(desk: Desk) -> Page:
+    size = desk.page_size
+    groups = desk.shared(desk.app.monitor.errors, None, None, size + 1)
+    return Page("dead_letters.html", {"groups": groups[:size], "more": len(groups) > size})
+
+
+def retry(desk: Desk, job_id: int) -> Done:
+    desk.app.admin.retry(job_id)
+    return Done(f"Job {job_id} will run again.", f"/jobs/{job_id}")
+
+
+def cancel(desk: Desk, job_id: int) -> Done:
+    if not desk.app.admin.cancel(job_id):
+        raise OperationRefused(f"Job {job_id} has already finished.")
+    after = desk.app.monitor.job(job_id)
+    running = after is not None and after.state is JobState.LEASED
+    message = f"Told job {job_id} to stop." if running else f"Cancelled job {job_id}."
+    return Done(message, f"/jobs/{job_id}")

@@ -1,0 +1,109 @@
+"""The overview, a queue's own page, and pausing and limiting it."""
+
+from datetime import timedelta
+
+import msgspec
+
+from backwave.core.checks import check_count, nearest
+from backwave.core.errors import InvalidArguments, NotFound
+from backwave.core.instants import positive_span
+from backwave.core.states import JobState
+from backwave.dashboard import attention
+from backwave.dashboard.desk import Desk
+from backwave.dashboard.replies import Done, Page
+from backwave.dashboard.visit import address, whole
+from backwave.monitor import Monitor
+
+RANGES = {
+    "15m": (timedelta(minutes=15), timedelta(minutes=1)),
+    "1h": (timedelta(hours=1), timedelta(minutes=1)),
+    "6h": (timedelta(hours=6), timedelta(minutes=5)),
+    "24h": (timedelta(hours=24), timedelta(minutes=20)),
+}
+MAX_QUEUES = 200
+_LIMITS = {"limit": "The limit", "key_limit": "The limit for each key", "rate": "The rate"}
+
+
+def overview(desk: Desk) -> Page:
+    monitor = desk.app.monitor
+    queues, workers = desk.shared(monitor.queues), monitor.workers()
+    deepest = sorted(queues, key=lambda queue: -queue.due)[:MAX_QUEUES]
+    return Page(
+        "overview.html",
+        {
+            "queues": sorted(deepest, key=lambda queue: queue.name),
+            "more_queues": len(queues) - len(deepest),
+            "workers": workers,
+            "counts": {state: sum(queue.counts[state] for queue in queues) for state in JobState},
+            "due": sum(queue.due for queue in queues),
+            "concerns": attention.concerns(desk, queues, workers),
+            **_charts(desk, None),
+        },
+    )
+
+
+def queue(desk: Desk) -> Page:
+    name, monitor = desk.visit.required("name"), desk.app.monitor
+    queues = {each.name: each for each in desk.shared(monitor.queues)}
+    if (found := queues.get(name)) is None:
+        raise NotFound(f"Queue {name!r} has no job, setting or worker: {nearest(name, queues)}")
+    return Page(
+        "queue.html",
+        {
+            "queue": found,
+            "workers": [worker for worker in monitor.workers() if name in worker.queues],
+            "concerns": [*filter(None, [attention.of_queue(found)])],
+            **_charts(desk, name),
+        },
+    )
+
+
+def pause(desk: Desk) -> Done:
+    desk.app.admin.pause(name := desk.visit.required("name"))
+    return Done(f"Paused queue {name!r}. Its running jobs will finish.", "/")
+
+
+def resume(desk: Desk) -> Done:
+    desk.app.admin.resume(name := desk.visit.required("name"))
+    return Done(f"Resumed queue {name!r}.", "/")
+
+
+def set_limits(desk: Desk) -> Done:
+    """All the fields are checked before any is stored."""
+    name, form, admin = desk.visit.required("name"), desk.visit.form, desk.app.admin
+    limit, key_limit, rate = (_count(form.get(field, ""), what) for field, what in _LIMITS.items())
+    per = _seconds(form.get("per", "").strip() or "1")
+    admin.set_limit(name, limit)
+    admin.set_key_limit(name, key_limit)
+    admin.set_rate(name, rate, per)
+    return Done(f"Saved the limits of queue {name!r}.", address("/queue", name=name))
+
+
+def _count(text: str, what: str) -> int | None:
+    return None if (value := whole(text, what)) is None else check_count(value, what)
+
+
+def _seconds(text: str) -> float:
+    try:
+        seconds = float(text)
+    except ValueError:
+        raise InvalidArguments(f"The period is a number of seconds, not {text!r:.40}.") from None
+    positive_span(seconds, "The period")
+    return seconds
+
+
+def _charts(desk: Desk, queue: str | None) -> dict[str, object]:
+    over = desk.visit.choice("over", RANGES, "1h")
+    return {"ranges": RANGES, "over": over, **desk.shared(_series, desk.app.monitor, queue, over)}
+
+
+def _series(monitor: Monitor, queue: str | None, over: str) -> dict[str, object]:
+    steps = monitor.activity(queue, over=RANGES[over][0], step=RANGES[over][1])
+    series = {
+        "at": [step.at.timestamp() for step in steps],
+        "succeeded": [step.succeeded for step in steps],
+        "failures": [step.failures for step in steps],
+        "dead": [step.dead_lettered for step in steps],
+        "wait": [None if s.mean_wait is None else s.mean_wait.total_seconds() for s in steps],
+    }
+    return {"steps": steps, "series": msgspec.json.encode(series).decode()}

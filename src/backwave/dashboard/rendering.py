@@ -1,0 +1,48 @@
+"""The templates, in which whatever came from the database is mere text."""
+
+import hashlib
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from backwave.core.states import JobState
+from backwave.dashboard import assets, phrases
+from backwave.dashboard.replies import Page
+from backwave.dashboard.visit import Visit
+
+
+def _finalize(value: object) -> object:
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return phrases.visible(value)
+    return "" if value is None else value
+
+
+def _key(*names: object) -> str:
+    """Any names as an element's id, by which a refresh knows a row that has moved."""
+    return hashlib.sha256(ascii(names).encode()).hexdigest()[:16]
+
+
+_environment = Environment(
+    loader=PackageLoader("backwave.dashboard"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    finalize=_finalize,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_environment.globals.update(JobState=JobState, version=assets.VERSION)
+_environment.filters.update(
+    ago=phrases.ago,
+    counted=phrases.counted,
+    instant=phrases.instant,
+    json=phrases.as_json,
+    key=_key,
+    number=phrases.number,
+    span=phrases.length,
+)
+
+
+def render(page: Page, visit: Visit, **shared: object) -> str:
+    template = _environment.get_template(page.template)
+    return template.render(visit=visit, link=visit.link, **shared, **page.values)
