@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from backwave import JobState, StoreUnavailable
+from backwave.core.states import Cause
 from backwave.store.rows import Ending
 from simulation.hosts import Host
 from simulation.processes import Process
@@ -97,5 +98,5 @@ class Storm:
         link = self._stranger.link
         with suppress(StoreUnavailable):
             link.heartbeat(now, worker, {job_id: attempt}, SECOND, {})
-            for state in (JobState.PENDING, JobState.SUCCEEDED):
-                link.report(now, worker, [Ending(state, None, 0, [job_id], [attempt], {})])
+            for state, cause in ((JobState.PENDING, Cause.RELEASED), (JobState.SUCCEEDED, None)):
+                link.report(now, worker, [Ending(state, cause, 0, [job_id], [attempt], {})])
