@@ -1,49 +1,203 @@
 """`backwave worker`."""
 
+import atexit
 import logging
 import os
+import re
 import sys
-from typing import Annotated
+import threading
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Annotated, Any, NoReturn
 
 import typer
-from backwave.cli.targets import load_app
 
-from backwave.core.errors import HandlerStuck
+from backwave.cli.logs import Level, set_up_logging
+from backwave.cli.options import AppName
+from backwave.cli.targets import load_app
+from backwave.cli.terminal import counted, harmless, warn
+from backwave.core.errors import BackwaveError, HandlerStuck
+from backwave.core.groups import WorkerGroup
+from backwave.worker.health import HealthServer, serving_health
 from backwave.worker.process import run_worker
 from backwave.worker.runtime import Worker
+from backwave.worker.supervisor.parent import Supervisor
+from backwave.worker.supervisor.tether import Tether
+from backwave.worker.supervisor.wear import MIB, Wear
 
 logger = logging.getLogger("backwave")
 
+_EXIT_SECONDS = 2.0
+_SIZE = re.compile(r"([1-9][0-9]{0,8}) ?(?:[MG]i?B?)?", re.IGNORECASE)
+
+
+def _mebibytes(text: str) -> int:
+    if not (size := _SIZE.fullmatch(text)):
+        raise typer.BadParameter("write a whole number of MiB, or a size such as 512M or 2G.")
+    return int(size[1]) * (1_024 if "G" in text.upper() else 1)
+
+
+def _option(metavar: str, text: str, **checks: Any) -> Any:
+    return typer.Option(metavar=metavar, help=text, **checks)
+
 
 def worker(
-    app: Annotated[str, typer.Argument(metavar="APP", help="module:attribute")],
-    group: Annotated[list[str] | None, typer.Option(help="Run only this group.")] = None,
-    queues: Annotated[str | None, typer.Option(help="Serve these queues equally: a,b")] = None,
-    concurrency: Annotated[int | None, typer.Option(min=1, help="Slots in each group.")] = None,
-    burst: Annotated[bool, typer.Option("--burst", help="Exit when nothing is due.")] = False,
-    lease: Annotated[float | None, typer.Option(metavar="SECONDS")] = None,
-    poll_interval: Annotated[float | None, typer.Option(metavar="SECONDS")] = None,
-    grace: Annotated[float | None, typer.Option(metavar="SECONDS")] = None,
+    app: AppName,
+    group: Annotated[
+        list[str] | None, _option("NAME", "Run only this group. May be given again.")
+    ] = None,
+    queues: Annotated[
+        str | None, _option("A,B", "Serve these queues equally, in place of the group's own.")
+    ] = None,
+    concurrency: Annotated[
+        int | None, _option("N", "Jobs at once, in each group of each process.", min=1)
+    ] = None,
+    processes: Annotated[
+        int | None, _option("N", "Run N processes, and replace any that die.", min=1, max=1_024)
+    ] = None,
+    burst: Annotated[
+        bool, typer.Option("--burst", help="Exit once nothing is due or running.")
+    ] = False,
+    lease: Annotated[
+        float | None, _option("SECONDS", "How long a dead worker's jobs wait to run again.")
+    ] = None,
+    poll_interval: Annotated[
+        float | None, _option("SECONDS", "How often to look for jobs when no hint comes.")
+    ] = None,
+    grace: Annotated[
+        float | None, _option("SECONDS", "How long jobs get at shutdown, and past their timeout.")
+    ] = None,
+    max_jobs: Annotated[
+        int | None, _option("N", "Replace a process after it has run N jobs.", min=1)
+    ] = None,
+    max_memory: Annotated[
+        int | None,
+        _option("SIZE", "Replace a process that has outgrown this: 512M, 2G.", parser=_mebibytes),
+    ] = None,
+    health_port: Annotated[
+        int | None, _option("PORT", "Serve /live and /ready over HTTP.", min=0, max=65_535)
+    ] = None,
+    health_host: Annotated[
+        str, _option("ADDRESS", "Where to serve them: 0.0.0.0 in a container.")
+    ] = "127.0.0.1",
+    log_level: Annotated[
+        Level | None,
+        typer.Option(case_sensitive=False, help="The least that is logged.  [default: info]"),
+    ] = None,
 ) -> None:
-    """Run jobs until SIGINT or SIGTERM."""
-    loaded = load_app(app)
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    given = dict(concurrency=concurrency, lease=lease, poll_interval=poll_interval, grace=grace)  # noqa: C408
-    plan = loaded._plan(
-        group or (),
-        () if queues is None else [queue.strip() for queue in queues.split(",")],
-        **{name: value for name, value in given.items() if value is not None},
-    )
+    """Run jobs until SIGINT or SIGTERM.
+
+    The first signal gives running jobs their grace, the second interrupts them, and the third
+    exits at once. Options that are left out keep the values of the app's groups.
+    """
+    given: dict[str, object] = {
+        "concurrency": concurrency,
+        "lease": lease,
+        "poll_interval": poll_interval,
+        "grace": grace,
+    }
+    settings = {name: value for name, value in given.items() if value is not None}
+    tether = Tether.inherited()
+    health = None if health_port is None else serving_health(health_host, health_port)
+    with health or nullcontext() as server:
+        if (processes or max_jobs or max_memory) and not tether:
+            given |= {"queues": queues, "max_jobs": max_jobs, "max_memory": max_memory}
+            arguments = _arguments(app, group or [], burst, given | {"log_level": log_level})
+            set_up_logging(log_level)
+            raise typer.Exit(_supervise(arguments, processes or 1, burst, server))
+
+        loaded = load_app(app)
+        set_up_logging(log_level)
+        served = () if queues is None else [queue.strip() for queue in queues.split(",")]
+        wear = Wear(max_jobs, max_memory and max_memory * MIB)
+        running = Worker(
+            loaded._plan(group or (), served, **settings),
+            burst=burst,
+            stop_when_stuck=True,
+            is_worn=wear.is_worn if max_jobs or max_memory else None,
+        )
+        running.on_start.append(lambda: _introduce(running, app, server))
+        if server:
+            server.subject = running
+        _work(running, tether, loaded.close)
+
+
+def _arguments(app: str, groups: list[str], burst: bool, options: dict[str, object]) -> list[str]:
+    """A child's command line."""
+    pairs = [*options.items(), *(("group", group) for group in groups)]
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in pairs if value is not None]
+    return ["worker", *flags, *["--burst"] * burst, "--", app]
+
+
+def _supervise(arguments: list[str], size: int, burst: bool, server: HealthServer | None) -> int:
+    supervisor = Supervisor(arguments, size, burst)
+    if server:
+        server.subject = supervisor
+    processes = "1 worker process" if size == 1 else f"{size} worker processes"
+    return supervisor.run(lambda: logger.info("Supervising %s.%s", processes, _probes(server)))
+
+
+def _work(running: Worker, tether: Tether | None, close: Callable[[], None]) -> None:
+    if tether:
+        tether.worker = running
+        # At once: a first job that kills the process must not pass for a mistake in the set-up.
+        running.on_start.append(tether.report)
+        running.on_finish.append(tether.report)
     try:
-        ended_cleanly = run_worker(Worker(plan, burst=burst, stop_when_stuck=True))
+        ended_cleanly = run_worker(running, tether.news if tether else None)
     except HandlerStuck:
         _exit_now(1)
-    loaded.close()
+    except BackwaveError as error:
+        if not running.has_claimed:
+            raise
+        warn(str(error))
+        _exit_now(1)
+    close()
     if not ended_cleanly:
         _exit_now(0)
+    if running.stopping or tether:
+        _bound_the_exit()
 
 
-def _exit_now(status: int) -> None:
+def _introduce(running: Worker, app: str, server: HealthServer | None) -> None:
+    plan = running.plan
+    logger.info(
+        "Worker %s runs %s of %s on %s: %s.%s",
+        plan.claimer.worker,
+        counted(len(plan.binding.jobs), "job"),
+        app,
+        plan.binding.engine.backend.dialect,
+        "; ".join(map(_describe, plan.groups)),
+        _probes(server),
+    )
+
+
+def _describe(group: WorkerGroup) -> str:
+    slots, queues = counted(group.concurrency, "slot"), ", ".join(group.policy.queues)
+    return harmless(f"group {group.name!r} has {slots} for {queues}")
+
+
+def _probes(server: HealthServer | None) -> str:
+    return f" Health checks are at {server.url}/live and /ready." if server else ""
+
+
+def _bound_the_exit() -> None:
+    """Python waits for ever for a thread that a handler left running, before it runs `atexit`."""
+    exiting, joined = threading.Event(), threading.Event()
+
+    def watch() -> None:
+        exiting.wait()
+        if not joined.wait(_EXIT_SECONDS):
+            logger.warning("Exiting without the threads that the app has left running.")
+            _exit_now(0)
+
+    threading.Thread(target=watch, name="backwave-exit", daemon=True).start()
+    # The one hook that comes before that wait. A caller of `main` that goes on is left alone.
+    threading._register_atexit(exiting.set)  # type: ignore[attr-defined]
+    atexit.register(joined.set)
+
+
+def _exit_now(status: int) -> NoReturn:
     """An orderly exit would wait for threads that a handler left running."""
     logging.shutdown()
     sys.stdout.flush()

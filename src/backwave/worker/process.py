@@ -3,12 +3,15 @@
 import asyncio
 import contextvars
 import logging
+import math
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from enum import IntEnum
 from queue import Empty, SimpleQueue
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from backwave.worker.runtime import Worker
 
@@ -16,64 +19,91 @@ logger = logging.getLogger("backwave")
 
 _LOOP_SECONDS = 1.0
 """How long the loop gets to wind up once a handler that may block it has been given up."""
+_WAKE_SECONDS = 0.1
+"""A signal that the kernel hands to another thread is handled only when the main one next wakes."""
 
-_News = Literal["signal", "finished", "closed"]
+
+class Urgency(IntEnum):
+    """What the first, the second and the third signal ask for."""
+
+    DRAIN = 1
+    HURRY = 2
+    QUIT = 3
 
 
-def run_worker(worker: Worker) -> bool:
+News: TypeAlias = SimpleQueue[Literal["signal", "finished", "closed"] | Urgency]
+"""Its `put` is safe inside a signal handler."""
+
+
+def run_worker(worker: Worker, news: News | None = None) -> bool:
     """Work until it is told to stop. False if a handler's thread or task could not be ended.
 
     The loop has a thread of its own, so a handler that blocks it delays no signal and no exit.
+    An `Urgency` put on `news` stands for that many signals, and does not add to those that come.
     """
-    news: SimpleQueue[_News] = SimpleQueue()  # Its `put` is safe inside a signal handler.
+    inbox: News = news or SimpleQueue()
     errors: list[BaseException] = []
+    loop = _new_loop()
 
     async def serve() -> None:
-        try:
-            async with worker.serving() as finished:
-                await finished.wait()
-        except BaseException as error:
-            errors.append(error)
-        news.put("closed")
+        async with worker.serving() as finished:
+            await finished.wait()
+
+    task = loop.create_task(serve(), context=contextvars.copy_context())
 
     def host() -> None:
-        with asyncio.Runner(loop_factory=_new_loop) as runner:
-            loop = runner.get_loop()
-            task = loop.create_task(serve())
+        with asyncio.Runner(loop_factory=lambda: loop) as runner:
+            asyncio.set_event_loop(runner.get_loop())
             while not task.done():
                 # From a task that a handler spawned, these escape the loop and not the handler.
                 with suppress(SystemExit, KeyboardInterrupt):
-                    loop.run_until_complete(task)
+                    loop.run_until_complete(asyncio.wait([task]))
+            if not task.cancelled() and (error := task.exception()):
+                errors.append(error)
+            inbox.put("closed")
 
-    worker.on_finish.append(lambda: news.put("finished"))
-    run = contextvars.copy_context().run
-    thread = threading.Thread(target=run, args=(host,), name="backwave-loop", daemon=True)
-    with _on_signals(lambda: news.put("signal")):
+    def stop(hurry: bool) -> None:
+        worker.stop(hurry)
+        if not worker.has_begun:  # The app's lifespan may be waiting for something that is down.
+            with suppress(RuntimeError):
+                loop.call_soon_threadsafe(lambda: worker.has_begun or task.cancel())
+
+    worker.on_finish.append(lambda: inbox.put("finished"))
+    thread = threading.Thread(target=host, name="backwave-loop", daemon=True)
+    with on_signals(lambda: inbox.put("signal")):
         thread.start()
-        _attend(worker, news)
-    thread.join(_LOOP_SECONDS / 4)
+        closed = _attend(worker, inbox, stop)
+    thread.join(_LOOP_SECONDS if closed else 0)
     if error := (errors[0] if errors else worker.error):
         raise error
     return not (thread.is_alive() or worker.abandoned)
 
 
-def _attend(worker: Worker, news: SimpleQueue[_News]) -> None:
-    signals, timeout = 0, None
-    with suppress(Empty):
-        while (heard := news.get(timeout=timeout)) != "closed":
-            if heard == "finished":
-                timeout = _LOOP_SECONDS if worker.abandoned else None
-                continue
-            signals += 1
-            if signals == 1:
-                logger.info("Stopping once running jobs have ended. Signal again to hurry.")
-            elif signals == 3:
-                return
-            worker.stop(hurry=signals > 1)
+def _attend(worker: Worker, news: News, stop: Callable[[bool], None]) -> bool:
+    """Obey the news until the loop's work is done. False if it is left as it is."""
+    signals, urgency, leave_at = 0, 0, math.inf
+    while urgency < Urgency.QUIT:
+        try:
+            heard = news.get(timeout=_WAKE_SECONDS)
+        except Empty:
+            if time.monotonic() >= leave_at:
+                break
+            continue
+        if heard == "closed":
+            return True
+        if heard == "finished":
+            leave_at = time.monotonic() + _LOOP_SECONDS if worker.abandoned else math.inf
+            continue
+        if not urgency:
+            logger.info("Stopping once running jobs have ended. Signal again to hurry.")
+        signals += heard == "signal"
+        urgency = max(urgency, signals if heard == "signal" else heard)
+        stop(urgency >= Urgency.HURRY)
+    return False
 
 
 @contextmanager
-def _on_signals(notice: Callable[[], None]) -> Iterator[None]:
+def on_signals(notice: Callable[[], None]) -> Iterator[None]:
     in_main = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGINT, signal.SIGTERM) if in_main else ()
     before = {number: signal.signal(number, lambda *_: notice()) for number in numbers}

@@ -20,6 +20,7 @@ from backwave.worker.errands import Errands
 from backwave.worker.handlers import Handlers
 from backwave.worker.plan import Plan
 from backwave.worker.threads import Crew
+from backwave.worker.verifying import Verifying
 
 logger = logging.getLogger("backwave")
 
@@ -28,9 +29,19 @@ _RETIRE_SECONDS = 0.5
 
 
 class Worker:
-    """Runs once. `stop` and the properties may be used from any thread, at any time."""
+    """Runs once. `stop` and the properties may be used from any thread, at any time.
 
-    def __init__(self, plan: Plan, *, burst: bool = False, stop_when_stuck: bool = False) -> None:
+    Once `is_worn(ended)` says so, it claims no more, and finishes when its handlers have.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        *,
+        burst: bool = False,
+        stop_when_stuck: bool = False,
+        is_worn: Callable[[int], bool] | None = None,
+    ) -> None:
         self.plan = plan
         self.ended = 0
         """How many attempts have ended here."""
@@ -38,7 +49,12 @@ class Worker:
         """Handlers that were still running when the worker gave up on them."""
         self.error: BaseException | None = None
         """Why the worker stopped by itself."""
+        self.has_claimed = False
+        """Whether a claim has been answered, which shows that the store is set up right."""
+        self.on_start: list[Callable[[], object]] = []
+        """Called when that first happens, before any handler runs."""
         self.on_finish: list[Callable[[], object]] = []
+        self._is_worn = is_worn
         self._burst = burst
         self._stop_when_stuck = stop_when_stuck
         self._machine: Machine | None = None
@@ -47,7 +63,6 @@ class Worker:
         self._timer = threading.Condition(self._lock)
         self._timer_at = 0
         self._lanes: dict[Hashable, Crew[m.Call]] = {}
-        self._has_claimed = False
 
     @property
     def live(self) -> bool:
@@ -57,10 +72,17 @@ class Worker:
     @property
     def ready(self) -> bool:
         """Whether it reaches its store, and takes new jobs."""
-        machine = self._machine
-        if machine is None or machine.stopping or machine.finished:
-            return False
-        return self.live and self._has_claimed and self._errands.fault is None
+        return self.has_claimed and self.live and not self.stopping and self._errands.fault is None
+
+    @property
+    def has_begun(self) -> bool:
+        """Whether the store and the app's lifespan have been opened."""
+        return self._machine is not None
+
+    @property
+    def stopping(self) -> bool:
+        """Whether it has been told to claim no more, or has decided so."""
+        return self._machine is not None and self._machine.stopping
 
     def stop(self, hurry: bool = False) -> None:
         """Claim no more, and give running handlers their grace, or in a hurry none."""
@@ -96,13 +118,15 @@ class Worker:
         plan, engine = self.plan, self.plan.binding.engine
         self._handlers = Handlers(plan, self._feed)
         duties = plan.duties(self._handlers.wait_for)
+        if not self._burst:
+            duties.append(Verifying(engine, plan.groups, self._fail))
         self._errands = Errands(plan.binding, plan.claimer, duties)
         with self._lock:
             self._stop_hints = engine.backend.watch(lambda queue: self._feed(m.Hint(queue)))
             self._machine = Machine(
                 plan.groups,
                 [duty.chore for duty in duties],
-                max_batch=engine.bounds.max_claim_batch,
+                max_batch=plan.max_batch,
                 burst=self._burst,
                 stop_when_stuck=self._stop_when_stuck,
             )
@@ -120,6 +144,8 @@ class Worker:
         try:
             if type(event) is m.Ended:
                 self.ended += len(event.outcomes)
+                if self._is_worn and not machine.stopping and self._is_worn(self.ended):
+                    machine.drain()
             for command in machine.step(event, _monotonic()):
                 self._obey(command)
         except Exception as error:
@@ -158,13 +184,24 @@ class Worker:
 
     def _perform(self, call: m.Call) -> None:
         answer = self._errands.perform(call)
-        if not self._has_claimed:
-            self._has_claimed = type(answer) is m.ClaimDone
-            # At start-up a missing right is a mistake to report, not an outage to ride out.
-            if isinstance(fault := self._errands.fault, ConfigurationError | SchemaError):
-                self.error = fault
-                self.stop()
+        if not self.has_claimed:
+            self._check_start(answer)
         self._feed(answer)
+
+    def _check_start(self, answer: m.Answer) -> None:
+        # At start-up a missing right is a mistake to report, not an outage to ride out.
+        if isinstance(fault := self._errands.fault, ConfigurationError | SchemaError):
+            self._fail(fault)
+        elif type(answer) is m.ClaimDone:
+            with self._lock:
+                if not self.has_claimed and self.error is None:
+                    self.has_claimed = True
+                    for callback in self.on_start:
+                        callback()
+
+    def _fail(self, error: BackwaveError) -> None:
+        self.error = error
+        self.stop()
 
     def _name_stuck(self, leases: list[Lease]) -> None:
         for lease in leases:
@@ -194,7 +231,7 @@ class Worker:
             lane.dismiss()
         if machine.unreported:
             logger.error(
-                "The outcomes of %d jobs could not be written before the worker stopped, "
+                "The worker stopped with outcomes that it could not write (%d), "
                 "so those jobs will run again.",
                 machine.unreported,
             )

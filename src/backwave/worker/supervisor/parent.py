@@ -1,0 +1,148 @@
+"""Keeping a number of children at work, and taking them down together."""
+
+import logging
+import signal
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from backwave.worker.process import Urgency, on_signals
+from backwave.worker.supervisor.tether import Child
+
+logger = logging.getLogger("backwave")
+
+FIRST_PAUSE = 0.25
+LONGEST_PAUSE = 10.0
+STEADY_AGE = 10.0
+"""A child that worked for this long before it died is replaced as if none had died before it."""
+LEAST_PATIENCE = 10.0
+"""A child is frozen once it has been silent for this long, and for a whole lease."""
+
+_TICK = 0.05
+
+
+@dataclass
+class _Seat:
+    """The place of one child that claims jobs."""
+
+    child: Child | None = None
+    pause: float = 0
+    fill_at: float = 0
+
+
+class Supervisor:
+    """`arguments` are those of each child's `backwave` command."""
+
+    def __init__(self, arguments: Sequence[str], size: int, burst: bool) -> None:
+        self._arguments = arguments
+        self._size = size
+        self._burst = burst
+        # The first child starts alone, so that a mistake in the set-up is reported once.
+        self._seats = [_Seat()]
+        self._started = False
+        self._children: list[Child] = []
+        self._signals = 0
+        self._urgency = 0
+        self._failed = False
+
+    @property
+    def live(self) -> bool:
+        return all(child.status.live for child in self._children)
+
+    @property
+    def ready(self) -> bool:
+        return not self._signals and any(child.status.ready for child in self._children)
+
+    def run(self, on_start: Callable[[], object]) -> int:
+        """Supervise until no child is left, and return the exit status."""
+        with on_signals(self._count_signal):
+            while self._seats or self._children:
+                self._pass_on_signals()
+                for seat in self._seats:
+                    self._fill(seat)
+                # Ages are counted in ticks, so a pause of the whole container is nobody's silence.
+                time.sleep(_TICK)
+                for child in self._children:
+                    self._watch(child, on_start)
+        return int(self._failed)
+
+    def _count_signal(self) -> None:
+        self._signals += 1
+
+    def _pass_on_signals(self) -> None:
+        if self._urgency < (urgency := min(self._signals, Urgency.QUIT)):
+            self._urgency, self._seats = urgency, []
+            for child in self._children:
+                if urgency == Urgency.QUIT:
+                    child.process.kill()
+                else:
+                    child.order(urgency)
+
+    def _fill(self, seat: _Seat) -> None:
+        # Those that are leaving may take any time, so their number needs a bound too.
+        if seat.child or time.monotonic() < seat.fill_at or len(self._children) >= 2 * self._size:
+            return
+        try:
+            seat.child = Child(self._arguments)
+        except OSError as error:
+            self._vacate(seat, f"Cannot start a worker process: {error}")
+        else:
+            self._children = [*self._children, seat.child]
+
+    def _watch(self, child: Child, on_start: Callable[[], object]) -> None:
+        code = child.process.poll()  # First, so that the last words of one that has ended are read.
+        child.listen(_TICK)
+        status = child.status
+        if status.started and not self._started:
+            self._started = True
+            if not self._signals:
+                self._seats += [_Seat() for _ in range(self._size - 1)]
+                on_start()
+        seat = next((seat for seat in self._seats if seat.child is child), None)
+        if seat and status.started and child.age >= STEADY_AGE:
+            seat.pause = 0
+        if code is not None:
+            self._bury(child, seat, code)
+        elif status.started and child.silence > max(status.lease, LEAST_PATIENCE):
+            logger.error(
+                "Worker process %d has been frozen for %.0f s, so it is killed.",
+                *(child.process.pid, child.silence),
+            )
+            child.silence = 0
+            child.process.kill()
+        elif seat and status.started and status.leaving:
+            seat.child = None
+
+    def _bury(self, child: Child, seat: _Seat | None, code: int) -> None:
+        child.close()
+        self._children = [other for other in self._children if other is not child]
+        ending = f"Worker process {child.process.pid} {_describe(code)}"
+        if self._signals and not child.status.started:
+            return  # It shared the signal before it was able to handle one.
+        if not self._started:
+            self._seats, self._failed = [], True
+            if code != 1:  # With 1 it has said why.
+                logger.error("%s before it could start.", ending)
+            return
+        # A burst has no later worker to pick up what a dead one held.
+        self._failed |= bool(code) and (self._burst or bool(self._signals))
+        if seat is None:
+            if code:
+                logger.warning("%s.", ending)
+        elif code or not child.status.started:
+            self._vacate(seat, ending)
+        elif self._burst and not child.status.leaving:
+            self._seats = [other for other in self._seats if other is not seat]
+        else:
+            seat.child = None
+
+    def _vacate(self, seat: _Seat, why: str) -> None:
+        seat.pause = min(max(FIRST_PAUSE, 2 * seat.pause), LONGEST_PAUSE)
+        seat.child, seat.fill_at = None, time.monotonic() + seat.pause
+        logger.warning("%s. Another starts in %g s.", why, seat.pause)
+
+
+def _describe(code: int) -> str:
+    if code >= 0:
+        return f"exited with status {code}"
+    return f"was ended by signal {-code} ({signal.strsignal(-code)})"

@@ -1,0 +1,35 @@
+"""When a child has done enough, and makes way for a fresh one."""
+
+import logging
+import resource
+import sys
+from dataclasses import dataclass
+
+logger = logging.getLogger("backwave")
+
+MIB = 2**20
+_RSS_UNIT = 1 if sys.platform == "darwin" else 1_024
+
+
+@dataclass(frozen=True)
+class Wear:
+    """It is asked only when an attempt ends, so a limit that is too low still lets jobs run."""
+
+    max_jobs: int | None
+    max_bytes: int | None
+
+    def is_worn(self, ended: int) -> bool:
+        if self.max_jobs and ended >= self.max_jobs:
+            reason = f"--max-jobs is {self.max_jobs}"
+        elif self.max_bytes and (peak := _peak_bytes()) > self.max_bytes:
+            reason = (
+                f"it has used {peak / MIB:.0f} MiB, and --max-memory is {self.max_bytes // MIB}"
+            )
+        else:
+            return False
+        logger.info("This process makes way for a new one once its jobs have ended: %s.", reason)
+        return True
+
+
+def _peak_bytes() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _RSS_UNIT
