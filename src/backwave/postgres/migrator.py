@@ -9,6 +9,7 @@ from importlib.resources import files
 from typing import NamedTuple
 
 import psycopg
+from psycopg.pq import TransactionStatus
 
 from backwave.core.errors import ConfigurationError, SchemaError, StoreUnavailable
 from backwave.postgres import faults
@@ -22,7 +23,8 @@ SCHEMA_VERSION = 1
 _SERVES_FROM = {1: 1}
 """For each version, the oldest whose code still works on it during a rolling deploy."""
 
-_LOCK_TRIES = 10
+_LOCK_TRIES = 15
+_LOCK_PAUSE = 0.5
 _SQL = files("backwave.postgres") / "sql"
 _IDENTIFIER = re.compile(r"(?!pg_)[A-Za-z_][A-Za-z0-9_]{0,62}")
 _STEP = """
@@ -92,7 +94,7 @@ def apply(target: object, schema: str, steps: Sequence[Migration]) -> None:
         except StoreUnavailable as error:
             if faults.sqlstate(error) not in (faults.LOCK_TIMEOUT, "40P01") or not owns_transaction:
                 raise
-        time.sleep(0.5)
+        time.sleep(_LOCK_PAUSE)
     raise StoreUnavailable(
         f"An open transaction keeps a table of schema {schema!r} locked, so nothing was migrated: "
         "end it (`backwave doctor` names old ones), and migrate again."
@@ -141,7 +143,10 @@ def _transaction(target: object, schema: str) -> Iterator[Executor]:
                 with connection.transaction():
                     yield sync_handle(connection, "PostgreSQL")
         elif isinstance(target, psycopg.Connection):
+            is_ours = target.pgconn.transaction_status == TransactionStatus.IDLE
             with target.transaction():
+                if is_ours:  # An older snapshot would not see what another migrator has just made.
+                    target.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
                 yield sync_handle(target, "PostgreSQL")
         else:
             yield sync_handle(target, "PostgreSQL")

@@ -9,8 +9,9 @@ BEGIN
         RAISE 'backwave needs a database whose encoding is UTF8';
     END IF;
     PERFORM pg_advisory_xact_lock({lock});
-    -- Workers queue up behind a change to a table that is waiting for its lock.
-    PERFORM set_config('lock_timeout', '1s', true);
+    -- Workers queue up behind a change to a table that is waiting for its lock. The wait is
+    -- shorter than deadlock_timeout, so it is this that gives way, and not an application's commit.
+    PERFORM set_config('lock_timeout', '500ms', true);
 
     IF NOT EXISTS (SELECT FROM pg_catalog.pg_namespace WHERE nspname = '{schema}') THEN
         CREATE SCHEMA "{schema}";
