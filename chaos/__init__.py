@@ -1,0 +1,1 @@
+"""Real producers, workers and servers under faults, audited by a ledger of their own."""

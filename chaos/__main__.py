@@ -1,0 +1,69 @@
+"""Run jobs through kills, freezes, crashes and a failover, and audit what became of each."""
+
+import argparse
+import random
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from chaos.ledger import Fate, audit
+from chaos.run import Outcome, Settings, run
+
+
+def _count(text: str) -> int:
+    if (number := int(text)) < 1:
+        raise argparse.ArgumentTypeError("give a number from 1 up")
+    return number
+
+
+def _settings() -> Settings:
+    parser = argparse.ArgumentParser(prog="python -m chaos", description=__doc__)
+    add = parser.add_argument
+    add("--jobs", type=_count, default=100_000, help="commit at least so many (100000)")
+    add("--seed", type=int, default=random.randrange(10**6), help="the order of the faults")
+    add("--workers", type=_count, default=Settings.workers, help="processes (%(default)s)")
+    add("--producers", type=_count, default=Settings.producers, help="processes (%(default)s)")
+    add("--calm", type=_count, default=Settings.calm, help="seconds between faults (%(default)s)")
+    return Settings(**vars(parser.parse_args()))
+
+
+def _figures(outcome: Outcome) -> dict[str, int]:
+    evidence = outcome.evidence
+    committed = len(evidence.committed)
+    doubted = [batch for batch, (fate, _) in evidence.batches.items() if fate is Fate.COMMITTING]
+    return {
+        "seconds": round(outcome.seconds),
+        "jobs committed": committed,
+        "jobs rolled back": sum(size for _, size in evidence.batches.values()) - committed,
+        "jobs that ran": len(evidence.runs),
+        "jobs that ran more than once": sum(times > 1 for times in evidence.runs.values()),
+        "effects through complete_in": evidence.effects.total(),
+        "commits with no reply": len(doubted),
+        "of which had landed": len(evidence.rows.intersection(doubted)),
+        **{f"fault: {name.replace('_', ' ')}": n for name, n in sorted(outcome.faults.items())},
+    }
+
+
+def main() -> int:
+    settings, folder = _settings(), Path(tempfile.mkdtemp(prefix="backwave-chaos-"))
+    print(f"Seed {settings.seed}. The ledger and the logs are in {folder} until the audit passes.")
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Committed", total=settings.jobs)
+        outcome = run(settings, folder, lambda done: bar.update(task, completed=done))
+    for name, figure in _figures(outcome).items():
+        print(f"{name:<32}{figure:>10,}")
+    if findings := outcome.mishaps + audit(outcome.evidence):
+        print("FAILED:", *findings, sep="\n- ")
+        return 1
+    print("Every committed job ran, no other did, and each effect happened once.")
+    shutil.rmtree(folder)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

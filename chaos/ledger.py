@@ -1,0 +1,101 @@
+"""What producers and handlers did, written by themselves to files that backwave knows nothing of.
+
+A line is one `write` to a file opened for appending, so it outlives a SIGKILL of its writer.
+"""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Self
+
+Token = tuple[int, int]
+"""A job: the number of its batch, and its place there."""
+
+
+class Fate(StrEnum):
+    """What a producer knows of a batch. The last line about it stands."""
+
+    BEGUN = "begun"
+    COMMITTING = "committing"
+    """Then the reply was lost, or the producer: the application's own row says what happened."""
+    COMMITTED = "committed"
+    ROLLED_BACK = "rolled_back"
+
+
+class Book:
+    """One file of the ledger, which any number of processes write to."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        self._read = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        os.close(self._descriptor)
+
+    def write(self, *fields: object) -> None:
+        # A kill can cut a write short between two pages. The marks keep its stump from counting.
+        os.write(self._descriptor, f"\n{' '.join(map(str, fields))} .\n".encode())
+
+    def news(self) -> Iterator[list[str]]:
+        """The fields of each line that was written since the last call."""
+        with self._path.open("rb") as file:
+            file.seek(self._read)
+            whole = file.read().rpartition(b"\n")[0]
+        self._read += len(whole)
+        return (line.split()[:-1] for line in whole.decode().split("\n") if line.endswith(" ."))
+
+
+@dataclass(frozen=True)
+class Evidence:
+    batches: dict[int, tuple[Fate, int]]
+    """From the ledger: each batch's fate and size."""
+    runs: Counter[Token]
+    """From the ledger: how often each handler came to its end."""
+    rows: set[int]
+    """From the application's table: the batches whose own row is in the database."""
+    effects: Counter[Token]
+    """From the application's table, which has no unique index: the writes of `complete_in`."""
+    states: dict[str, int]
+    """From backwave: how many jobs it has in each state."""
+
+    @property
+    def committed(self) -> set[Token]:
+        return {
+            (batch, place)
+            for batch, (fate, size) in self.batches.items()
+            if fate is Fate.COMMITTED or (fate is Fate.COMMITTING and batch in self.rows)
+            for place in range(size)
+        }
+
+
+def has_effect(token: Token) -> bool:
+    return sum(token) % 5 == 0
+
+
+def audit(evidence: Evidence) -> list[str]:
+    """Every way in which the evidence breaks a promise."""
+    committed, effects = evidence.committed, evidence.effects
+    acknowledged = {each for each, (fate, _) in evidence.batches.items() if fate is Fate.COMMITTED}
+    owed = set(filter(has_effect, committed))
+    wrongs = {
+        "acknowledged commits are not in the database": acknowledged - evidence.rows,
+        "committed jobs never ran": committed - evidence.runs.keys(),
+        "jobs ran that were never committed": evidence.runs.keys() - committed,
+        "effects are missing": owed - effects.keys(),
+        "effects happened more than once": {token for token, times in effects.items() if times > 1},
+        "effects belong to no committed job": effects.keys() - owed,
+    }
+    findings = [
+        f"{len(found):,} {wrong}, such as {min(found)}" for wrong, found in wrongs.items() if found
+    ]
+    states = {state: count for state, count in evidence.states.items() if count}
+    if states != {"succeeded": len(committed)}:
+        findings.append(f"{len(committed):,} jobs were committed, but the store has {states}")
+    return findings

@@ -1,0 +1,68 @@
+"""The short form of `make chaos`, and proof that its audit can fail."""
+
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+
+from chaos.ledger import Book, Evidence, Fate, audit
+from chaos.run import Settings, run
+
+BATCHES = {
+    5: (Fate.COMMITTED, 2),
+    10: (Fate.COMMITTING, 1),
+    15: (Fate.COMMITTING, 1),
+    20: (Fate.ROLLED_BACK, 1),
+    25: (Fate.BEGUN, 1),
+}
+RUNS = Counter({(5, 0): 1, (5, 1): 2, (10, 0): 1})
+EFFECTS = Counter([(5, 0), (10, 0)])
+SOUND = Evidence(BATCHES, RUNS, {5, 10}, EFFECTS, {"succeeded": 3, "pending": 0})
+
+
+@pytest.mark.timeout(400)
+def test_no_job_is_lost_or_invented_through_every_fault_and_a_failover(tmp_path):
+    outcome = run(Settings(jobs=2_000, seed=1, workers=2, producers=1, calm=0), tmp_path)
+
+    assert outcome.mishaps + audit(outcome.evidence) == []
+    assert len(outcome.evidence.committed) >= 2_000
+    assert outcome.evidence.effects.total() >= 300
+    assert {Fate.ROLLED_BACK, Fate.COMMITTING} <= {f for f, _ in outcome.evidence.batches.values()}
+    assert outcome.faults["fail_over"] == 1 and len(outcome.faults) == 12
+
+
+def test_the_audit_accepts_a_job_that_ran_twice():
+    assert audit(SOUND) == []
+
+
+@pytest.mark.parametrize(
+    ("change", "finding"),
+    [
+        ({"rows": {10}}, "acknowledged commits are not in the database"),
+        ({"runs": RUNS - Counter([(5, 0)])}, "committed jobs never ran"),
+        ({"runs": RUNS - Counter([(10, 0)])}, "committed jobs never ran"),
+        ({"runs": RUNS + Counter([(15, 0)])}, "never committed"),
+        ({"runs": RUNS + Counter([(20, 0)])}, "never committed"),
+        ({"runs": RUNS + Counter([(25, 0)])}, "never committed"),
+        ({"effects": Counter([(5, 0)])}, "effects are missing"),
+        ({"effects": EFFECTS + Counter([(5, 0)])}, "more than once"),
+        ({"effects": EFFECTS + Counter([(20, 0)])}, "belong to no committed job"),
+        ({"states": {"succeeded": 4}}, "the store has"),
+        ({"states": {"succeeded": 3, "leased": 1}}, "the store has"),
+    ],
+)
+def test_the_audit_finds_each_kind_of_broken_promise(change, finding):
+    [found] = audit(replace(SOUND, **change))
+
+    assert finding in found
+
+
+def test_a_line_that_a_kill_cut_short_is_not_read(tmp_path):
+    with Book(tmp_path / "book") as book:
+        book.write(1, 2)
+        with (tmp_path / "book").open("a") as file:
+            file.write("\n3 4")
+        assert list(book.news()) == [["1", "2"]]
+
+        book.write(5, 6)
+        assert list(book.news()) == [["5", "6"]]

@@ -1,0 +1,183 @@
+"""`--processes`, `--max-jobs` and `--max-memory`."""
+
+import os
+import re
+import signal
+from collections import Counter
+from datetime import timedelta
+
+import pytest
+
+from backwave import JobState
+from support.postgres import free_port
+from support.processes import ROOT
+from support.waiting import wait_until
+from tests.faults.scene import APP, children, is_gone, said, started
+
+IMPATIENT = """
+from backwave.cli import main
+from backwave.worker.supervisor import parent
+parent.LEAST_PATIENCE = 1
+raise SystemExit(main())
+"""
+
+
+def test_a_dead_child_is_replaced_and_orphans_drain_and_exit(scene):
+    parent = started(scene.worker("--processes", 2, "--concurrency", 1), workers=2)
+    victim, survivor = children(parent)
+
+    os.kill(victim, signal.SIGKILL)
+    jobs = [scene.jobs.hold.enqueue("a") for _ in range(2)]
+    orphans = scene.marked("a", times=2)
+    assert sorted(orphans) == children(parent)
+    assert survivor in orphans and victim not in orphans
+    assert f"Worker process {victim} was ended by signal 9" in parent.output
+
+    parent.kill()
+    said(parent, "Stopping once running jobs have ended", times=2)
+    scene.release("a")
+    wait_until(lambda: all(map(is_gone, orphans)))
+    assert [scene.story(job) for job in jobs] == [["pending", "leased", "succeeded"]] * 2
+
+
+def test_a_signal_to_the_whole_group_counts_once(file_scene):
+    job = file_scene.jobs.ahold.enqueue("a")
+    parent = started(file_scene.worker("--processes", 2), workers=2)
+    [holder] = file_scene.marked("a")
+    [idle] = set(children(parent)) - {holder}
+
+    os.killpg(parent.pid, signal.SIGINT)  # As Ctrl-C does.
+    wait_until(lambda: is_gone(idle) and children(parent) == [holder])
+    file_scene.release("a")
+
+    assert parent.wait(60) == 0
+    assert file_scene.story(job) == ["pending", "leased", "succeeded"]
+    assert is_gone(holder)
+
+
+def test_a_child_that_is_still_importing_the_app_is_no_orphan(processes):
+    (processes.folder / "slow.py").write_text("import time; print('importing'); time.sleep(3600)")
+    parent = processes.worker("slow:app", "--processes", 2)
+    said(parent, "importing")
+    [child] = children(parent)
+
+    parent.kill()
+
+    wait_until(lambda: is_gone(child))
+
+
+def test_children_that_keep_dying_are_replaced_ever_later(file_scene):
+    for _ in range(3):
+        file_scene.jobs.crash.enqueue("crash")
+
+    parent = file_scene.worker("--processes", 1, "--concurrency", 1)
+
+    said(parent, "exited with status 7", times=3)
+    assert re.findall(r"Another starts in (\S+) s", parent.output) == ["0.25", "0.5", "1"]
+
+
+def test_a_frozen_child_is_killed_and_replaced(file_scene, processes):
+    arguments = ("worker", APP, "--processes", 1, "--lease", 1.5)
+    parent = started(processes.python("-c", IMPATIENT, *arguments, DATABASE_URL=file_scene.url))
+    said(parent, "Supervising")
+    [frozen] = children(parent)
+
+    os.kill(frozen, signal.SIGSTOP)
+
+    said(parent, f"Worker process {frozen} has been frozen")
+    file_scene.succeeded(file_scene.jobs.quick.enqueue("a"))
+    assert is_gone(frozen)
+
+
+def test_a_burst_ends_when_every_child_has_found_nothing_to_do(scene):
+    scene.app.enqueue_many([scene.jobs.quick.prepare("a")] * 5)
+
+    parent = scene.worker("--processes", 2, "--burst", "--max-jobs", 2, "--concurrency", 1)
+
+    assert parent.wait(90) == 0
+    assert scene.app.monitor.counts()[JobState.SUCCEEDED] == 5
+    assert max(Counter(scene.marks("a")).values()) == 2
+
+
+def test_a_burst_in_which_a_child_died_runs_the_rest_and_fails(file_scene):
+    file_scene.jobs.crash.enqueue("crash")
+    rest = file_scene.jobs.quick.enqueue("a")
+
+    assert file_scene.worker("--processes", 1, "--burst", "--concurrency", 1).wait(90) == 1
+    assert file_scene.job(rest).state is JobState.SUCCEEDED
+
+
+def test_recycling_interrupts_no_job_and_leaves_no_gap(file_scene):
+    long = file_scene.jobs.ahold.enqueue("long")
+    file_scene.jobs.quick.enqueue("a")
+    parent = file_scene.worker("--max-jobs", 1, "--grace", 0)
+    [old] = file_scene.marked("long")
+    said(parent, "makes way for a new one")
+
+    assert file_scene.succeeded(file_scene.jobs.quick.enqueue("b")).output != old
+    file_scene.outlives(long, timedelta(seconds=1))
+    file_scene.release("long")
+
+    assert file_scene.succeeded(long).attempt == 1
+    wait_until(lambda: is_gone(old))
+
+
+def test_a_child_that_is_being_recycled_still_obeys_a_signal(file_scene):
+    long = file_scene.jobs.ahold.enqueue("never")
+    file_scene.jobs.quick.enqueue("a")
+    parent = file_scene.worker("--max-jobs", 1, "--grace", 0)
+    said(parent, "makes way for a new one")
+
+    parent.terminate()
+
+    assert parent.wait(60) == 0
+    assert file_scene.story(long)[-1] == "released"
+
+
+def test_a_child_that_outgrows_max_memory_is_replaced(file_scene):
+    for mebibytes in (0, 300, 0):
+        last = file_scene.jobs.swell.enqueue("a", mebibytes)
+
+    file_scene.worker("--max-memory", "300M", "--concurrency", 1)
+
+    file_scene.succeeded(last)
+    before, swollen, after = file_scene.marks("a")
+    assert before == swollen != after
+
+
+def test_children_find_what_the_parent_can_import_and_keep_its_environment(file_scene, processes):
+    job = file_scene.jobs.environment.enqueue()
+    manage = f"import sys; sys.path.append({str(ROOT)!r}); import backwave.cli as c; exit(c.main())"
+    arguments = ("worker", APP, "--processes", 1, "--burst", "--group", "default")
+
+    parent = processes.python("-c", manage, *arguments, DATABASE_URL=file_scene.url, PYTHONPATH="x")
+
+    assert parent.wait(90) == 0
+    seen = file_scene.job(job).output
+    assert seen["PYTHONPATH"] == "x"
+    assert "BACKWAVE_SUPERVISOR" not in seen
+
+
+@pytest.mark.parametrize(
+    ("arguments", "fix"),
+    [
+        (["missing:app"], "There is no module 'missing'"),
+        ([APP, "--group", "defualt"], "did you mean 'default'?"),
+        ([APP], "Cannot connect to PostgreSQL"),
+    ],
+)
+def test_a_mistake_at_start_up_is_one_sentence_and_no_restart(processes, arguments, fix):
+    url = f"postgresql://user:secret@127.0.0.1:{free_port()}/jobs"
+
+    parent = processes.worker(*arguments, "--processes", 3, DATABASE_URL=url)
+
+    assert parent.wait(60) == 1
+    [sentence] = parent.output.splitlines()
+    assert fix in sentence and "secret" not in sentence
+
+
+def test_a_size_that_cannot_be_read_is_a_usage_error(processes):
+    worker = processes.worker(APP, "--max-memory", "lots")
+
+    assert worker.wait(60) == 2
+    assert "such as 512M" in worker.output
