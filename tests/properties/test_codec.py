@@ -35,6 +35,10 @@ class Customer(pydantic.BaseModel):
     since: date
 
 
+class Reading(pydantic.BaseModel):
+    values: list[float]
+
+
 class Order(msgspec.Struct):
     id: UUID
     lines: list[Line]
@@ -129,11 +133,11 @@ def test_any_argument_arrives_equal_or_is_refused(first, second):
 
 @given(plain, st.sampled_from([math.nan, math.inf, -math.inf]))
 def test_a_number_that_json_lacks_is_refused_wherever_it_hides(beside, number):
-    value = [beside, {"deep": [number]}]
-    with pytest.raises(InvalidArguments, match="NaN"):
-        Codec("anything", anything).encode((value,), {})
-    with pytest.raises(InvalidArguments, match="NaN"):
-        encode_plain(value, "It")
+    for value in ([beside, {"deep": [number]}], Reading(values=[number])):
+        with pytest.raises(InvalidArguments, match="NaN"):
+            Codec("anything", anything).encode((value,), {})
+        with pytest.raises(InvalidArguments, match="NaN"):
+            encode_plain(value, "It")
 
 
 @given(st.text() | plain.map(json.dumps) | plain.map(lambda x: json.dumps({"number": x})))

@@ -17,6 +17,9 @@ from msgspec import UNSET
 from backwave.core.errors import ConfigurationError, InvalidArguments
 from backwave.core.weighing import CEILING, MAX_DEPTH, TOO_DEEP, weigh
 
+_CHEAP_TO_CHECK = 2**16
+"""Checking costs a hundred times what encoding does, so a larger payload must first fit."""
+
 _CODEC_ERRORS = (TypeError, ValueError, OverflowError, RecursionError, msgspec.MsgspecError)
 _STRINGS = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
@@ -24,13 +27,13 @@ _P = inspect.Parameter
 
 
 class TooLarge(InvalidArguments):
-    """A value was not encoded, because its JSON would take `size` bytes or more."""
+    """A value's JSON takes `size` bytes. Past `CEILING`, that is only as far as it was counted."""
 
     size: int
 
 
-class _Unencoded(str):
-    """In place of a payload that no store could take. By its length, each of them refuses it."""
+class _Oversized(str):
+    """In place of a payload that is too large. By its length, every store refuses it."""
 
     def __len__(self) -> int:
         return CEILING + 1
@@ -38,8 +41,8 @@ class _Unencoded(str):
 
 def _to_builtin(value: object) -> object:
     if hasattr(value, "__pydantic_serializer__"):
-        dumped = value.model_dump_json(by_alias=True, round_trip=True)  # type: ignore[attr-defined]
-        return msgspec.json.decode(dumped)
+        # Not as JSON text, in which a NaN would already have become null.
+        return value.model_dump(mode="json", by_alias=True, round_trip=True)  # type: ignore[attr-defined]
     if isinstance(value, PurePath):
         return str(value)
     if isinstance(value, str):
@@ -95,12 +98,13 @@ def _same(given: Any, back: Any) -> bool:
     return bool(names) and all(_same(getattr(given, name), getattr(back, name)) for name in names)
 
 
-def encode_plain(value: object, what: str) -> str:
-    """JSON for a value that has no annotation, and so comes back as plain JSON data."""
+def encode_plain(value: object, what: str, limit: int = CEILING) -> str:
+    """JSON, of at most `limit` bytes, for a value that will come back as plain JSON data."""
     try:
-        if (size := weigh((value,))) <= CEILING:
-            encoded = _encode(value)
-            if len(encoded) > MAX_DEPTH:
+        if (size := weigh((value,))) <= CEILING and (
+            size := len(encoded := _encode(value))
+        ) <= limit:
+            if size > MAX_DEPTH:
                 _check_depth(encoded)
             if b"null" in encoded:
                 plain = msgspec.to_builtins(value, str_keys=True, enc_hook=_to_builtin)
@@ -109,7 +113,7 @@ def encode_plain(value: object, what: str) -> str:
             return _one_line(encoded)
     except _CODEC_ERRORS as error:
         raise InvalidArguments(f"{what} cannot be stored as JSON: {error}.") from None
-    refusal = TooLarge(f"{what} would take over {CEILING:,} bytes: store a reference to the data.")
+    refusal = TooLarge(f"{what} is over {limit} bytes as JSON: store a reference to the data.")
     refusal.size = size
     raise refusal
 
@@ -122,11 +126,15 @@ def _one_line(encoded: bytes) -> str:
 class Codec:
     """The JSON form of one handler's arguments and output.
 
+    `limit` gives the store's `max_payload_bytes`, and is called only for a large payload.
     Raises `NameError` while an annotation names something that is not defined yet.
     """
 
-    def __init__(self, name: str, function: Callable[..., object]) -> None:
+    def __init__(
+        self, name: str, function: Callable[..., object], limit: Callable[[], int] = lambda: CEILING
+    ) -> None:
         self._name = name
+        self._limit = limit
         self._signature = inspect.signature(function, eval_str=True)
         parameters = list(self._signature.parameters.values())
         self._positional = [p.name for p in parameters if p.kind is _P.POSITIONAL_OR_KEYWORD]
@@ -161,13 +169,15 @@ class Codec:
         """The payload of a call. Omitted arguments stay out, and take the default of the day."""
         try:
             if weigh((*args, *kwargs.values()) if kwargs else args) > CEILING:
-                return _Unencoded()
+                return _Oversized()
             if not self._by_keyword or len(args) > len(self._positional):
                 given = self._payload(**self._signature.bind(*args, **kwargs).arguments)
             else:
                 given = self._payload(**dict(zip(self._positional, args)), **kwargs)  # noqa: B905
             encoded = _encode(given)
             if len(encoded) > MAX_DEPTH:
+                if len(encoded) > _CHEAP_TO_CHECK and len(encoded) > self._limit():
+                    return _Oversized()
                 _check_depth(encoded)
             # Only decoding validates, and only comparing notices a NaN that became null.
             if (back := self._decode(encoded)) != given:
