@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import msgspec
 
-from backwave.core.codec import encode_plain
+from backwave.core.codec import TooLarge, encode_plain
 from backwave.core.errors import ConfigurationError, InvalidArguments
 from backwave.core.instants import Clock, instant
 from backwave.core.records import Origin, Subscription
@@ -75,12 +75,13 @@ class Binding:
         if not isinstance(captured, Mapping):
             kind = type(captured).__name__
             raise ConfigurationError(f"The app's context function must return a dict, not {kind}.")
-        context = encode_plain(dict(captured), "The app's context")
-        if (size := len(context.encode())) > MAX_CONTEXT_BYTES:
+        try:
+            context = encode_plain(dict(captured), "The app's context", MAX_CONTEXT_BYTES)
+        except TooLarge as refusal:
             raise InvalidArguments(
-                f"The app's context is {size} bytes: keep it to {MAX_CONTEXT_BYTES}, "
+                f"The app's context is {refusal.size} bytes: keep it to {MAX_CONTEXT_BYTES}, "
                 "and pass the rest as arguments."
-            )
+            ) from None
         return Origin(self.now(), context, trace)
 
     def decode_output(self, name: str, output: str | None) -> Any:

@@ -16,6 +16,7 @@ from backwave.core.instants import Duration, positive_span
 from backwave.core.records import Options
 from backwave.core.results import EnqueueResult
 from backwave.core.retry import Retry
+from backwave.core.weighing import CEILING
 from backwave.jobs.binding import Binding
 from backwave.jobs.enqueueing import asubmit, submit
 from backwave.jobs.options import Using, changed
@@ -96,7 +97,7 @@ class Job(Enqueuer[P], Generic[P, R]):
         self._timeout = None if timeout is None else positive_span(timeout, "timeout")
         self._binding: Binding | None = None
         try:
-            self.__dict__["_codec"] = Codec(name, function)
+            self.__dict__["_codec"] = Codec(name, function, self._max_payload_bytes)
         except NameError:
             pass  # An annotation may name a class further down the module.
 
@@ -119,12 +120,15 @@ class Job(Enqueuer[P], Generic[P, R]):
     @functools.cached_property
     def _codec(self) -> Codec:
         try:
-            return Codec(self.name, self._function)
+            return Codec(self.name, self._function, self._max_payload_bytes)
         except NameError as error:
             raise ConfigurationError(
                 f"An annotation of job {self.name!r} cannot be resolved ({error}): "
                 "define or import that name at the top level of its module."
             ) from None
+
+    def _max_payload_bytes(self) -> int:
+        return CEILING if self._binding is None else self._binding.store.bounds.max_payload_bytes
 
     def _bound(self) -> Binding:
         if self._binding is None:

@@ -19,12 +19,9 @@ def encode_output(job_id: int, value: object, bounds: Bounds) -> str | None:
     if value is None:
         return None
     try:
-        output = encode_plain(value, f"The output of job {job_id}")
+        return encode_plain(value, f"The output of job {job_id}", bounds.max_output_bytes)
     except TooLarge as refusal:
         raise JobOutputTooLarge(job_id, refusal.size, bounds.max_output_bytes) from None
-    if (size := len(output.encode())) > bounds.max_output_bytes:
-        raise JobOutputTooLarge(job_id, size, bounds.max_output_bytes)
-    return output
 
 
 def endings(outcomes: list[Outcome], engine: Engine) -> list[Ending]:
