@@ -1,6 +1,5 @@
 """Schedules under workers that start and stop, on a clock that the test moves."""
 
-import logging
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
@@ -119,7 +118,7 @@ def test_without_catch_up_a_running_worker_still_fires_a_tick_that_it_reaches_la
     app.schedule("s", "@hourly", recording(app).prepare(), catch_up="none")
     with working(app):
         clock.advance(hours=1, seconds=59)
-        wait_until(lambda: ran)
+        wait_until(lambda: app.monitor.counts()["succeeded"])
         clock.advance(hours=1, seconds=2)
         wait_until(lambda: skipped(app))
     assert ran == hours(1)
@@ -193,12 +192,12 @@ def test_a_clock_that_steps_ten_years_ahead_and_back(
         wait_until(lambda: app.monitor.counts()["succeeded"] == 100)
         if not restart:
             clock.now = START + timedelta(minutes=5)
-            wait_until(lambda: "stepped back" in caplog.text)
+            wait_until(lambda: "has already passed" in caplog.text)
     clock.now = START + timedelta(minutes=5)
     if restart:
         app.run(burst=True)
-    [warning] = [record for record in caplog.records if record.levelno >= logging.WARNING]
-    assert "'s' has already passed 2037-01-01" in warning.message
+    assert caplog.text.count("'s' has already passed 2037-01-01") == 1
+    assert ("The clock stepped back from 2037" in caplog.text) is not restart
     assert len(ran) == 100
 
     with working(app):
@@ -225,6 +224,7 @@ def test_two_versions_side_by_side_keep_each_others_schedules(make_app, clock):
     def at(hour, *names):
         [clock.now] = hours(hour)
         wait_until(lambda: all((name, hour) in ran for name in names))
+        wait_until(lambda: not new.monitor.counts()["leased"])  # The next jump would end a lease.
 
     old, new = version(A="@hourly", B="@hourly"), version(A="*/30 * * * *", C="@hourly")
     with working(new):

@@ -74,6 +74,11 @@ class Ticking:
 
     def _notice_changes(self, now: int) -> None:
         if now < self._last_look - stored.MAX_SKEW:
+            logger.warning(
+                "The clock stepped back from %s to %s. Schedules that ticked in between wait.",
+                as_datetime(self._last_look),
+                as_datetime(now),
+            )
             self._heap = sorted((-NEVER, name) for name in self._since)
             self._up_since = min(self._up_since, now)
             self._since = {name: min(since, now) for name, since in self._since.items()}

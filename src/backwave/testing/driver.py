@@ -55,8 +55,7 @@ class Driver:
                 duty.on_error = on_error
         self._duties = {duty.chore: duty for duty in duties}
         self._errands = Errands(binding, plan.claimer, duties)
-        max_batch = binding.engine.bounds.max_claim_batch
-        self._machine = Machine(plan.groups, list(self._duties), max_batch=max_batch)
+        self._machine = Machine(plan.groups, list(self._duties), max_batch=plan.max_batch)
         self._commands: deque[m.Command] = deque()
         self._nudges = 0
         self._changed = False

@@ -16,6 +16,9 @@ from backwave.testing import timers
 from backwave.testing.timers import Clock, Timer, Timers
 from backwave.worker.attempts import Attempts
 
+_SPINS = 20
+"""Turns of the loop before real time has a say, so that a slow machine changes no result."""
+
 _BESIDE_A_SLEEP = 0.05
 """Real seconds for a handler that may be busy while a task that it started sleeps."""
 
@@ -104,11 +107,12 @@ class Handlers:
 
     async def quieten(self) -> None:
         """Let the loop run until a handler ends, or all that are left sleep or seem to hang."""
-        spins = 0
-        await asyncio.sleep(0)
+        for _ in range(_SPINS):
+            await asyncio.sleep(0)
+            if self.ended:
+                return
         while not self.ended and any(map(self._is_busy, self.running.values())):
-            spins += 1
-            await asyncio.sleep(0 if spins < 20 else 0.001)
+            await asyncio.sleep(0.001)
 
     def _is_busy(self, each: _Running) -> bool:
         sleepers = {timer.sleeper for timer in each.timers.pending()} - {None}

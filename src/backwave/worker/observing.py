@@ -4,6 +4,7 @@ import inspect
 import logging
 import time
 from collections.abc import Awaitable, Callable, Iterable
+from contextlib import ExitStack
 
 from backwave.core.checks import check_choice, check_text
 from backwave.core.errors import ConfigurationError
@@ -84,7 +85,10 @@ class Delivering:
         if not deliveries:
             # What is due but was not handed out is being taken by another worker this instant.
             return ChoreDone(self.chore, wait=self._wait(next_at, least=SECOND // 50))
-        self._deliver(deliveries)
+        with ExitStack() as stack:
+            for hook in self._binding.store._hooks:
+                stack.enter_context(hook(None))
+            self._deliver(deliveries)
         _, next_at = self._exchange(0)
         wait = self._wait(next_at, least=0)
         # An observer may have enqueued a job, which a burst worker must still see.
