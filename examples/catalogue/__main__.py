@@ -26,7 +26,7 @@ from .jobs import Totals, app
 from .producer import enqueue_and_roll_back, enqueue_catalogue, find_files
 
 # A short lease, so that the killed worker's jobs come back within seconds.
-WORKER = ["worker", "examples.catalogue.jobs:app", "--concurrency=8", "--lease=3"]
+OPTIONS = ["--lease=3", "--concurrency=8", "--log-level=warning"]
 
 
 def catalogue(paths: list[bytes], report: Path, scratch: Path) -> bool:
@@ -62,7 +62,8 @@ def catalogue(paths: list[bytes], report: Path, scratch: Path) -> bool:
 @contextmanager
 def worker() -> Iterator[subprocess.Popen]:
     backwave = Path(sysconfig.get_path("scripts"), "backwave")
-    with subprocess.Popen([backwave, *WORKER], cwd=Path(__file__).parents[2]) as process:
+    command = [backwave, "worker", "examples.catalogue.jobs:app", *OPTIONS]
+    with subprocess.Popen(command, cwd=Path(__file__).parents[2]) as process:
         try:
             yield process
         finally:
@@ -84,7 +85,7 @@ def watch(run: str, files: int, report_id: int, workers: list[subprocess.Popen])
                 return job
             if any(process.poll() is not None for process in workers):
                 sys.exit("A worker stopped by itself: its log above says why.")
-            time.sleep(0.05)
+            time.sleep(0.1)
 
 
 def done_by(run: str) -> dict[int, int]:

@@ -42,6 +42,8 @@ def connection() -> psycopg.Connection | sqlite3.Connection:
     if not hasattr(_thread, "connection"):
         if path := sqlite_path():
             _thread.connection = sqlite3.connect(path, timeout=60)
+            # No flush for each file: the commit of its job's outcome flushes the row too.
+            _thread.connection.execute("PRAGMA synchronous = NORMAL")
         else:
             _thread.connection = psycopg.connect(os.environ["DATABASE_URL"])
     return _thread.connection
