@@ -1,9 +1,11 @@
 """The little that each driver has to add: whether a write would commit, and how to run one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
-from backwave.store.scripts import Rows
+from backwave.core.errors import NoOpenTransaction
+from backwave.store.scripts import Dialect, Rows
 
 
 class SyncHandle(ABC):
@@ -23,12 +25,39 @@ class SyncHandle(ABC):
 class AsyncHandle(ABC):
     dialect: str
     advice: str
+    connection: Any
 
     @abstractmethod
     async def commits_by_itself(self) -> bool: ...
 
     @abstractmethod
     async def execute(self, sql: str, values: Sequence[str | int | None]) -> Rows: ...
+
+
+Wrap: TypeAlias = Callable[[object, Dialect], SyncHandle | AsyncHandle | None]
+"""Gives None for another library's object. The store's dialect helps to choose among databases."""
+
+
+def named(tx: object) -> str:
+    return f"The {type(tx).__module__.partition('.')[0]}.{type(tx).__name__} that was given"
+
+
+def no_transaction(tx: object, advice: str) -> NoOpenTransaction:
+    return NoOpenTransaction(
+        f"{named(tx)} is in autocommit with no transaction open, so the write would commit "
+        f"by itself: {advice}."
+    )
+
+
+def dialect_of(vendor: str) -> str:
+    """From the name that SQLAlchemy and Django give a kind of database."""
+    return {"postgresql": "PostgreSQL", "sqlite": "SQLite"}.get(vendor, vendor)
+
+
+def with_dollar_marks(sql: str, values: Sequence[object]) -> str:
+    """The statement for a driver whose placeholders are `$1`, `$2` and so on."""
+    first, *rest = sql.split("?", len(values))
+    return first + "".join(f"${number}{part}" for number, part in enumerate(rest, 1))
 
 
 def with_percent_marks(sql: str, values: Sequence[object]) -> tuple[str, Sequence[object] | None]:

@@ -8,10 +8,10 @@ from psycopg.pq import TransactionStatus
 from psycopg.rows import tuple_row
 
 from backwave.store.handles.kinds import AsyncHandle, SyncHandle, with_percent_marks
-from backwave.store.scripts import Rows
+from backwave.store.scripts import Dialect, Rows
 
 
-def wrap(tx: object) -> SyncHandle | AsyncHandle | None:
+def wrap(tx: object, dialect: Dialect) -> SyncHandle | AsyncHandle | None:
     if isinstance(tx, Connection):
         return _Sync(tx)
     return _Async(tx) if isinstance(tx, AsyncConnection) else None
@@ -42,12 +42,12 @@ class _Async(AsyncHandle):
     advice = "make the call inside `async with conn.transaction():`"
 
     def __init__(self, connection: AsyncConnection[Any]) -> None:
-        self._connection = connection
+        self.connection = connection
 
     async def commits_by_itself(self) -> bool:
-        return _commits_by_itself(self._connection)
+        return _commits_by_itself(self.connection)
 
     async def execute(self, sql: str, values: Sequence[str | int | None]) -> Rows:
-        async with AsyncCursor(self._connection, row_factory=tuple_row) as cursor:
+        async with AsyncCursor(self.connection, row_factory=tuple_row) as cursor:
             await cursor.execute(*with_percent_marks(sql, values), prepare=False)
             return await cursor.fetchall()

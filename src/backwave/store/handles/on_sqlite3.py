@@ -2,19 +2,30 @@
 
 import sqlite3
 from collections.abc import Sequence
+from typing import Any
 
-from backwave.store.handles.kinds import SyncHandle
-from backwave.store.scripts import Rows
+from backwave.store.handles.kinds import SyncHandle, no_transaction
+from backwave.store.scripts import Dialect, Rows
 
 
-def wrap(tx: object) -> SyncHandle | None:
+def wrap(tx: object, dialect: Dialect) -> SyncHandle | None:
     return _Sync(tx) if isinstance(tx, sqlite3.Connection) else None
 
 
-def commits_by_itself(connection: sqlite3.Connection) -> bool:
+def begins_lazily(connection: Any) -> bool:
+    """Whether this sqlite3 or aiosqlite connection begins a transaction before its first write."""
     autocommit = getattr(connection, "autocommit", None)  # A bool only if set, from Python 3.12.
-    begins_lazily = not isinstance(autocommit, bool) and connection.isolation_level is not None
-    return not (connection.in_transaction or begins_lazily)
+    return not isinstance(autocommit, bool) and connection.isolation_level is not None
+
+
+def commits_by_itself(connection: Any) -> bool:
+    return not (connection.in_transaction or begins_lazily(connection))
+
+
+def check_began(connection: Any, sql: str, advice: str) -> None:
+    """aiosqlite hides `autocommit=True`. Each script's first UPDATE changes nothing, and tells."""
+    if sql.startswith("UPDATE") and not connection.in_transaction:
+        raise no_transaction(connection, advice)
 
 
 class _Sync(SyncHandle):

@@ -1,0 +1,33 @@
+"""What happens when Django starts, and when it migrates."""
+
+from typing import Any
+
+from django.apps import AppConfig
+from django.core.management import CommandError
+from django.db.backends.signals import connection_created
+from django.db.models.signals import pre_migrate
+
+from backwave.contrib.django import project, stores, upheavals
+from backwave.core.errors import BackwaveError
+
+
+class BackwaveConfig(AppConfig):
+    name = "backwave.contrib.django"
+    label = "backwave"
+    verbose_name = "backwave"
+
+    def ready(self) -> None:
+        connection_created.connect(upheavals.follow)
+        pre_migrate.connect(_install_schema, sender=self)
+        project.discover()
+
+
+def _install_schema(using: str, **details: Any) -> None:
+    """Before the project's own migrations, so that those can enqueue."""
+    try:
+        project.build_stores()
+        for store in stores.on(using):
+            with store:
+                store._engine.unverified.open(auto_migrate=True)
+    except BackwaveError as error:
+        raise CommandError(error) from error

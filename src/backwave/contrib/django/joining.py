@@ -1,0 +1,68 @@
+"""Which of Django's transactions a store's call is part of."""
+
+import threading
+from typing import Any
+
+from asgiref.sync import AsyncToSync, sync_to_async
+from django.db import connections
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.backends.signals import connection_created
+from django.dispatch import receiver
+
+from backwave.store.engine import Engine
+from backwave.store.handles import run_enlisted
+from backwave.store.rows import Admitted, Batch
+from backwave.store.writer import Writer
+
+KEPT_BY_FLUSH = ("schema_version", "job_ids", "observers", "workers")
+"""A running process counts on these, and would not write them again."""
+
+_of_main_thread: dict[str, BaseDatabaseWrapper] = {}
+
+
+@receiver(connection_created)
+def _note(connection: BaseDatabaseWrapper, **details: Any) -> None:
+    # Django also makes throwaway connections, which are not the alias's.
+    in_main = threading.current_thread() is threading.main_thread()
+    if in_main and connection.alias in connections and connections[connection.alias] is connection:
+        _of_main_thread[connection.alias] = connection
+
+
+def main_connection(alias: str) -> BaseDatabaseWrapper:
+    """The main thread's, or this thread's if that one never connected."""
+    return _of_main_thread.get(alias) or connections[alias]
+
+
+def open_transaction(alias: str) -> BaseDatabaseWrapper | None:
+    """The connection of this thread's `atomic()`, or of the one that a `TestCase` is wrapped in.
+
+    That one holds all that a test has done, so every thread joins it: awaitable calls use threads.
+    """
+    if (connection := connections[alias]).in_atomic_block:
+        return connection
+    connection = main_connection(alias)
+    in_a_test = any(block._from_testcase for block in connection.atomic_blocks)  # type: ignore[attr-defined]
+    return connection if in_a_test else None
+
+
+class JoiningWriter(Writer):
+    """Under `async_to_sync`, `aenqueue` joins the waiting thread's transaction, as the ORM does."""
+
+    def __init__(self, alias: str, engine: Engine) -> None:
+        super().__init__(lambda: engine.backend)
+        self._alias = alias
+        self._engine = engine
+
+    async def awrite(self, now: int, batch: Batch) -> Admitted:
+        if getattr(AsyncToSync.executors, "current", None) is not None:
+            admitted = await sync_to_async(self._enlist)(now, batch)
+            if admitted is not None:
+                return admitted
+        return await super().awrite(now, batch)
+
+    def _enlist(self, now: int, batch: Batch) -> Admitted | None:
+        if not (connection := connections[self._alias]).in_atomic_block:
+            return None
+        backend = self._engine.backend
+        script = backend.enlist(now, batch, self._engine.unsubscribed)
+        return run_enlisted(script, connection, backend.dialect)

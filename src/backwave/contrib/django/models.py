@@ -1,0 +1,1 @@
+"""There are no models, but Django tells an app about `migrate` only if it has this module."""

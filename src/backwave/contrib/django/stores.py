@@ -1,0 +1,114 @@
+"""A store that follows `DATABASES`, which the test runner changes after the app is built."""
+
+from collections.abc import Hashable
+from typing import Any, Literal
+from weakref import WeakSet
+
+from django.db import connections
+
+from backwave.contrib.django import on_postgres, on_sqlite
+from backwave.contrib.django.hygiene import healthy_connections
+from backwave.core.checks import check_type, names_options, nearest
+from backwave.core.errors import ConfigurationError
+from backwave.core.instants import Duration
+from backwave.core.settings import Bounds, HistoryPolicy
+from backwave.store.base import Store, recording_for
+from backwave.store.engine import Engine
+
+_VENDORS = {"postgresql": on_postgres, "sqlite": on_sqlite}
+_WHERE = ("NAME", "HOST", "PORT", "USER", "PASSWORD")
+
+_stores: WeakSet["DjangoStore"] = WeakSet()
+
+
+@names_options
+def store(
+    alias: str = "default",
+    *,
+    bounds: Bounds = Bounds(),
+    history: HistoryPolicy = HistoryPolicy.TRANSITIONS_AND_FAILURE_DETAIL,
+    schema: str = "backwave",
+    hints: bool = True,
+    listen_dsn: str | None = None,
+    pool_size: int = 5,
+    synchronous: Literal["OFF", "NORMAL", "FULL", "EXTRA"] = "FULL",
+    busy_timeout: Duration = 10,
+) -> Store:
+    """The store in `DATABASES[alias]`. Inside `atomic()`, its calls are part of that transaction.
+
+    The options are those of `PostgresStore` and `SQLiteStore`. Each kind ignores the other's.
+    """
+    check_type(alias, "alias", str)
+    options: dict[str, dict[str, Any]] = {
+        "postgresql": {
+            "schema": schema,
+            "hints": hints,
+            "listen_dsn": listen_dsn,
+            "pool_size": pool_size,
+        },
+        "sqlite": {"synchronous": synchronous, "busy_timeout": busy_timeout},
+    }
+    return DjangoStore(alias, bounds, history, options)
+
+
+class DjangoStore(Store):
+    _hooks = (healthy_connections,)
+
+    def __init__(
+        self, alias: str, bounds: Bounds, history: HistoryPolicy, options: dict[str, dict[str, Any]]
+    ) -> None:
+        self._alias = alias
+        self._bounds = bounds
+        self._history, self._recording = recording_for(bounds, history)
+        self._options = options
+        self._engines: dict[Hashable, Engine] = {}
+        _stores.add(self)
+
+    @property
+    def _engine(self) -> Engine:  # type: ignore[override]
+        place = tuple(map(self._settings().get, _WHERE))
+        return self._engines.get(place) or self._move_to(place)
+
+    def close(self) -> None:
+        for engine in list(self._engines.values()):
+            engine.close()
+
+    def _forget(self) -> None:
+        """A database of the same name may come back empty."""
+        self.close()
+        self._engines.clear()
+
+    def _empty(self) -> None:
+        connection, backend = connections[self._alias], self._engine.unverified
+        _VENDORS[connection.vendor].empty(connection, backend)
+
+    def _ambient_transaction(self) -> object | None:
+        connection = connections[self._alias]
+        if connection.connection is None:
+            return None if connection.settings_dict["AUTOCOMMIT"] else connection
+        return None if connection.autocommit else connection
+
+    def _settings(self) -> Any:
+        try:
+            return connections.settings[self._alias]
+        except KeyError:
+            advice = nearest(self._alias, connections.settings)
+            raise ConfigurationError(f"DATABASES has no alias {self._alias!r}: {advice}") from None
+
+    def _move_to(self, place: Hashable) -> Engine:
+        connection = connections[self._alias]
+        if (vendor := _VENDORS.get(connection.vendor)) is None:
+            raise ConfigurationError(
+                f"DATABASES[{self._alias!r}] is {connection.display_name}, and backwave needs "
+                "PostgreSQL or SQLite: add a database of that kind, and pass its alias to store()."
+            )
+        backend = vendor.backend(connection, self._recording, **self._options[connection.vendor])
+        engine = vendor.DjangoEngine(self._alias, backend, self._bounds, self._history)
+        for old in self._engines.keys() - {place}:
+            if left := self._engines.pop(old, None):
+                left.close()
+        return self._engines.setdefault(place, engine)
+
+
+def on(alias: str) -> list[DjangoStore]:
+    return [each for each in _stores if each._alias == alias]

@@ -1,0 +1,78 @@
+"""Enqueueing tasks, and reading their results."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from django.utils import timezone
+
+from backwave.contrib.django.project import the_app
+from backwave.contrib.django.tasks import declaring, results
+from backwave.contrib.django.tasks.api import (
+    BaseTaskBackend,
+    base,
+    exceptions,
+    normalize_json,
+    signals,
+)
+from backwave.core.checks import nearest
+from backwave.core.errors import ConfigurationError, InvalidArguments
+from backwave.core.instants import as_datetime
+from backwave.core.retry import Retry
+
+_OPTIONS = ("max_attempts", "backoff", "timeout")
+
+
+class TaskBackend(BaseTaskBackend):
+    """Runs each task as a job of the project's app, whose wire name is the task's dotted path.
+
+    `OPTIONS` may set `max_attempts` (1, as tasks expect no retry), `backoff` and `timeout`.
+    """
+
+    supports_defer = True
+    supports_async_task = True
+    supports_get_result = True
+    supports_priority = False
+
+    def __init__(self, alias: str, params: dict[str, Any]) -> None:
+        super().__init__(alias, params)
+        for name in self.options:
+            if name not in _OPTIONS:
+                advice = nearest(name.lower(), _OPTIONS)
+                raise ConfigurationError(f"TASKS[{alias!r}] has no option {name!r}: {advice}")
+        self._retry = Retry(self.options.get("max_attempts", 1), self.options.get("backoff"))
+
+    def validate_task(self, task: base.Task[Any, Any]) -> None:
+        """Django calls this as it declares a task, which is how a worker comes to know it."""
+        super().validate_task(task)
+        declaring.declare(task, type(self), self._retry, self.options.get("timeout"))
+
+    def enqueue(self, task: base.Task[Any, Any], args: Any, kwargs: Any) -> base.TaskResult[Any]:
+        """Store the task, as part of the open `atomic()` block if there is one."""
+        self.validate_task(task)
+        due_at = task.run_after
+        if due_at and timezone.is_naive(due_at):
+            due_at = timezone.make_aware(due_at)
+        args, kwargs = json.loads(json.dumps(normalize_json([args, kwargs])))  # Keys become text.
+        job = declaring.job_of(task).using(queue=task.queue_name, due_at=due_at)
+        now = as_datetime(the_app()._binding.now())
+        job_id = job.enqueue(args, kwargs).raise_for_status()
+        result = results.new(task, job_id, args, kwargs, now)
+        signals.task_enqueued.send(type(self), task_result=result)
+        return result
+
+    def get_result(self, result_id: str) -> base.TaskResult[Any]:
+        """The result as it stands, until the app's retention purges the job."""
+        app = the_app()
+        try:
+            job = app.monitor.job(int(result_id))
+        except (InvalidArguments, TypeError, ValueError):
+            job = None
+        if job is None:
+            raise exceptions.TaskResultDoesNotExist(result_id)
+        if (task := declaring.task_named(job.name)) is None:
+            raise exceptions.TaskResultDoesNotExist(
+                f"Job {job.id} is {job.name!r}, and this process has declared no such task."
+            )
+        return results.stored(task, job, app.monitor.history(job.id) if job.attempt else [])

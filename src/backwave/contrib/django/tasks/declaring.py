@@ -1,0 +1,55 @@
+"""The tasks that this process's own code has declared. No other can run here."""
+
+from __future__ import annotations
+
+import importlib
+from contextlib import suppress
+from typing import Any
+
+from backwave.contrib.django import project
+from backwave.contrib.django.tasks.api import base, exceptions, task_backends
+from backwave.contrib.django.tasks.running import run
+from backwave.core.instants import Duration
+from backwave.core.retry import Retry
+from backwave.jobs.job import Job
+from backwave.jobs.registry import Jobs
+
+_jobs = Jobs()
+_tasks: dict[str, base.Task[Any, Any]] = {}
+
+
+def declare(
+    task: base.Task[Any, Any], sender: type, retry: Retry, timeout: Duration | None
+) -> None:
+    name = task.module_path
+
+    def handler(args: list[Any], kwargs: dict[str, Any]) -> Any:
+        return run(_tasks[name], args, kwargs, sender, retry)
+
+    if _tasks.setdefault(name, task) is task and name not in _jobs._jobs:
+        _jobs.job(name, queue=task.queue_name, retry=retry, timeout=timeout)(handler)
+    elif _tasks[name].func is not task.func:  # Its module was reloaded.
+        _tasks[name] = task
+
+
+def task_named(name: str) -> base.Task[Any, Any] | None:
+    return _tasks.get(name)
+
+
+def job_of(task: base.Task[Any, Any]) -> Job[..., Any]:
+    if not _jobs._includers:  # `override_settings` may bring the backend in late.
+        project.the_app().include(_jobs)
+    return _jobs._jobs[task.module_path]
+
+
+def discover_tasks(aliases: list[str]) -> None:
+    for name in project.modules_named("tasks"):
+        importlib.import_module(name)
+    app = project.the_app()
+    app.include(_jobs)
+    for alias in aliases:
+        app._queues.extend(sorted(task_backends[alias].queues))
+        # Another backend's task may be sent here, with `using(backend=...)`.
+        for task in project.members("tasks", base.Task).values():
+            with suppress(exceptions.TaskException):
+                task.using(backend=alias)
