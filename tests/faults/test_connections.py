@@ -57,6 +57,27 @@ def test_jobs_are_found_by_polling_while_the_listener_cannot_connect(pg_scene, p
     assert worker.output.count("No hints arrive") == 1
 
 
+def test_hints_that_are_false_or_repeated_change_nothing(pg_scene, server):
+    later = pg_scene.jobs.quick.using(delay=3_600).enqueue("later")
+    started(pg_scene.worker(poll=NO_POLLS))
+    wait_until(lambda: listeners(server))
+
+    for queue in ("default", "", "unknown", "default") * 5:
+        server.execute("SELECT pg_notify('backwave_hints', %s)", [queue])
+        pg_scene.succeeded(pg_scene.jobs.quick.enqueue("a"))
+
+    assert len(pg_scene.marks("a")) == 20
+    assert pg_scene.story(later) == ["pending"]
+
+
+def test_a_connection_that_has_become_read_only_is_not_used_again(pg_scene):
+    pg_scene.store._engine.backend.database.query("SET default_transaction_read_only = on")
+
+    with pytest.raises(StoreUnavailable, match="read-only"):
+        pg_scene.jobs.quick.enqueue("a")
+    assert pg_scene.jobs.quick.enqueue("a")
+
+
 def test_frozen_connections_are_replaced_and_the_listener_too(pg_scene, proxy, server):
     held = pg_scene.jobs.hold.enqueue("held")
     worker = pg_scene.worker("--lease", 12, url=proxy.dsn, poll=NO_POLLS)

@@ -43,40 +43,26 @@ def test_a_job_that_kills_its_process_is_dead_lettered_and_its_neighbours_succee
     assert [scene.succeeded(each).failures for each in neighbours] == [2] * 4
 
 
-def test_a_frozen_worker_that_wakes_after_its_lease_records_nothing(scene):
-    job = scene.jobs.hold.enqueue("a")
+def test_a_worker_that_wakes_after_its_lease_interrupts_its_handlers_and_records_nothing(scene):
+    jobs = {tag: getattr(scene.jobs, tag).enqueue(tag) for tag in ("hold", "ahold")}
     sleeper = scene.worker("--lease", 1.5)
-    scene.marked("a")
+    for tag in jobs:
+        scene.marked(tag)
     scene.freeze(sleeper)
-
     other = scene.worker()
-    scene.release("a")
-    scene.succeeded(job)
+    for tag, job in jobs.items():
+        scene.release(tag, other.pid)
+        scene.succeeded(job)
+
     sleeper.send_signal(signal.SIGCONT)
-    assert scene.marked("a", "end", times=2) == [other.pid, sleeper.pid]
+    assert [scene.marked(tag, "told") for tag in jobs] == [[sleeper.pid]] * 2
+    scene.release("hold")
     sleeper.terminate()
 
     assert sleeper.wait(60) == 0
-    assert scene.job(job).output == other.pid
-    assert scene.story(job) == LOST_ONCE
-
-
-def test_a_worker_that_has_lost_a_lease_interrupts_the_handler(scene):
-    jobs = [scene.jobs.hold.enqueue("plain"), scene.jobs.ahold.enqueue("async")]
-    sleeper = scene.worker("--lease", 1.5)
-    scene.marked("plain")
-    scene.marked("async")
-    scene.freeze(sleeper)
-    other = scene.worker()
-    scene.marked("plain", times=2)
-    scene.marked("async", times=2)
-
-    sleeper.send_signal(signal.SIGCONT)
-
-    for tag, job in zip(("plain", "async"), jobs, strict=True):
-        assert scene.marked(tag, "told") == [sleeper.pid]
-        scene.release(tag)
-        assert scene.succeeded(job).output == other.pid
+    assert scene.marks("hold", "end") == [other.pid, sleeper.pid]
+    for job in jobs.values():
+        assert (scene.job(job).output, scene.story(job)) == (other.pid, LOST_ONCE)
 
 
 def test_a_handler_that_blocks_the_loop_is_named_and_no_lease_is_lost(scene):

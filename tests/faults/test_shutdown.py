@@ -7,7 +7,7 @@ import pytest
 
 from backwave import JobState
 from support.waiting import wait_until
-from tests.faults.scene import said
+from tests.faults.scene import said, started
 
 RELEASED = ["pending", "leased", "released"]
 WEB = """
@@ -87,6 +87,16 @@ def test_a_second_signal_ends_the_grace(file_scene, options):
     assert worker.wait(60) == 0
     assert file_scene.marks("never", "told")
     assert_released(file_scene, job)
+
+
+def test_a_signal_that_waited_for_a_stopped_worker_is_obeyed(file_scene):
+    worker = started(file_scene.worker())
+    file_scene.freeze(worker)
+
+    worker.terminate()  # Whichever thread wakes first gets it.
+    worker.send_signal(signal.SIGCONT)
+
+    assert worker.wait(60) == 0
 
 
 def test_a_signal_ends_a_lifespan_that_never_starts(file_scene):

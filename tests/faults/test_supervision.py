@@ -89,14 +89,14 @@ def test_a_frozen_child_is_killed_and_replaced(file_scene, processes):
     assert is_gone(frozen)
 
 
-def test_a_burst_ends_when_every_child_has_found_nothing_to_do(scene):
-    scene.app.enqueue_many([scene.jobs.quick.prepare("a")] * 5)
+def test_a_burst_ends_when_every_child_has_found_nothing_to_do(pg_scene):
+    pg_scene.app.enqueue_many([pg_scene.jobs.quick.prepare("a")] * 5)
 
-    parent = scene.worker("--processes", 2, "--burst", "--max-jobs", 2, "--concurrency", 1)
+    parent = pg_scene.worker("--processes", 2, "--burst", "--max-jobs", 2, "--concurrency", 1)
 
     assert parent.wait(90) == 0
-    assert scene.app.monitor.counts()[JobState.SUCCEEDED] == 5
-    assert max(Counter(scene.marks("a")).values()) == 2
+    assert pg_scene.app.monitor.counts()[JobState.SUCCEEDED] == 5
+    assert max(Counter(pg_scene.marks("a")).values()) == 2
 
 
 def test_a_burst_in_which_a_child_died_runs_the_rest_and_fails(file_scene):
