@@ -213,10 +213,15 @@ def test_a_missing_right_is_named_and_the_documented_grants_are_enough(pg_dsn, r
 
 
 def test_a_server_whose_default_is_serializable_changes_nothing(pg_dsn, clock, caplog):
+    def migrate_on_a_connection(schema):
+        with psycopg.connect(pg_dsn) as own:
+            postgres.migrate(own, schema)
+
     with psycopg.connect(pg_dsn, autocommit=True) as connection:
         setting = "default_transaction_isolation = serializable"
         connection.execute(f"ALTER DATABASE {connection.info.dbname} SET {setting}")
     with ExitStack() as stack, ThreadPoolExecutor() as pool:
+        list(pool.map(migrate_on_a_connection, ["other"] * 3))
         stores = [stack.enter_context(PostgresStore(pg_dsn, auto_migrate=True)) for _ in range(3)]
         apps = [App(store, clock=clock) for store in stores]
         jobs = [echo_job(app) for app in apps]

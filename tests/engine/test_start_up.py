@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import sqlite3
 import subprocess
 import sys
 import traceback
@@ -40,6 +41,8 @@ MISTAKES = {
     "App needs a store: pass": lambda: App(""),
     "not a database URL": lambda: App("jobs.db"),
     "three slashes": lambda: App("sqlite://jobs.db"),
+    "takes no options": lambda: App("sqlite:///jobs.db?timeout=5"),
+    "needs a store: pass a URL": lambda: App(sqlite3.connect(":memory:")),
     "returned str": lambda: App(lambda: MEMORY).store,
     "has no jobs": lambda: App(MEMORY).run(),
     "Two groups are named 'twin'": lambda: App(MEMORY, groups=[GROUP, GROUP]),
@@ -88,6 +91,7 @@ def test_every_exported_error_is_a_backwave_error():
         f"postgresql://me:a@{PASSWORD}@127.0.0.1/db",
         f"postgresql://me:{PASSWORD}/a@127.0.0.1/db",
         f"postgresql://me:12/{PASSWORD}@127.0.0.1/db",
+        f"postgresql://me:a@{PASSWORD}/b@127.0.0.1/db",
         f"postgresql://me:{PASSWORD}%zz@127.0.0.1/db",
         f"postgresql://me:{PASSWORD}@127.0.0.1/db?sslmod=require",
         f"host=127.0.0.1 password=a {PASSWORD}",

@@ -12,10 +12,12 @@ from backwave import (
     App,
     InvalidArguments,
     NoOpenTransaction,
+    PostgresStore,
     SchemaError,
     SQLiteStore,
     UnsupportedTransaction,
 )
+from support.postgres import scratch_database
 from tests.engine.stories import echo_job, stored
 
 
@@ -105,7 +107,7 @@ def test_a_handle_of_another_kind_is_refused_naming_the_right_kinds(app, tx, on_
     echo = echo_job(app)
     with closing(psycopg.connect(pg_server) if on_sqlite else sqlite3.connect(":memory:")) as other:
         for handle in (object(), "a URL", False, tx.cursor(), other):
-            with pytest.raises(TypeError, match="sqlite3 C" if on_sqlite else "psycopg") as raised:
+            with pytest.raises(TypeError, match="sqlite3" if on_sqlite else "psycopg") as raised:
                 echo.using(tx=handle).enqueue()
             assert raised.type is UnsupportedTransaction
     with pytest.raises(InvalidArguments, match="different transactions"):
@@ -169,6 +171,19 @@ def test_a_connection_to_a_database_without_the_schema_is_named_as_the_fault(pg_
     with closing(psycopg.connect(pg_server)) as elsewhere:
         with pytest.raises(SchemaError, match="this connection's database"):
             echo_job(pg_app).using(tx=elsewhere).enqueue()
+
+
+def test_a_database_whose_encoding_is_sql_ascii_takes_a_transaction(pg_server):
+    with scratch_database(pg_server) as dsn:
+        name = psycopg.conninfo.conninfo_to_dict(dsn)["dbname"]
+        with psycopg.connect(pg_server, autocommit=True) as server:
+            server.execute(f"DROP DATABASE {name}")
+            server.execute(f"CREATE DATABASE {name} TEMPLATE template0 ENCODING 'SQL_ASCII'")
+        with PostgresStore(dsn, auto_migrate=True) as store, psycopg.connect(dsn) as tx:
+            job = echo_job(app := App(store)).using(tx=tx).enqueue("é")
+            tx.commit()
+            app.run(burst=True)
+            assert app.monitor.job(job).output == "é"
 
 
 def test_sqlite_refuses_a_transaction_that_is_not_on_the_stores_file(memory_app, tmp_path):

@@ -35,6 +35,10 @@ class Customer(pydantic.BaseModel):
     since: datetime
 
 
+class Reading(pydantic.BaseModel):
+    value: float
+
+
 @pytest.fixture
 def unreachable(tmp_path):
     """Any SQL would fail with another error: the store's folder does not exist."""
@@ -158,7 +162,7 @@ def test_an_option_that_cannot_be_kept_is_refused(unreachable, options, says):
 
 
 def test_an_output_with_no_json_form_dead_letters_only_its_own_job(app):
-    outputs = ["a\0b", "\ud800", math.nan, {"deep": [math.inf]}, object()]
+    outputs = ["a\0b", "\ud800", math.nan, {"deep": [math.inf]}, Reading(value=math.nan), print]
     give = app.job("give")(lambda index: outputs[index])
     kept, *refused = app.enqueue_many(give.prepare(index) for index in range(len(outputs)))
     app.run(burst=True)
