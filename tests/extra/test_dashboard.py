@@ -1,0 +1,250 @@
+"""The dashboard's main journeys, in Chromium."""
+
+import re
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from fastapi import FastAPI
+from playwright.sync_api import expect, sync_playwright
+from starlette.responses import HTMLResponse, RedirectResponse
+
+from backwave import App, PermanentFailure, PostgresStore, SQLiteStore, Workflow
+from backwave.dashboard import Dashboard
+from backwave.testing import Harness
+from support.proxy import Proxy
+from support.waiting import wait_until
+from support.web import serving
+
+expect.set_options(timeout=60_000)
+
+ODD = '<img src="x"> & "quotes" ' + "long" * 50
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium")
+    assert chromium, "These tests need chromium on the PATH."
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture(scope="module")
+def server():
+    with serving() as server:
+        yield server
+
+
+@pytest.fixture
+def page(browser, server):
+    """Any script error, breach of the content security policy or outside request fails the test."""
+    faults = []
+    with browser.new_context(base_url=f"{server.url}/ops/jobs/", color_scheme="light") as context:
+        context.set_default_timeout(60_000)
+        context.clock.install()
+        page = context.new_page()
+        page.on("pageerror", faults.append)
+        page.on("console", lambda said: "Security Policy" in said.text and faults.append(said.text))
+        page.on("request", lambda x: x.url.startswith(server.url) or faults.append(x.url))
+        yield page
+    assert not faults
+
+
+class Shop:
+    def __init__(self, store, server):
+        self.app = app = App(store)
+        self.signed_in = True
+
+        @app.job("send-email", queue="emails")
+        def email(to: str = "") -> None: ...
+
+        @app.job("charge", queue="billing")
+        def charge(error: str = "declined") -> None:
+            raise PermanentFailure(error)
+
+        self.email, self.charge = email, charge
+        server.app = api = FastAPI()
+        api.get("/login")(lambda: HTMLResponse("<main>Sign in</main>"))
+        dashboard = Dashboard(app, authorize=lambda _: self.signed_in or RedirectResponse("/login"))
+        api.mount("/ops/jobs", dashboard)
+
+    def work(self):
+        def drain():
+            with Harness(self.app, store=self.app.store, raise_errors=False) as harness:
+                harness.run()
+
+        with ThreadPoolExecutor() as thread:  # Playwright keeps a loop running on this one.
+            thread.submit(drain).result()
+
+
+@pytest.fixture
+def shop(server, tmp_path):
+    with SQLiteStore(tmp_path / "jobs.db") as store:
+        yield Shop(store, server)
+
+
+def refresh_until(page, condition):
+    """Moves the page's clock on, so that nobody waits for its timer."""
+    wait_until(lambda: page.clock.fast_forward(3_000) or condition())
+
+
+def press(page, name, role="button"):
+    page.get_by_role(role, name=name).first.click()
+
+
+def test_on_call_finds_a_stuck_job_and_its_reason_and_resumes_the_queue(page, shop):
+    shop.app.admin.pause("emails")
+    shop.email.enqueue("ann")
+    page.goto(".")
+    press(page, "See the jobs", "link")
+    press(page, "send-email #1", "link")
+    expect(page.locator("#why")).to_contain_text("Queue 'emails' is paused.")
+    press(page, "Open the queue", "link")
+    press(page, "Resume")
+    expect(page.get_by_role("status")).to_have_text("Resumed queue 'emails'.")
+    assert not shop.app.monitor.queues()[0].paused
+
+    page.goto("jobs/1")
+    shop.work()
+    refresh_until(page, lambda: "succeeded" in page.locator("h1").inner_text())
+    expect(page.locator("#why")).to_have_count(0)
+
+
+def test_dead_letters_are_found_and_retried_by_keyboard_alone(page, shop):
+    shop.app.enqueue_many([shop.charge.prepare(ODD) for _ in range(3)])
+    shop.work()
+
+    def tab_to(name, role):
+        target = page.get_by_role(role, name=name).first
+        target.wait_for()
+        for _ in range(30):
+            page.keyboard.press("Tab")
+            if target.evaluate("element => element === document.activeElement"):
+                with page.expect_navigation():
+                    return page.keyboard.press("Enter")
+        pytest.fail(f"Tab does not reach {name}.")
+
+    page.goto(".")
+    page.keyboard.type("/2\n")
+    expect(page.locator("#failure")).to_contain_text(ODD)
+    tab_to("Dead letters", "link")
+    tab_to("Retry…", "link")
+    tab_to("Retry 3 jobs", "button")
+    expect(page.get_by_role("status")).to_have_text("Retried 3 jobs.")
+    expect(page.locator("main")).to_contain_text("No dead letters")
+
+
+def test_a_refresh_redraws_and_leaves_focus_typing_and_selection_alone(page, shop):
+    shop.email.enqueue()
+    page.goto("queue?name=emails")
+    limit, due = page.get_by_label("Jobs at once"), page.locator(".tile.pending strong")
+
+    def picture():
+        return page.locator("#chart-throughput canvas").evaluate("canvas => canvas.toDataURL()")
+
+    empty = picture()
+    limit.press_sequentially("1")
+    shop.work()
+    refresh_until(page, lambda: "1 succeeded" in page.locator("#activity").inner_text())
+    wait_until(lambda: picture() != empty)
+    page.keyboard.type("2\n")
+    expect(page.get_by_role("status")).to_contain_text("Saved")
+    assert shop.app.monitor.queues()[0].limit == 12
+
+    page.goto(".")
+    (pause := page.get_by_role("button", name="Pause emails")).focus()
+    shop.charge.enqueue()  # Its queue's row comes above the one in focus.
+    refresh_until(page, lambda: due.inner_text() == "1")
+    expect(pause).to_be_focused()
+
+    due.select_text()
+    expect(page.locator("#live")).to_have_text("Paused")
+    shop.charge.enqueue()
+    asked = []
+    page.on("request", lambda request: asked.append(request))
+    page.clock.run_for(60_000)
+    assert page.evaluate("getSelection().toString().trim()") == "1"
+    assert not asked
+    page.evaluate("getSelection().removeAllRanges()")
+    refresh_until(page, lambda: due.inner_text() == "2")
+
+
+def test_an_outage_or_a_lapsed_login_shows_a_notice_and_recovers(page, server, pg_dsn):
+    with Proxy(pg_dsn) as proxy, PostgresStore(proxy.dsn, auto_migrate=True) as store:
+        shop, notice = Shop(store, server), page.locator("#outage")
+        shop.email.enqueue()
+        page.goto(".")
+        proxy.refuse()
+        proxy.drop()
+        refresh_until(page, notice.is_visible)
+        expect(notice).to_contain_text("The database is not answering.")
+        expect(page.locator("#queues")).to_contain_text("emails")
+        proxy.restore()
+        refresh_until(page, notice.is_hidden)
+
+        shop.signed_in = False
+        refresh_until(page, notice.is_visible)
+        expect(notice).to_contain_text("signed out")
+        shop.signed_in = True
+
+        proxy.refuse()
+        proxy.drop()
+        page.reload()
+        expect(page.locator("h1")).to_have_text("The database is not answering")
+        proxy.restore()
+        refresh_until(page, page.locator("#chart-wait canvas").is_visible)
+
+
+def test_a_workflow_is_explored_and_cancelled_only_once_confirmed(page, shop):
+    flow = Workflow("import")
+    first = flow.add(shop.charge.prepare())
+    for _ in range(30):
+        flow.add(shop.email.prepare(), after=first)
+    result = shop.app.enqueue_workflow(flow)
+    page.goto("workflows")
+    press(page, "import", "link")
+    page.locator(".box", has_text="30 awaiting parents").click()
+    expect(page.locator("#steps tbody tr")).to_have_count(30)
+
+    page.once("dialog", lambda dialog: dialog.dismiss())
+    press(page, "Cancel workflow")
+    assert shop.app.monitor.workflow(result).state == "pending"
+    page.once("dialog", lambda dialog: dialog.accept())
+    press(page, "Cancel workflow")
+    expect(page.locator(".box.cancelled")).to_have_count(2)
+
+
+def test_every_page_fits_a_phone_whatever_the_names(page, shop):
+    flow = Workflow(ODD)
+    dead = shop.charge.using(tags=[ODD]).prepare(ODD)
+    flow.add(shop.email.prepare(), after=flow.add(shop.email.prepare(), after=flow.add(dead)))
+    shop.app.enqueue_workflow(flow)
+    shop.work()
+    shop.email.using(queue=ODD).enqueue(ODD)
+    shop.app.schedules.add(ODD, "0 * * * *", shop.email.using(queue=ODD).prepare())
+    page.set_viewport_size({"width": 360, "height": 700})
+    for path in (
+        *(".", "queue?name=billing", "jobs", "jobs/1", "jobs/4", "jobs/retry", "dead-letters"),
+        *("workflows", "workflows/1", "schedules"),
+    ):
+        assert page.goto(path).ok
+        scrolling = "html, .card:has(> table)"
+        hidden = page.locator(scrolling).evaluate_all(
+            "all => all.map(x => x.scrollWidth - x.clientWidth)"
+        )
+        assert not any(hidden), path
+        assert not page.locator("main img").count()
+
+
+def test_the_theme_follows_the_system_until_it_is_chosen(page, shop):
+    def is_dark():
+        colour = page.evaluate("getComputedStyle(document.body).backgroundColor")
+        return max(map(int, re.findall(r"\d+", colour))) < 60
+
+    page.goto(".")
+    assert not is_dark()
+    page.emulate_media(color_scheme="dark")
+    wait_until(is_dark)
+    press(page, "Switch between light and dark")
+    page.reload()
+    assert not is_dark()
