@@ -62,7 +62,7 @@ def test_the_overview_names_a_paused_queue_and_a_name_that_no_worker_knows(shop,
         [worker] = wait_until(shop.monitor.workers)
         text = visitor.open("/").text
         assert "knows the name 'new-kind'" in visitor.open(f"/jobs/{job_id}").text
-    assert "new-kind is a name that no live worker knows: 1 job waiting." in text
+    assert "new-kind is a name that no live worker of queue 'emails' knows" in text
     assert "billing is paused: 1 job due" in text
     assert f"pid {worker.pid}" in text
 

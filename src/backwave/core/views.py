@@ -153,6 +153,8 @@ class Known(Struct, frozen=True):
 
     names: tuple[str, ...]
     queues: tuple[str, ...]
+    unfinished: tuple[tuple[str, str], ...]
+    """The pairs of wire name and queue that unfinished jobs have."""
 
 
 class Obstacle(StrEnum):

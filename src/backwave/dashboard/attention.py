@@ -8,12 +8,11 @@ from backwave.core.states import JobState
 from backwave.dashboard.desk import Desk
 from backwave.dashboard.phrases import counted, length
 from backwave.dashboard.visit import address
-from backwave.monitor import Monitor, QueueInfo, WorkerInfo
+from backwave.monitor import QueueInfo, WorkerInfo
 
 BEHIND = timedelta(minutes=1)
 """A queue whose oldest due job has waited this long is pointed out."""
 _UNCLAIMED = timedelta(seconds=5)
-_NAMES_CHECKED = 3
 
 
 @dataclass(frozen=True)
@@ -57,18 +56,14 @@ def of_queue(queue: QueueInfo) -> Concern | None:
 
 
 def _of_names(desk: Desk, queues: list[QueueInfo], workers: list[WorkerInfo]) -> Iterator[Concern]:
-    """Each check reads every unfinished job, so it waits until a served queue has stalled."""
-    served = (queue for queue in queues if queue.workers and not queue.paused)
-    if not any((queue.oldest_due_age or timedelta()) > _UNCLAIMED for queue in served):
-        return
-    known = {name for worker in workers for name in worker.names}
-    unknown = [name for name in desk.shared(desk.app.monitor.known).names if name not in known]
-    for name in unknown[:_NAMES_CHECKED]:
-        if pending := desk.shared(_pending, desk.app.monitor, name):
-            message = f"is a name that no live worker knows: {counted(pending, 'job')} waiting."
-            jobs = address("/jobs", state=JobState.PENDING, name=name)
+    """This reads every unfinished job again, so it waits until a served queue has stalled."""
+    stalled = {
+        queue.name: {name for each in workers if queue.name in each.queues for name in each.names}
+        for queue in queues
+        if queue.workers and not queue.paused and (queue.oldest_due_age or timedelta()) > _UNCLAIMED
+    }
+    for name, queue in desk.shared(desk.app.monitor.known).unfinished if stalled else ():
+        if queue in stalled and name not in stalled[queue]:
+            message = f"is a name that no live worker of queue {queue!r} knows, so its jobs wait."
+            jobs = address("/jobs", state=JobState.PENDING, queue=queue, name=name)
             yield Concern(True, name, message, jobs, "See the jobs")
-
-
-def _pending(monitor: Monitor, name: str) -> int:
-    return monitor.counts(name=name)[JobState.PENDING]

@@ -143,14 +143,15 @@ class Monitor:
     def known(self) -> views.Known:
         """The wire names and queues that are worth offering in a filter or a suggestion."""
         reader = self._reader
-        kinds = reader.unfinished_kinds()
-        kinds += [(total.name, total.queue) for total in reader.totals()]
+        unfinished = sorted(reader.unfinished_kinds())
+        kinds = unfinished + [(total.name, total.queue) for total in reader.totals()]
         kinds += [(name, job.queue) for name, job in self._binding.jobs.items()]
         names, queues = {name for name, _ in kinds}, {queue for _, queue in kinds}
         for worker in self._workers({}):
             names.update(worker.names)
             queues.update(worker.queues)
-        return views.Known(tuple(sorted(names)), tuple(sorted(queues.union(reader.rules()))))
+        queues.update(reader.rules())
+        return views.Known(tuple(sorted(names)), tuple(sorted(queues)), tuple(unfinished))
 
     ajob = awaitable(job)
     ahistory = awaitable(history)

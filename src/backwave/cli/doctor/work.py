@@ -27,7 +27,7 @@ def names(app: App) -> list[Finding]:
     """Where no worker serves a queue, its jobs' names are held against the app's own."""
     workers = app.monitor.workers()
     findings = []
-    for name, queue in sorted(app._binding.engine.backend.reader.unfinished_kinds()):
+    for name, queue in app.monitor.known().unfinished:
         served = {name for each in workers if queue in each.queues for name in each.names}
         known = served or set(app._binding.jobs)
         if not known or name in known:
