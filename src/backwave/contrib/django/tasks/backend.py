@@ -7,7 +7,6 @@ from typing import Any
 
 from django.utils import timezone
 
-from backwave.contrib.django.project import the_app
 from backwave.contrib.django.tasks import declaring, results
 from backwave.contrib.django.tasks.api import (
     BaseTaskBackend,
@@ -56,7 +55,7 @@ class TaskBackend(BaseTaskBackend):
             due_at = timezone.make_aware(due_at)
         args, kwargs = json.loads(json.dumps(normalize_json([args, kwargs])))  # Keys become text.
         job = declaring.job_of(task).using(queue=task.queue_name, due_at=due_at)
-        now = as_datetime(the_app()._binding.now())
+        now = as_datetime(declaring.host()._binding.now())
         job_id = job.enqueue(args, kwargs).raise_for_status()
         result = results.new(task, job_id, args, kwargs, now)
         signals.task_enqueued.send(type(self), task_result=result)
@@ -64,7 +63,7 @@ class TaskBackend(BaseTaskBackend):
 
     def get_result(self, result_id: str) -> base.TaskResult[Any]:
         """The result as it stands, until the app's retention purges the job."""
-        app = the_app()
+        app = declaring.host()
         try:
             job = app.monitor.job(int(result_id))
         except (InvalidArguments, TypeError, ValueError):

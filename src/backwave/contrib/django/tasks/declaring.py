@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 from contextlib import suppress
 from typing import Any
 
+from backwave.app import App
 from backwave.contrib.django import project
 from backwave.contrib.django.tasks.api import base, exceptions, task_backends
 from backwave.contrib.django.tasks.running import run
@@ -36,19 +38,22 @@ def task_named(name: str) -> base.Task[Any, Any] | None:
     return _tasks.get(name)
 
 
+@functools.cache
+def host() -> App:
+    """The app that runs the tasks. `override_settings` may bring the backend in late."""
+    (app := project.the_app()).include(_jobs)
+    return app
+
+
 def job_of(task: base.Task[Any, Any]) -> Job[..., Any]:
-    if not _jobs._includers:  # `override_settings` may bring the backend in late.
-        project.the_app().include(_jobs)
     return _jobs._jobs[task.module_path]
 
 
 def discover_tasks(aliases: list[str]) -> None:
     for name in project.modules_named("tasks"):
         importlib.import_module(name)
-    app = project.the_app()
-    app.include(_jobs)
     for alias in aliases:
-        app._queues.extend(sorted(task_backends[alias].queues))
+        host()._queues.extend(sorted(task_backends[alias].queues))
         # Another backend's task may be sent here, with `using(backend=...)`.
         for task in project.members("tasks", base.Task).values():
             with suppress(exceptions.TaskException):
