@@ -85,7 +85,8 @@ def main() -> None:
     options = parser.parse_args()
     if not 0 <= options.port < 2**16 or not 0 <= options.minutes <= 1_440:
         parser.error("--port goes from 0 to 65535, and --minutes from 0 to 1440.")
-    logging.getLogger("backwave").setLevel(logging.CRITICAL)  # The failures are on purpose.
+    # The jobs fail on purpose, so only other records are shown.
+    logging.getLogger("backwave").addFilter(lambda record: not hasattr(record, "job_id"))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with (
         tempfile.TemporaryDirectory() as folder,
