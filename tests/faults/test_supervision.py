@@ -3,13 +3,15 @@
 import os
 import re
 import signal
+import uuid
 from collections import Counter
 from datetime import timedelta
 
+import psycopg
 import pytest
 
 from backwave import JobState
-from support.postgres import free_port
+from support.postgres import free_port, url_with
 from support.processes import ROOT
 from support.waiting import wait_until
 from tests.faults.scene import APP, children, is_gone, said, started
@@ -174,6 +176,24 @@ def test_a_mistake_at_start_up_is_one_sentence_and_no_restart(processes, argumen
     assert parent.wait(60) == 1
     [sentence] = parent.output.splitlines()
     assert fix in sentence and "secret" not in sentence
+
+
+def test_a_right_that_only_the_first_claim_misses_is_a_mistake_at_start_up(pg_scene):
+    pg_scene.jobs.quick.enqueue("a")
+    role = f"reader_{uuid.uuid4().hex}"
+    with psycopg.connect(pg_scene.url, autocommit=True) as owner:
+        owner.execute(f"CREATE ROLE {role} LOGIN PASSWORD 'secret'")
+        owner.execute(f"GRANT USAGE ON SCHEMA backwave TO {role}")
+        owner.execute(f"GRANT SELECT ON ALL TABLES IN SCHEMA backwave TO {role}")
+        try:
+            url = url_with(pg_scene.url, user=role, password="secret")
+            parent = pg_scene.worker("--processes", 2, url=url)
+            assert parent.wait(60) == 1
+        finally:
+            owner.execute(f"DROP OWNED BY {role}; DROP ROLE {role}")
+
+    [sentence] = parent.output.splitlines()
+    assert "lacks a right" in sentence
 
 
 def test_a_size_that_cannot_be_read_is_a_usage_error(processes):

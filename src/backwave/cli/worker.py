@@ -15,8 +15,8 @@ import typer
 from backwave.cli.logs import Level, set_up_logging
 from backwave.cli.options import AppName
 from backwave.cli.targets import load_app
-from backwave.cli.terminal import counted, harmless, warn
-from backwave.core.errors import BackwaveError, HandlerStuck
+from backwave.cli.terminal import counted, harmless
+from backwave.core.errors import BackwaveError
 from backwave.core.groups import WorkerGroup
 from backwave.worker.health import HealthServer, serving_health
 from backwave.worker.process import run_worker
@@ -145,13 +145,12 @@ def _work(running: Worker, tether: Tether | None, close: Callable[[], None]) -> 
         running.on_finish.append(tether.report)
     try:
         ended_cleanly = run_worker(running, tether.news if tether else None)
-    except HandlerStuck:
-        _exit_now(1)
     except BackwaveError as error:
-        if not running.has_claimed:
+        if error is not running.error:
             raise
-        warn(str(error))
-        _exit_now(1)
+        if running.has_claimed:  # Either way, the worker has logged it.
+            _exit_now(1)
+        raise typer.Exit(1) from None
     close()
     if not ended_cleanly:
         _exit_now(0)

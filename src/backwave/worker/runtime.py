@@ -200,7 +200,7 @@ class Worker:
                         callback()
 
     def _fail(self, error: BackwaveError) -> None:
-        self.error = error
+        self.error = self.error or error
         self.stop()
 
     def _name_stuck(self, leases: list[Lease]) -> None:
