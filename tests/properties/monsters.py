@@ -59,6 +59,7 @@ def monsters():
         ring = []
         ring.append(pair(ring, ring))
         yield f"circular {name}", ring
+    yield "doubling list, to just under the ceiling", grown(22, lambda inner: [inner, inner])
     yield "long text", "x" * 40_000_000
     yield "long bytes", bytes(40_000_000)
     yield "repeated text", ["x" * 60_000] * 100_000

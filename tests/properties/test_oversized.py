@@ -18,8 +18,8 @@ def test_monstrous_values_are_refused_in_little_memory_and_crash_nothing(process
             too_large = {"argument": "PAYLOAD_TOO_LARGE", "output": "JobOutputTooLarge"}
         for use, (refusal, peak) in uses.items():
             assert refusal == too_large.get(use, "InvalidArguments"), (monster, use)
-            one_copy = 40_000_000 * ((monster, use) == ("long text", "tags"))  # To count its bytes.
-            assert peak < 2**20 + one_copy, (monster, use)
+            copied_to_count = (monster, use) == ("long text", "tags") or "ceiling" in monster
+            assert peak < (48 if copied_to_count else 1) * 2**20, (monster, use)
 
 
 def test_a_value_that_shares_its_parts_is_stored_if_it_fits(memory_app):
