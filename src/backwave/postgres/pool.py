@@ -71,6 +71,7 @@ class Pool:
     def give_back(self, connection: Connection, reuse: bool = True) -> None:
         with self._changed:
             self._out -= 1
+            self._overdue.discard(connection)
             if (
                 self._lent.pop(connection, None) is not None
                 and reuse
@@ -84,7 +85,7 @@ class Pool:
                 self._changed.notify()
 
     def is_overdue(self, connection: Connection) -> bool:
-        return connection not in self._lent
+        return connection in self._overdue
 
     def close(self) -> None:
         """Close the idle connections, and cut off the calls that are still waiting for a reply."""
@@ -99,6 +100,7 @@ class Pool:
 
     def _start_afresh(self) -> None:
         self._changed = threading.Condition(threading.Lock())
+        self._overdue: set[Connection] = set()
         self._out = 0
         self._waiting = 0
         self._patrolling = False
@@ -116,6 +118,7 @@ class Pool:
             with self._changed:
                 now = time.monotonic()
                 if overdue := [each for each, deadline in self._lent.items() if deadline <= now]:
+                    self._overdue.update(overdue)
                     self._cut_off(overdue)
                 if not self._lent:
                     self._patrolling = False
