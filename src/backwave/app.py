@@ -7,7 +7,8 @@ import itertools
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
-from typing import Any, Literal, TypeAlias, TypeVar
+from datetime import tzinfo
+from typing import Any, TypeAlias, TypeVar
 
 from backwave.admin import Admin
 from backwave.core.checks import MAX_KEY_BYTES, check_text, check_type, names_options
@@ -16,8 +17,9 @@ from backwave.core.groups import WorkerGroup, choose_groups
 from backwave.core.instants import DAY, SECOND, Clock, Duration, as_timedelta, span
 from backwave.core.records import WorkflowHead
 from backwave.core.results import EnqueueResult, JobId, job_id_of
-from backwave.core.settings import HistoryPolicy, Retention
+from backwave.core.settings import DEFAULT_RETENTION, HistoryPolicy, Retention
 from backwave.core.states import JobState
+from backwave.core.ticks import CatchUp
 from backwave.core.views import JobInfo, Transition
 from backwave.jobs.binding import Around, Binding
 from backwave.jobs.enqueueing import asubmit, submit
@@ -55,7 +57,7 @@ class App(Jobs):
         store: str | Store | Callable[[], Store] | None = None,
         *,
         groups: Sequence[WorkerGroup] | None = None,
-        retention: Retention = Retention(),
+        retention: Retention = DEFAULT_RETENTION,
         clock: Clock | None = None,
         lifespan: Lifespan | None = None,
         context: Callable[[], Mapping[str, object]] | None = None,
@@ -107,14 +109,12 @@ class App(Jobs):
         when: str | Duration,
         call: Call,
         *,
-        timezone: str = "UTC",
-        catch_up: Literal["latest", "all", "none"] = "latest",
+        timezone: str | tzinfo = "UTC",
+        catch_up: CatchUp = "latest",
         overlap: bool = True,
     ) -> None:
         """Enqueue `call` at each tick of `when`, which is a cron line or an interval."""
-        self.schedules._declare(
-            name, when, call, timezone=timezone, catch_up=catch_up, overlap=overlap
-        )
+        self.schedules._declare(name, when, call, timezone, catch_up, overlap)
 
     @names_options
     def observer(self, name: str, *, states: Iterable[JobState] | None = None) -> Callable[[F], F]:
@@ -226,8 +226,9 @@ class App(Jobs):
                 f"Observer {next(iter(self._observers))!r} would hear nothing, because the store's "
                 "history is OFF: set it to TRANSITIONS or higher."
             )
-        declared = [*(job.queue for job in self._jobs.values()), *self._queues]
-        groups = choose_groups(self._groups, declared, only, queues)
+        declared = [job.queue for job in self._jobs.values()]
+        declared += [each.options.queue for each in self.schedules._definitions.values()]
+        groups = choose_groups(self._groups, [*declared, *self._queues], only, queues)
         return Plan(
             self._binding,
             [dataclasses.replace(group, **settings) for group in groups],

@@ -141,3 +141,18 @@ def test_purging_goes_in_bounded_batches_with_no_pause_between_them(
     with working(app):
         wait_until(lambda: sum(batches) == 100)  # At one batch a round, it would take 165 s.
     assert (max(batches), stored(app)) == (3, 0)
+
+
+def test_a_retry_of_its_parent_leaves_a_child_its_due_time(make_app, clock):
+    app = make_app()
+    job = app.job("job")(lambda: None)
+    parent = job.enqueue()
+    due_at = clock.now + timedelta(days=7)
+    child = job.using(after=parent, due_at=due_at).enqueue()
+
+    app.admin.cancel(parent)
+    app.admin.retry(parent)
+    app.run(burst=True)
+
+    waiting = app.monitor.job(child)
+    assert (waiting.state, waiting.due_at) == ("pending", due_at)

@@ -4,14 +4,23 @@ import ast
 import re
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import psycopg
+import psycopg2
 import pytest
 
 import backwave
-from backwave import App, ConfigurationError, PostgresStore, SchemaError, postgres, sqlite
+from backwave import (
+    App,
+    ConfigurationError,
+    PostgresStore,
+    SchemaError,
+    UnsupportedTransaction,
+    postgres,
+    sqlite,
+)
 from backwave.postgres import migrator
 from support.apps import working
 from support.postgres import url_with
@@ -237,3 +246,18 @@ def test_a_server_whose_default_is_serializable_changes_nothing(pg_dsn, clock, c
     assert first == second == third
     assert sorted(n for job in jobs for n in job.ran) == list(range(60))
     assert caplog.messages == []
+
+
+def test_migrating_on_an_idle_psycopg2_connection_commits(pg_dsn):
+    with closing(psycopg2.connect(pg_dsn)) as connection:
+        postgres.migrate(connection)
+    assert App(pg_dsn).monitor.counts()["pending"] == 0
+
+
+def test_the_migrator_says_what_it_takes_and_which_name_is_taken(pg_dsn):
+    with pytest.raises(UnsupportedTransaction, match="takes a DSN"):
+        postgres.migrate(None)
+    with psycopg.connect(pg_dsn) as connection:
+        connection.execute("CREATE TABLE jobs (id int)")
+    with pytest.raises(SchemaError, match="a schema of its own"):
+        postgres.migrate(pg_dsn, "public")

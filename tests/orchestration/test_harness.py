@@ -13,6 +13,7 @@ from backwave import (
     Bounds,
     ConfigurationError,
     InvalidArguments,
+    Jobs,
     Retention,
     Retry,
     SchemaError,
@@ -273,3 +274,34 @@ def test_misuse_is_explained():
         app.job("nested")(lambda: h.run()).enqueue()
         with pytest.raises(ConfigurationError, match="running already"):
             h.run()
+
+
+def test_jobs_that_a_second_app_included_come_back_to_the_app_under_test(tmp_path):
+    jobs = Jobs()
+    job = jobs.job("job")(lambda: None)
+    tested, real = App("sqlite://"), App(f"sqlite:///{tmp_path}/real.db")
+    tested.include(jobs)
+    real.include(jobs)
+
+    with Harness(tested) as h:
+        job.enqueue()
+        assert len(h.enqueued(job)) == 1
+    assert not (tmp_path / "real.db").exists()
+
+
+def test_a_retention_that_is_given_applies_even_if_it_equals_the_default():
+    app = App("sqlite://", retention=Retention())
+    job = app.job("job")(lambda: None)
+    with Harness(app) as h:
+        result = job.enqueue()
+        h.advance(timedelta(hours=25))
+        assert app.monitor.job(result) is None
+
+
+def test_the_default_group_serves_the_queue_that_a_schedule_names():
+    app, ran = App("sqlite://"), []
+    job = app.job("job")(lambda: ran.append(1))
+    app.schedule("daily", "@daily", job.using(queue="reports").prepare())
+    with Harness(app) as h:
+        h.advance(timedelta(days=3))
+    assert len(ran) == 3

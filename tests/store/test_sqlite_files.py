@@ -253,3 +253,20 @@ def test_stores_in_memory_are_apart_and_hint_their_own_watchers(declare):
     assert hints == [None]
     assert other.monitor.job(result) is None
     assert not app.store.supports_transactional_enqueue
+
+
+def test_the_monitor_does_not_wait_for_a_sqlite_file_that_only_transactions_have_used(tmp_path):
+    path = tmp_path / "jobs.db"
+    with SQLiteStore(path) as store, closing(sqlite3.connect(path)) as db:
+        app = App(store)
+        job = app.job("job")(lambda: None).using(tx=db)
+        committed = job.enqueue()
+        db.commit()
+
+        assert app.monitor.job(job.enqueue()) is None
+        assert app.monitor.job(committed).state == "pending"
+
+        db.rollback()
+        app.run(burst=True)
+        assert db.execute("SELECT count(*) FROM backwave_live").fetchone() == (0,)
+        assert db.execute("PRAGMA journal_mode").fetchone() == ("wal",)

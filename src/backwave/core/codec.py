@@ -40,9 +40,9 @@ class _Oversized(str):
 
 
 def _to_builtin(value: object) -> object:
-    if hasattr(value, "__pydantic_serializer__"):
+    if hasattr(value, "__pydantic_serializer__") and hasattr(value, "model_dump"):
         # Not as JSON text, in which a NaN would already have become null.
-        return value.model_dump(mode="json", by_alias=True, round_trip=True)  # type: ignore[attr-defined]
+        return value.model_dump(mode="json", by_alias=True, round_trip=True)
     if isinstance(value, PurePath):
         return str(value)
     if isinstance(value, str):
@@ -56,7 +56,11 @@ def _to_builtin(value: object) -> object:
 
 def _from_builtin(kind: Any, value: object) -> object:
     if hasattr(kind, "model_validate_json"):
-        return kind.model_validate_json(msgspec.json.encode(value))
+        try:
+            return kind.model_validate_json(msgspec.json.encode(value))
+        except ValueError as error:  # pydantic's own text has several lines, and quotes the data.
+            first = error.errors()[0]  # type: ignore[attr-defined]
+            raise ValueError(f"`{'.'.join(map(str, first['loc']))}`: {first['msg']}") from None
     if kind is object:
         return value
     if isinstance(kind, type) and issubclass(kind, PurePath | str) and isinstance(value, str):
@@ -127,15 +131,26 @@ class Codec:
     """The JSON form of one handler's arguments and output.
 
     `limit` gives the store's `max_payload_bytes`, and is called only for a large payload.
+    `nearby` holds the local names where the handler was declared, which annotations may use.
     Raises `NameError` while an annotation names something that is not defined yet.
     """
 
     def __init__(
-        self, name: str, function: Callable[..., object], limit: Callable[[], int] = lambda: CEILING
+        self,
+        name: str,
+        function: Callable[..., object],
+        limit: Callable[[], int] = lambda: CEILING,
+        nearby: dict[str, Any] | None = None,
     ) -> None:
         self._name = name
         self._limit = limit
-        self._signature = inspect.signature(function, eval_str=True)
+        try:
+            self._signature = inspect.signature(function, eval_str=True, locals=nearby)
+        except (ValueError, TypeError, SyntaxError, AttributeError) as error:
+            raise ConfigurationError(
+                f"The signature of job {name!r} cannot be read ({error}): "
+                "make it a Python function whose annotations are types."
+            ) from None
         parameters = list(self._signature.parameters.values())
         self._positional = [p.name for p in parameters if p.kind is _P.POSITIONAL_OR_KEYWORD]
         self._by_keyword = all(
@@ -146,7 +161,7 @@ class Codec:
         try:
             self._payload = msgspec.defstruct(
                 "Arguments",
-                [_field(p, function) for p in parameters],
+                [_field(p, function, nearby) for p in parameters],
                 kw_only=True,
                 forbid_unknown_fields=True,
             )
@@ -157,7 +172,7 @@ class Codec:
                 f"so change their annotations: {error}."
             ) from None
         try:
-            output = _resolve(self._signature.return_annotation, function)
+            output = _resolve(self._signature.return_annotation, function, nearby)
             self._decode_output = msgspec.json.Decoder(output, dec_hook=_from_builtin).decode
         except TypeError as error:
             raise ConfigurationError(
@@ -210,7 +225,7 @@ class Codec:
         """The output as its annotated type, or as plain JSON data if it does not fit that."""
         try:
             return self._decode_output(output)
-        except _CODEC_ERRORS:
+        except Exception:  # A model's validator may raise anything.
             return msgspec.json.decode(output)
 
     def _compare(self, given: msgspec.Struct, back: msgspec.Struct) -> None:
@@ -241,18 +256,22 @@ class Codec:
         return f"({', '.join(self._signature.parameters)})"
 
 
-def _resolve(annotation: Any, function: Callable[..., object]) -> Any:
+def _resolve(
+    annotation: Any, function: Callable[..., object], nearby: dict[str, Any] | None
+) -> Any:
     """Evaluate the names quoted inside an annotation, as in `list["Order"]`."""
     if annotation is _P.empty:
         return Any
     holder = type("Holder", (), {"__annotations__": {"it": annotation}})
     names = getattr(inspect.unwrap(function), "__globals__", {})
-    resolved = typing.get_type_hints(holder, names, {}, include_extras=True)["it"]
+    resolved = typing.get_type_hints(holder, names, nearby or {}, include_extras=True)["it"]
     return None if resolved in (typing.NoReturn, typing.Never) else resolved
 
 
-def _field(parameter: inspect.Parameter, function: Callable[..., object]) -> Any:
-    kind = _resolve(parameter.annotation, function)
+def _field(
+    parameter: inspect.Parameter, function: Callable[..., object], nearby: dict[str, Any] | None
+) -> Any:
+    kind = _resolve(parameter.annotation, function, nearby)
     if parameter.kind is _P.VAR_POSITIONAL:
         return parameter.name, tuple[kind, ...], UNSET  # type: ignore[valid-type]
     if parameter.kind is _P.VAR_KEYWORD:

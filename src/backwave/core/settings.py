@@ -71,3 +71,6 @@ class Retention:
             state: span(length, f"Retention's {state}", ConfigurationError)
             for state, length in kept.items()
         }
+
+
+DEFAULT_RETENTION = Retention()

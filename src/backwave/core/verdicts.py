@@ -14,16 +14,22 @@ logger = logging.getLogger("backwave")
 
 
 def raised(lease: Lease, retry: Retry, error: BaseException) -> Outcome:
-    if isinstance(error, Snooze):
-        return Outcome(lease, JobState.PENDING, Cause.SNOOZE, delay=span(error.delay, "delay"))
-    if isinstance(error, PermanentFailure | JobOutputTooLarge):
-        return dead(lease, error)
-    delay = span(error.delay, "delay") if isinstance(error, RetryAfter) else None
+    signal = error
+    while isinstance(signal, BaseExceptionGroup) and len(signal.exceptions) == 1:
+        signal = signal.exceptions[0]  # As a task group wraps it.
+    delay = _asked_delay(signal)
+    if isinstance(signal, Snooze) and delay is not None:
+        return Outcome(lease, JobState.PENDING, Cause.SNOOZE, delay=delay)
+    if isinstance(signal, PermanentFailure | JobOutputTooLarge):
+        return Outcome(lease, JobState.DEAD_LETTERED, Cause.ERROR, detail=describe(signal))
     return _failed(lease, retry, Cause.ERROR, describe(error), delay)
 
 
-def dead(lease: Lease, error: BaseException) -> Outcome:
-    return Outcome(lease, JobState.DEAD_LETTERED, Cause.ERROR, detail=describe(error))
+def _asked_delay(signal: BaseException) -> int | None:
+    try:
+        return span(signal.delay, "delay") if isinstance(signal, Snooze | RetryAfter) else None
+    except Exception:
+        return None  # A subclass that set no usable delay is an ordinary failure.
 
 
 def interrupted(lease: Lease, retry: Retry, timeout: float | None) -> Outcome:
@@ -51,7 +57,7 @@ def _failed(
     if delay is None:
         try:
             delay = retry_delay(retry, failures, lease.id)
-        except Exception:
+        except BaseException:
             logger.exception("The backoff of job %r failed, so the default is used.", lease.name)
             delay = default_delay(failures, lease.id)
     return Outcome(lease, JobState.PENDING, cause, detail=detail, delay=delay)

@@ -9,11 +9,12 @@ from typing import Any, Generic, ParamSpec, TypeVar, Unpack
 
 from msgspec import Struct
 
+from backwave.core import verdicts
 from backwave.core.checks import check_text, check_type
 from backwave.core.codec import Codec
 from backwave.core.errors import ConfigurationError
-from backwave.core.instants import Duration, positive_span
-from backwave.core.records import Options
+from backwave.core.instants import SECOND, Duration, positive_span
+from backwave.core.records import Lease, Options, Outcome
 from backwave.core.results import EnqueueResult
 from backwave.core.retry import Retry
 from backwave.core.weighing import CEILING
@@ -79,6 +80,7 @@ class Job(Enqueuer[P], Generic[P, R]):
         queue: str,
         retry: Retry,
         timeout: Duration | None,
+        nearby: dict[str, Any],
     ) -> None:
         name = check_text(name, "A wire name", None, ConfigurationError)
         queue = check_text(queue, f"The queue of job {name!r}", error=ConfigurationError)
@@ -97,7 +99,7 @@ class Job(Enqueuer[P], Generic[P, R]):
         self._timeout = None if timeout is None else positive_span(timeout, "timeout")
         self._binding: Binding | None = None
         try:
-            self.__dict__["_codec"] = Codec(name, function, self._max_payload_bytes)
+            self.__dict__["_codec"] = Codec(name, function, self._max_payload_bytes, nearby)
         except NameError:
             pass  # An annotation may name a class further down the module.
 
@@ -126,6 +128,9 @@ class Job(Enqueuer[P], Generic[P, R]):
                 f"An annotation of job {self.name!r} cannot be resolved ({error}): "
                 "define or import that name at the top level of its module."
             ) from None
+
+    def _interrupted(self, lease: Lease) -> Outcome:
+        return verdicts.interrupted(lease, self._retry, (self._timeout or 0) / SECOND)
 
     def _max_payload_bytes(self) -> int:
         return CEILING if self._binding is None else self._binding.store.bounds.max_payload_bytes

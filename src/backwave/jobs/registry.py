@@ -1,5 +1,6 @@
 """Declaring jobs, with an app or apart from one."""
 
+import sys
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
@@ -36,7 +37,9 @@ class Jobs:
             )
 
         def declare(function: Callable[P, R]) -> Job[P, R]:
-            job = Job(function, name, queue, retry, timeout)
+            frame = sys._getframe(1)
+            nearby = {} if frame.f_locals is frame.f_globals else dict(frame.f_locals)
+            job = Job(function, name, queue, retry, timeout, nearby)
             self._add(job)
             return job
 

@@ -7,7 +7,7 @@ from msgspec import convert
 from msgspec.json import Decoder, decode, encode
 
 from backwave.core import records
-from backwave.core.errors import BackwaveError, UnsupportedTransaction
+from backwave.core.errors import BackwaveError, OperationRefused, UnsupportedTransaction
 from backwave.core.instants import SECOND
 from backwave.core.states import JobState
 from backwave.postgres import faults, migrator, wire
@@ -264,6 +264,11 @@ class PostgresBackend:
             cause = error.__cause__
             if isinstance(cause, psycopg.Error) and cause.sqlstate == _KEY_HELD:
                 raise KeyHeld(*decode(cause.diag.message_primary or "")) from None
+            if faults.sqlstate(error) == faults.LOCK_TIMEOUT:
+                raise OperationRefused(
+                    "An open transaction holds the unique key of a job to retry: "
+                    "try again when it has ended."
+                ) from None
             raise
         return decode(reply, type=list[int])
 

@@ -6,6 +6,7 @@ LOCK_TIMEOUT = "55P03"
 READ_ONLY = "25006"
 _NO_RIGHT = "42501"
 _MISSING = ("3F000", "42883", "42P01", "42704")
+_TAKEN = ("42P07", "42710", "42723")
 # Connection, rollback, resources, operator and system faults, all of which may pass.
 _PASSING = ("08", "40", "53", "57", "58", LOCK_TIMEOUT, READ_ONLY)
 
@@ -36,6 +37,11 @@ def lasting(error: Exception, schema: str) -> BackwaveError | None:
         return SchemaError(
             f"The backwave schema {schema!r} is missing from this connection's database "
             f"({_reason(error)}): check that it is the right one, or run {migrate_command(schema)}."
+        )
+    if code in _TAKEN:
+        return SchemaError(
+            f"Schema {schema!r} holds something else under a name that backwave needs "
+            f"({_reason(error)}): give backwave a schema of its own."
         )
     return None
 

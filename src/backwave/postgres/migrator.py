@@ -4,14 +4,19 @@ import re
 import time
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from importlib.resources import files
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import psycopg
 from psycopg.pq import TransactionStatus
 
-from backwave.core.errors import ConfigurationError, SchemaError, StoreUnavailable
+from backwave.core.errors import (
+    ConfigurationError,
+    SchemaError,
+    StoreUnavailable,
+    UnsupportedTransaction,
+)
 from backwave.postgres import faults
 from backwave.postgres.address import Address
 from backwave.store.handles import sync_handle
@@ -25,6 +30,7 @@ _SERVES_FROM = {1: 1}
 
 _LOCK_TRIES = 15
 _LOCK_PAUSE = 0.5
+_PSYCOPG2_READY = 1
 _SQL = files("backwave.postgres") / "sql"
 _IDENTIFIER = re.compile(r"(?!pg_)[A-Za-z_][A-Za-z0-9_]{0,62}")
 _STEP = """
@@ -149,6 +155,16 @@ def _transaction(target: object, schema: str) -> Iterator[Executor]:
                     target.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
                 yield sync_handle(target, "PostgreSQL")
         else:
-            yield sync_handle(target, "PostgreSQL")
+            try:
+                handle = sync_handle(target, "PostgreSQL")
+            except UnsupportedTransaction:
+                raise UnsupportedTransaction(
+                    "The migrator takes a DSN or a synchronous connection to PostgreSQL, "
+                    f"not this {type(target).__name__}: pass the DSN."
+                ) from None
+            # As above, a psycopg2 connection with no transaction open gets one that commits.
+            is_idle = getattr(target, "status", None) == _PSYCOPG2_READY
+            with cast(Any, target) if is_idle else nullcontext():
+                yield handle
     except psycopg.Error as error:
         raise faults.translate(error, schema) from error

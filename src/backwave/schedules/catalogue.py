@@ -144,10 +144,9 @@ class Schedules:
         name: str,
         when: str | Duration,
         call: Call,
-        *,
-        timezone: str | tzinfo = "UTC",
-        catch_up: CatchUp = "latest",
-        overlap: bool = True,
+        timezone: str | tzinfo,
+        catch_up: CatchUp,
+        overlap: bool,
     ) -> None:
         name = check_name(name)
         if name in self._definitions:

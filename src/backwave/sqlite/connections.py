@@ -6,9 +6,10 @@ import random
 import sqlite3
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
-from backwave.core.errors import ConfigurationError
+from backwave.core.errors import ConfigurationError, StoreUnavailable
 from backwave.sqlite import faults
 from backwave.sqlite.links import Link
 from backwave.store.scripts import Script
@@ -21,6 +22,7 @@ BUSY_TIMEOUT = 10.0
 
 _READERS = 4
 _READS = ("SELECT", "WITH")
+_USE_WAL = "PRAGMA journal_mode = WAL"
 _WAL_BYTES_KEPT = 64 * 2**20
 _jitter = random.SystemRandom()  # Leaves the application's seeded sequence alone.
 
@@ -41,6 +43,7 @@ class Connections:
         self.after_write: list[Callable[[], None]] = []
         """Called after each commit that changed a row."""
         self._busy_timeout = busy_timeout
+        self._wants_wal = False
         self._connect = functools.partial(_connect, self.path, synchronous)
         self._writer = Link(self._connect, holds_data=self.in_memory)
         self._readers = [self._writer] if self.in_memory else [self.link() for _ in range(_READERS)]
@@ -64,6 +67,8 @@ class Connections:
             before = link.total_changes
             return _transact(link, script(), writes=True), link.total_changes != before
 
+        if self._wants_wal:
+            self._change_to_wal(timeout)
         result, changed = self._use(self._writer, counting, timeout)
         if changed:
             for callback in tuple(self.after_write):
@@ -80,8 +85,17 @@ class Connections:
         return self.write(script, timeout)
 
     def use_wal(self) -> None:
-        """The mode is kept in the file, and asking for it again takes no lock."""
-        self._use(self._writer, lambda link: link.execute("PRAGMA journal_mode = WAL").fetchall())
+        """The mode is kept in the file, and asking for it again takes no lock.
+
+        If the file is locked, the next write changes it, so that a read need not wait.
+        """
+        self._wants_wal = True
+        with suppress(StoreUnavailable):
+            self._change_to_wal(timeout=0)
+
+    def _change_to_wal(self, timeout: float | None) -> None:
+        self._use(self._writer, lambda link: link.execute(_USE_WAL).fetchall(), timeout)
+        self._wants_wal = False
 
     def close(self) -> None:
         for link in (*self._readers, self._writer):

@@ -11,7 +11,7 @@ from backwave.core.instants import LONGEST, MINUTE, NEVER, SECOND, as_timedelta,
 from backwave.core.machine import Machine
 from backwave.core.pumps import RETRY
 from backwave.core.records import Claimed, Lease
-from backwave.core.settings import Retention
+from backwave.core.settings import DEFAULT_RETENTION
 from backwave.testing.handlers import Handlers
 from backwave.testing.ledger import Ledger
 from backwave.testing.timers import Clock
@@ -48,7 +48,7 @@ class Driver:
         self._attempts = Attempts(binding, self._worker, handlers.wait_for, on_error)
 
         duties = plan.duties(handlers.wait_for)
-        if binding.retention == Retention():  # A test wants to see its jobs three days later.
+        if binding.retention is DEFAULT_RETENTION:  # A test wants to see its jobs three days later.
             duties = [duty for duty in duties if not isinstance(duty, Purging)]
         for duty in duties:
             if isinstance(duty, Delivering):

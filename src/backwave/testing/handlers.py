@@ -8,7 +8,6 @@ from contextvars import Context
 from dataclasses import dataclass
 from typing import Any
 
-from backwave.core import verdicts
 from backwave.core.instants import NEVER, SECOND
 from backwave.core.records import Lease, Outcome, Told
 from backwave.jobs.job import Job
@@ -88,7 +87,7 @@ class Handlers:
             if self.running.pop(lease, None):
                 self.ended.append(outcome)
 
-        task = self.loop.create_task(run(), context=self.context.copy())
+        task = asyncio.Task(run(), loop=self.loop, context=self.context.copy())
         deadline = NEVER if job._timeout is None else self._clock.now + job._timeout
         self.running[lease] = _Running(job, task, own, deadline)
         await asyncio.sleep(0)
@@ -102,8 +101,7 @@ class Handlers:
     def give_up(self, leases: list[Lease]) -> None:
         for lease in leases:
             if each := self.running.pop(lease, None):
-                timeout = (each.job._timeout or 0) / SECOND
-                self.ended.append(verdicts.interrupted(lease, each.job._retry, timeout))
+                self.ended.append(each.job._interrupted(lease))
 
     async def quieten(self) -> None:
         """Let the loop run until a handler ends, or all that are left sleep or seem to hang."""

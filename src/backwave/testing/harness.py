@@ -109,6 +109,9 @@ class Harness:
             store._engine.ignores_transactions = True
         self._stack.callback(self._restore, binding.stand_in, binding.clock)
         binding.stand_in, binding.clock = store, lambda: self.now
+        for job in binding.jobs.values():  # Another app may have included them since.
+            self._stack.callback(setattr, job, "_binding", job._binding)
+            job._binding = binding
         return self
 
     def __exit__(self, *exc_info: object) -> None:

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from backwave.core import verdicts
 from backwave.core.errors import InvalidArguments, StaleLease
+from backwave.core.failures import storable
 from backwave.core.instants import SECOND
 from backwave.core.records import Lease, Outcome, Told
 from backwave.core.signals import PermanentFailure
@@ -17,6 +18,7 @@ from backwave.jobs.binding import Binding
 from backwave.jobs.current import CurrentJob, log_fields, running
 from backwave.jobs.job import Job
 from backwave.store.endings import encode_output
+from backwave.worker.hooks import Unswallowed, held_open
 
 logger = logging.getLogger("backwave")
 
@@ -54,9 +56,11 @@ class Attempts:
                 return self._judge(job, current, None, None)
             if not self._hooks:
                 return self._judge(job, current, self._call_plain(job, current), None)
-            with _Unswallowed() as raised, ExitStack() as stack:
+            with Unswallowed() as raised, ExitStack() as stack:
                 for hook in self._hooks:
-                    self._enter(stack, hook(current))
+                    if not isinstance(around := hook(current), AbstractContextManager):
+                        around = held_open(around, self._wait_for)
+                    stack.enter_context(around)
                 with raised.noted():
                     output = self._call_plain(job, current)
             return self._judge(job, current, output, None)
@@ -89,7 +93,7 @@ class Attempts:
         return self._encode(current, result)
 
     async def _call_hooked(self, job: Job[..., Any], current: CurrentJob) -> str | None:
-        with _Unswallowed() as raised:
+        with Unswallowed() as raised:
             async with AsyncExitStack() as stack:
                 for hook in self._hooks:
                     if isinstance(around := hook(current), AbstractContextManager):
@@ -100,13 +104,6 @@ class Attempts:
                     args, kwargs = job._codec.decode(current._lease.payload)
                     output = self._encode(current, await job._function(*args, **kwargs))
         return output
-
-    def _enter(self, stack: ExitStack, around: Any) -> None:
-        if isinstance(around, AbstractContextManager):
-            stack.enter_context(around)
-        else:
-            self._wait_for(around.__aenter__())
-            stack.push(lambda *exc_info: self._wait_for(around.__aexit__(*exc_info)))
 
     def _encode(self, current: CurrentJob, result: object) -> str | None:
         lease = current._lease
@@ -127,7 +124,7 @@ class Attempts:
     ) -> Outcome:
         lease = current._lease
         if lease.told is not None:
-            outcome = verdicts.interrupted(lease, job._retry, (job._timeout or 0) / SECOND)
+            outcome = job._interrupted(lease)
             error = TimeoutError(outcome.detail) if lease.told is Told.TIMEOUT else None
         elif error is not None:
             outcome = verdicts.raised(lease, job._retry, error)
@@ -143,28 +140,6 @@ class Attempts:
         return outcome
 
 
-class _Unswallowed:
-    """A hook sees the handler's exception and may raise another, but cannot make it a success."""
-
-    def __init__(self) -> None:
-        self._error: BaseException | None = None
-
-    def noted(self) -> ExitStack:
-        stack = ExitStack()
-        stack.push(self._note)
-        return stack
-
-    def _note(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self._error = error
-
-    def __enter__(self) -> "_Unswallowed":
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if error is None and self._error is not None:
-            raise self._error
-
-
 def _log(outcome: Outcome, error: BaseException) -> None:
     lease = outcome.lease
     if isinstance(error, StaleLease):
@@ -172,16 +147,17 @@ def _log(outcome: Outcome, error: BaseException) -> None:
     elif outcome.state is JobState.DEAD_LETTERED:
         level, fate = logging.ERROR, "failed, and is dead-lettered"
     else:
-        level, fate = (
-            logging.WARNING,
-            f"failed, and runs again in {(outcome.delay or 0) / SECOND:.3g} s",
-        )
+        seconds = round((outcome.delay or 0) / SECOND, 1)
+        level, fate = logging.WARNING, f"failed, and runs again in {seconds:,g} s"
+    # A log's encoder would refuse a lone surrogate, and with it the whole record.
+    escaped = storable(outcome.detail or "")
+    is_clean = escaped == outcome.detail
     try:
         logger.log(
             level,
-            "Attempt %d at job %d (%r) %s.",
-            *(lease.attempt, lease.id, lease.name, fate),
-            exc_info=error,
+            "Attempt %d at job %d (%r) %s.%s",
+            *(lease.attempt, lease.id, lease.name, fate, "" if is_clean else f"\n{escaped}"),
+            exc_info=error if is_clean else None,
             extra=log_fields(lease),
         )
     except Exception:

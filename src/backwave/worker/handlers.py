@@ -10,15 +10,13 @@ from contextlib import suppress
 from typing import Any
 
 from backwave.core import messages as m
-from backwave.core import verdicts
-from backwave.core.instants import SECOND
 from backwave.core.records import Lease, Outcome
 from backwave.jobs.current import log_fields
 from backwave.jobs.job import Job
 from backwave.worker.attempts import Attempts
 from backwave.worker.plan import Plan
 from backwave.worker.relay import Relay
-from backwave.worker.threads import Crew
+from backwave.worker.threads import Lane
 
 logger = logging.getLogger("backwave")
 
@@ -38,7 +36,7 @@ class Handlers:
         self._ended_on_loop: list[Outcome] = []
         self._threads = Relay(self._run_plain)
         self._ended_on_threads: deque[Outcome] = deque()
-        self._collector = Crew[bool]("backwave-outcomes", self._collect)
+        self._collector = Lane[bool]("backwave-outcomes", self._collect)
         self._collecting = False
         self._pinged_at: float | None = None
         self._named_blocker: Lease | None = None
@@ -49,7 +47,6 @@ class Handlers:
         if on_loop:
             self._call_on_loop(self._spawn, on_loop)
         if len(on_loop) < len(leases):
-            self._collector.grow_to(1)
             self._threads.add([lease for lease in leases if not jobs[lease.name]._is_async])
 
     def tell(self, leases: list[Lease]) -> None:
@@ -58,13 +55,7 @@ class Handlers:
 
     def given_up(self, leases: list[Lease]) -> m.Ended:
         """The outcomes that these handlers would have, if they ever stopped."""
-        jobs = (self._jobs[lease.name] for lease in leases)
-        return m.Ended(
-            [
-                verdicts.interrupted(lease, job._retry, (job._timeout or 0) / SECOND)
-                for lease, job in zip(leases, jobs, strict=True)
-            ]
-        )
+        return m.Ended([self._jobs[lease.name]._interrupted(lease) for lease in leases])
 
     def check_loop(self) -> None:
         """Name the async handler that keeps the loop from answering, once."""
@@ -104,17 +95,17 @@ class Handlers:
 
     def close(self) -> None:
         self._threads.close()
-        self._collector.dismiss()
+        self._collector.close()
 
     def _call_on_loop(self, callback: Callable[..., object], *args: object) -> None:
         with suppress(RuntimeError):  # A loop that has closed runs nothing more.
             self._loop.call_soon_threadsafe(callback, *args, context=self._context.copy())
 
     def _spawn(self, leases: list[Lease]) -> None:
-        jobs, create_task, run = self._jobs, self._loop.create_task, self._run_async
-        tasks = self._tasks
+        # Not `create_task`: an eager task factory would run a handler before it is registered.
+        jobs, loop, run, tasks = self._jobs, self._loop, self._run_async, self._tasks
         for lease in leases:
-            tasks[lease] = create_task(run(jobs[lease.name], lease))
+            tasks[lease] = asyncio.Task(run(jobs[lease.name], lease), loop=loop)
 
     def _cancel(self, leases: list[Lease]) -> None:
         # Later, so that a task which was only just created has begun, and can end as an outcome.

@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import logging
 import math
+import os
 import signal
 import threading
 import time
@@ -106,7 +107,16 @@ def _attend(worker: Worker, news: News, stop: Callable[[bool], None]) -> bool:
 def on_signals(notice: Callable[[], None]) -> Iterator[None]:
     in_main = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGINT, signal.SIGTERM) if in_main else ()
-    before = {number: signal.signal(number, lambda *_: notice()) for number in numbers}
+    pid = os.getpid()
+
+    def heard(number: int, frame: object) -> None:
+        if os.getpid() == pid:
+            notice()
+        else:  # A handler has forked, as multiprocessing does, and must be able to end its child.
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
+
+    before = {number: signal.signal(number, heard) for number in numbers}
     try:
         yield
     finally:

@@ -19,7 +19,7 @@ from backwave.jobs.current import log_fields
 from backwave.worker.errands import Errands
 from backwave.worker.handlers import Handlers
 from backwave.worker.plan import Plan
-from backwave.worker.threads import Crew
+from backwave.worker.threads import Lane
 from backwave.worker.verifying import Verifying
 
 logger = logging.getLogger("backwave")
@@ -62,7 +62,7 @@ class Worker:
         self._lock = threading.Lock()
         self._timer = threading.Condition(self._lock)
         self._timer_at = 0
-        self._lanes: dict[Hashable, Crew[m.Call]] = {}
+        self._lanes: dict[Hashable, Lane[m.Call]] = {}
 
     @property
     def live(self) -> bool:
@@ -178,8 +178,7 @@ class Worker:
 
     def _send(self, key: tuple[object, ...], call: m.Call) -> None:
         if (lane := self._lanes.get(key)) is None:
-            lane = self._lanes[key] = Crew(f"backwave-{key[0]}", self._perform)
-            lane.grow_to(1)
+            lane = self._lanes[key] = Lane(f"backwave-{key[0]}", self._perform)
         lane.put(call)
 
     def _perform(self, call: m.Call) -> None:
@@ -228,7 +227,7 @@ class Worker:
         self._stop_hints()
         self._handlers.close()
         for lane in self._lanes.values():
-            lane.dismiss()
+            lane.close()
         if machine.unreported:
             logger.error(
                 "The worker stopped with outcomes that it could not write (%d), "
@@ -244,6 +243,9 @@ class Worker:
                 callback()
 
     def _retire(self) -> None:
+        deadline = time.monotonic() + _RETIRE_SECONDS / 2
+        for lane in self._lanes.values():  # Or a late call could announce it, or connect, again.
+            lane.thread.join(max(0, deadline - time.monotonic()))
         with suppress(BackwaveError):  # Its presence lapses by itself.
             self.plan.binding.engine.backend.retire(self.plan.claimer.worker)
 

@@ -1,4 +1,4 @@
-"""Daemon threads that take work from a queue. A hung one never keeps the process from exiting."""
+"""A thread that takes work from a queue. A hung one never keeps the process from exiting."""
 
 import threading
 from collections.abc import Callable
@@ -8,22 +8,17 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 
 
-class Crew(Generic[T]):
+class Lane(Generic[T]):
     def __init__(self, name: str, work: Callable[[T], None]) -> None:
-        self._name = name
         self._work = work
         self._queue: SimpleQueue[T | None] = SimpleQueue()
-        self._size = 0
         self.put: Callable[[T], None] = self._queue.put
+        self.thread = threading.Thread(target=self._serve, name=name, daemon=True)
+        self.thread.start()
 
-    def grow_to(self, size: int) -> None:
-        while self._size < size:
-            threading.Thread(target=self._serve, name=self._name, daemon=True).start()
-            self._size += 1
-
-    def dismiss(self) -> None:
-        for _ in range(self._size):
-            self._queue.put(None)
+    def close(self) -> None:
+        """The thread ends once it has done what it was given."""
+        self._queue.put(None)
 
     def _serve(self) -> None:
         for item in iter(self._queue.get, None):

@@ -28,6 +28,7 @@ INSERT INTO backwave_live (
 WITH back AS MATERIALIZED (
     SELECT
         f.id, attempt, f.name, f.queue, started_at, history, unique_key, limit_key, order_key,
+        cause, due_at,
         (
             SELECT count(*) FROM json_each(j.parents) p
             CROSS JOIN backwave_edges e ON e.parent = p.value AND e.child = j.id AND NOT met
@@ -37,7 +38,7 @@ WITH back AS MATERIALIZED (
     CROSS JOIN backwave_jobs j ON j.id = f.id
 )
 SELECT
-    id, :now,
+    id, iif(cause = 'parent_failed', max(due_at, :now), :now),
     CASE
         WHEN unmet > 0 THEN 'awaiting_parents'
         WHEN order_key IS NOT NULL THEN 'behind'

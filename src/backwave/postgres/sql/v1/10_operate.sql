@@ -70,7 +70,7 @@ BEGIN
             unique_key, limit_key, order_key, history
         )
         SELECT
-            id, s.now,
+            id, CASE WHEN cause = 'parent_failed' THEN greatest(due_at, s.now) ELSE s.now END,
             CASE
                 WHEN unmet <> '{}' THEN 'awaiting_parents'
                 WHEN order_key IS NOT NULL THEN 'behind'
