@@ -42,7 +42,7 @@ def fill(shop):
 
 
 def test_any_filter_pages_through_exactly_the_matching_jobs(shop, monkeypatch):
-    monkeypatch.setattr(reader, "TAG_PROBE", 12)  # So that "common" counts as a large tag.
+    monkeypatch.setattr(reader, "FIRST_WINDOW", 4)  # So that a tag spans several windows.
     jobs = fill(shop)
     assert {job.state for job in jobs} == set(JobState)
 
@@ -73,7 +73,8 @@ LOAD = """
     SELECT n, 0, 'job' || n % 3, 'queue' || n % 2, '{}' FROM generate_series(1, 20000) n;
     INSERT INTO backwave.finished
         (id, finished_at, due_at, state, attempt, failures, name, queue, history)
-    SELECT id, id, 0, 'succeeded', 1, 0, name, queue, '{}' FROM backwave.jobs;
+    SELECT id, id, 0, CAST(CASE id % 97 WHEN 0 THEN 'cancelled' ELSE 'succeeded' END
+        AS backwave.job_state), 1, 0, name, queue, '{}' FROM backwave.jobs;
     INSERT INTO backwave.totals
     SELECT name, queue, state, count(*) FROM backwave.finished GROUP BY 1, 2, 3;
     INSERT INTO backwave.tags SELECT 'all', id, name, queue FROM backwave.jobs;
@@ -100,7 +101,6 @@ def test_no_call_reads_all_the_finished_jobs(pg_dsn, monkeypatch, stale):
         connection.execute(f"ANALYZE; {LOAD}" if stale else f"{LOAD} ANALYZE")
         connection.commit()
         monkeypatch.setattr(PostgresReader, "_query", explained)
-        monkeypatch.setattr(reader, "TAG_PROBE", 500)
         for state, queue, name, tag in itertools.product(
             (None, "succeeded", "cancelled", "pending"),
             (None, "queue1"),

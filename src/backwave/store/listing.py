@@ -13,8 +13,6 @@ STATE_OF_STAGE = (
     "ELSE 'pending' END"
 )
 
-_TAGGED = "(SELECT true FROM backwave.tags WHERE tag = :tag AND job_id = j.id)"
-
 
 def kind(match: Match) -> str:
     """The conditions on wire name and queue, which most tables can check."""
@@ -46,28 +44,56 @@ def tagged(match: Match) -> str:
 
 def by_tag(match: Match) -> str:
     """Walks the tag's jobs."""
-    checks = []
-    if match.states - FINAL:
-        checks.append(f"(SELECT true FROM backwave.live WHERE id = t.job_id AND {live(match)})")
-    if match.states & FINAL:
-        rest = _unindexed(f"{final_states(match)} AND {error(match)}")
-        checks.append(f"(SELECT true FROM backwave.finished WHERE id = t.job_id AND {rest})")
-    found = "true" if match.states == EVERY_STATE else " OR ".join(checks)
-    return f"SELECT job_id {tagged(match)} AND ({found}) ORDER BY job_id DESC LIMIT :limit"
+    found = _in_state(match, "t.job_id")
+    return f"SELECT job_id {tagged(match)} AND {found} ORDER BY job_id DESC LIMIT :limit"
+
+
+def candidates(match: Match, within: str, listed_id: str) -> str:
+    """Every job from `:floor` to `:before` that is in the right state, and perhaps others.
+
+    It discards next to no row that it reads, so its length is its cost. `within` is the store's
+    query for finished jobs.
+    """
+
+    def window(table: str, condition: str, key: str) -> str:
+        return (
+            f"SELECT id FROM backwave.{table} "
+            f"WHERE {condition} AND {key} >= :floor AND {key} < :before"
+        )
+
+    parts = []
+    if match.states - FINAL == {JobState.LEASED}:
+        parts.append(window("live", "stage = 'leased'", "id + 0"))
+    elif match.states - FINAL:
+        parts.append(window("live", "true", "id"))
+
+    if match.error is not None:
+        parts.append(window("finished", f"state = 'dead_lettered' AND {error(match)}", listed_id))
+    elif match.states & FINAL:
+        parts.append(within.format(kinds=f"{kind(match)} AND {final_states(match)}"))
+    return _union(parts)
+
+
+def by_candidate(match: Match, candidates: str) -> str:
+    """Looks each candidate up under the tag."""
+    has_tag = (
+        f"(SELECT true FROM backwave.tags WHERE tag = :tag AND job_id = c.id AND {kind(match)})"
+    )
+    found = f"CASE WHEN {has_tag} THEN {_in_state(match, 'c.id')} END"
+    return f"SELECT id FROM ({candidates}) c WHERE {found} ORDER BY id + 0 DESC LIMIT :limit"
 
 
 def by_kind(match: Match, merge: str, listed_id: str) -> str:
-    """Walks the jobs that match all but the tag.
+    """For a filter with no tag.
 
     `merge` is the store's query for finished jobs, and `listed_id` the id as its listing indexes
     hold it.
     """
-    has_tag = "true" if match.tag is None else _TAGGED
 
     def newest(table: str, condition: str, key: str = "id", first: str = "") -> str:
         return (
-            f"SELECT id FROM backwave.{table} j WHERE {condition} AND {key} < :before "
-            f"AND {has_tag} ORDER BY {first} {key} DESC LIMIT :limit"
+            f"SELECT id FROM backwave.{table} WHERE {condition} AND {key} < :before "
+            f"ORDER BY {first} {key} DESC LIMIT :limit"
         )
 
     parts = []
@@ -83,10 +109,24 @@ def by_kind(match: Match, merge: str, listed_id: str) -> str:
     elif match.states >= FINAL and match.name is None and match.queue is None:
         parts.append(newest("finished", "true"))
     elif match.states & FINAL:
-        parts.append(merge.format(kinds=f"{kind(match)} AND {final_states(match)}", tagged=has_tag))
+        parts.append(merge.format(kinds=f"{kind(match)} AND {final_states(match)}"))
+    return f"SELECT id FROM ({_union(parts)}) parts ORDER BY id DESC LIMIT :limit"
 
-    union = " UNION ALL ".join(f"SELECT id FROM ({part}) part" for part in parts)
-    return f"SELECT id FROM ({union}) parts ORDER BY id DESC LIMIT :limit"
+
+def _in_state(match: Match, job_id: str) -> str:
+    if match.states == EVERY_STATE:
+        return "true"
+    checks = []
+    if match.states - FINAL:
+        checks.append(f"(SELECT true FROM backwave.live WHERE id = {job_id} AND {live(match)})")
+    if match.states & FINAL:
+        rest = _unindexed(f"{final_states(match)} AND {error(match)}")
+        checks.append(f"(SELECT true FROM backwave.finished WHERE id = {job_id} AND {rest})")
+    return f"({' OR '.join(checks)})"
+
+
+def _union(parts: list[str]) -> str:
+    return " UNION ALL ".join(f"SELECT id FROM ({part}) part" for part in parts)
 
 
 def _unindexed(condition: str) -> str:

@@ -6,9 +6,9 @@ the schema or the prefix goes. A store's own reader adds what the dialects canno
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from importlib.resources import files
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import msgspec
 
@@ -31,11 +31,13 @@ from backwave.store.readings import (
 from backwave.store.rows import Entry, Presence
 
 T = TypeVar("T")
+_Values: TypeAlias = Mapping[str, object]
 
 NEWEST = 2**63 - 1
 """As `before`, this starts a listing at its top."""
 MAX_AHEAD = 10_000
-TAG_PROBE = 20_000
+FIRST_WINDOW, MAX_WINDOW = 500, 32_000
+"""In entries of a tag."""
 
 _JOB_COLUMNS = ", ".join(JobRow.__struct_fields__)
 
@@ -58,7 +60,7 @@ class Reader(ABC):
     """Selects an observer's states as a list."""
 
     @abstractmethod
-    def _query(self, sql: str, values: Mapping[str, object], scan: bool) -> list[tuple[Any, ...]]:
+    def _query(self, sql: str, values: _Values, scan: bool) -> list[tuple[Any, ...]]:
         """Run one statement. It may read a whole table only if `scan` says that it means to."""
 
     @abstractmethod
@@ -94,48 +96,61 @@ class Reader(ABC):
         return {job_id: state in FINAL for job_id, state in self.states(ids).items()}
 
     def page(self, match: Match, before: int, limit: int) -> list[JobRow]:
-        return self._job_rows(*self._newest(match, before, limit)) if match.states else []
+        return self._newest(match, before, limit, self._job_rows)
 
     def ids(self, match: Match, before: int, limit: int) -> list[int]:
         """Like `page`, without reading the jobs."""
+        rows = self._newest(match, before, limit, functools.partial(self._query, scan=False))
+        return [job_id for (job_id,) in rows]
+
+    def _newest(
+        self, match: Match, before: int, limit: int, read: Callable[[str, _Values], list[T]]
+    ) -> list[T]:
+        found: list[T] = []
+        for sql, values in self._searches(match, {**_values(match), "floor": 0, "before": before}):
+            found += read(sql, {**values, "limit": limit - len(found)})
+            if len(found) == limit:
+                break
+        return found
+
+    def _searches(self, match: Match, values: _Values) -> Iterator[tuple[str, _Values]]:
+        """Queries for ids that between them cover the match, each older than the last."""
         if not match.states:
-            return []
-        return [job_id for (job_id,) in self._query(*self._newest(match, before, limit), False)]
+            return
+        if match.tag is None:
+            yield listing.by_kind(match, statement("merge", self._FOLDER), self._LISTED_ID), values
+        elif match.states == EVERY_STATE:
+            yield listing.by_tag(match), values
+        else:
+            yield from self._windows(match, values)
 
-    def _newest(self, match: Match, before: int, limit: int) -> tuple[str, dict[str, object]]:
-        values = {**_values(match), "floor": 0, "before": before, "limit": limit}
-        if match.tag is not None and self._tag_leads(match, values):
-            return listing.by_tag(match), values
-        return listing.by_kind(match, statement("merge", self._FOLDER), self._LISTED_ID), values
+    def _windows(self, match: Match, rest: _Values) -> Iterator[tuple[str, _Values]]:
+        """No index holds both tag and state, so in each window of ids the rarer of them leads.
 
-    def _tag_leads(self, match: Match, values: dict[str, Any]) -> bool:
-        """Whether the tag's jobs are a shorter way to a page than the state's.
-
-        Either walk costs a lookup for each job. This narrows the range of ids in `values` too.
+        Only the one that leads pays a lookup for each job, and no job below the page's last
+        window is read.
         """
-        if match.states in (EVERY_STATE, {JobState.LEASED}):
-            return match.states == EVERY_STATE
+        candidates = listing.candidates(match, statement("within", self._FOLDER), self._LISTED_ID)
+        by_state = listing.by_candidate(match, candidates)
+        reach = statement("reach").format(tagged=listing.tagged(match))
 
-        def ends_within(most: int) -> tuple[bool, int]:
-            sql = statement("reach").format(tagged=listing.tagged(match))
-            [(count, oldest, newest)] = self._read(tuple[int, int, int], sql, **values, most=most)
-            values["before"] = newest + 1
-            if count < most:
-                values["floor"] = oldest
-            return count < most, oldest
+        def fewer_than(most: int, window: _Values) -> bool:
+            sql = f"SELECT count(*) FROM ({candidates} LIMIT :most) counted"
+            return self._read(tuple[int], sql, False, **window, most=most)[0][0] < most
 
-        if ends_within(TAG_PROBE)[0]:
-            return True
-        top = self.ids(msgspec.structs.replace(match, tag=None), values["before"], 1)
-        values["before"] = top[0] + 1 if top else 0
-        ends, oldest = ends_within(TAG_PROBE)
-        near = {**values, "floor": oldest}
-        if ends or len(self._query(listing.by_tag(match), near, False)) == values["limit"]:
-            return True
-        counts = self.counts(match)
-        return ends_within(sum(counts[state] for state in match.states) + 1)[0]
+        size = FIRST_WINDOW
+        while not fewer_than(FIRST_WINDOW, rest):
+            [(tagged, oldest, newest)] = self._read(
+                tuple[int, int, int], reach, False, **rest, most=size
+            )
+            window = {**rest, "floor": oldest, "before": newest + 1}
+            yield by_state if fewer_than(tagged, window) else listing.by_tag(match), window
+            if tagged < size:
+                return
+            rest, size = {**rest, "before": oldest}, min(2 * size, MAX_WINDOW)
+        yield by_state, rest
 
-    def _job_rows(self, ids: str, values: Mapping[str, object]) -> list[JobRow]:
+    def _job_rows(self, ids: str, values: _Values) -> list[JobRow]:
         sql = f"SELECT {_JOB_COLUMNS} FROM backwave.job_rows WHERE id {self._AMONG.format(ids)}"
         found = [
             (*row[:10], self._list(row[10]), self._list(row[11]), *row[12:])

@@ -6,15 +6,15 @@ WITH heads AS MATERIALIZED (
         UNION
         SELECT name, queue, state FROM backwave.tallies WHERE {kinds}
     ) k, LATERAL (
-        SELECT id FROM backwave.finished j
-        WHERE name = k.name AND queue = k.queue AND state = k.state AND id + 0 < :before AND {tagged}
+        SELECT id FROM backwave.finished
+        WHERE name = k.name AND queue = k.queue AND state = k.state AND id + 0 < :before
         ORDER BY id + 0 DESC LIMIT 1
     ) head
     ORDER BY head.id DESC LIMIT :limit
 )
 SELECT job.id FROM heads k, LATERAL (
-    SELECT id FROM backwave.finished j
-    WHERE name = k.name AND queue = k.queue AND state = k.state AND id + 0 <= k.id AND {tagged}
+    SELECT id FROM backwave.finished
+    WHERE name = k.name AND queue = k.queue AND state = k.state AND id + 0 <= k.id
         AND id + 0 >= (SELECT CASE WHEN count(*) = :limit THEN min(id) ELSE 0 END FROM heads)
     ORDER BY id + 0 DESC LIMIT :limit
 ) job
