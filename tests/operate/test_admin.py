@@ -176,3 +176,18 @@ def test_a_retired_observer_is_shown_with_its_backlog_and_removed(make_shop):
         shop.admin.remove_observer("audti")
     shop.admin.remove_observer("audit")
     assert shop.monitor.observers() == []
+
+
+@on_postgres
+def test_a_key_held_by_an_open_transaction_refuses_only_its_job(shop, database_url):
+    first, held, last = shop.add(), shop.add(unique_key="k"), shop.add(unique_key="other")
+    shop.kill(shop.claim())
+    with psycopg.connect(database_url) as connection:
+        connection.execute("ALTER FUNCTION backwave.retry SET lock_timeout = 200")
+        connection.commit()
+        shop.add(unique_key="k", tx=connection)
+        result = shop.admin.retry_many()
+        connection.rollback()
+    assert (result.matched, result.changed, [*result.refused]) == (3, 2, [held])
+    assert "an open transaction holds its unique key" in result.refused[held]
+    assert shop.states(first, held, last) == ["pending", "dead_lettered", "pending"]

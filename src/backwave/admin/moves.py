@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 
+from backwave.core.errors import OperationRefused
 from backwave.core.states import FINAL, JobState
 from backwave.core.views import BulkResult
 from backwave.jobs.binding import Binding
@@ -85,6 +86,16 @@ class Moves:
             self._refused[ids[0]] = (
                 f"Job {ids[0]} cannot be retried while job {held.holder} holds {whose} unique key: "
                 "cancel that job, or let it finish."
+            )
+        except OperationRefused:
+            if len(ids) > 1:
+                # Not by halves: each try that includes the job to blame waits for the lock again.
+                for job_id in ids:
+                    self._retry([job_id])
+                return
+            self._refused[ids[0]] = (
+                f"Job {ids[0]} cannot be retried while an open transaction holds its unique key, "
+                "or a descendant's: try again when that has ended."
             )
         else:
             self._blame_parents([job_id for job_id in ids if job_id not in self._changed])
