@@ -230,7 +230,16 @@ def test_a_worker_inside_a_process_leaves_no_connection_behind(site):
 import gc
 from django.db import connection
 from store.jobs import app, record, record_async
+from store.models import Order
 from support.waiting import wait_until
+
+@app.job("decorated")
+def decorated():
+    return record_async("c")
+
+@app.observer("async", states=["succeeded"])
+async def observe(transition):
+    await Order.objects.acreate(note="observed")
 
 def others():
     with connection.cursor() as cursor:
@@ -238,9 +247,9 @@ def others():
         return cursor.fetchall().count((connection.settings_dict["NAME"],)) - 1
 
 gc.disable()
-app.enqueue_many([record.prepare("a"), record_async.prepare("b")] * 5)
+app.enqueue_many([record.prepare("a"), record_async.prepare("b"), decorated.prepare()] * 5)
 app.run(burst=True)
-assert app.monitor.counts()["succeeded"] == 10
+assert app.monitor.counts()["succeeded"] == Order.objects.filter(note="observed").count() == 15
 app.store.close()
 wait_until(lambda: not others(), 30)
 """

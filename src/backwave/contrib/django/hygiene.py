@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from asgiref.sync import ThreadSensitiveContext
+from asgiref.sync import SyncToAsync, ThreadSensitiveContext
 from django.db import connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.signals import connection_created
@@ -38,11 +38,24 @@ def _on_this_thread() -> Iterator[None]:
             # A worker may idle for hours. The check is made only if the handler uses the database.
             connection.health_check_enabled = True
     try:
-        yield
+        with _Awaited():
+            yield
     finally:
         for connection in connections.all(initialized_only=True):
             if connection not in of_a_test:
                 _tidy(connection)
+
+
+class _Awaited(ThreadSensitiveContext):
+    """A thread's `async with`, for the coroutine of an observer or of a decorated handler."""
+
+    def __enter__(self) -> None:
+        self._entered = SyncToAsync.thread_sensitive_context.set(self)
+
+    def __exit__(self, *details: object) -> None:
+        SyncToAsync.thread_sensitive_context.reset(self._entered)
+        if executor := SyncToAsync.context_to_thread_executor.pop(self, None):
+            executor.shutdown(wait=False)
 
 
 def _tidy(connection: BaseDatabaseWrapper) -> None:
@@ -64,7 +77,7 @@ class _Opened:
 
 @receiver(connection_created)
 def _close_with_its_thread(connection: BaseDatabaseWrapper, **details: Any) -> None:
-    if running.get(None) is not None:
+    if running.get(None) or isinstance(SyncToAsync.thread_sensitive_context.get(None), _Awaited):
         if not hasattr(_thread, "opened"):
             _thread.opened = _Opened()
         _thread.opened.by_alias[connection.alias] = connection
