@@ -18,8 +18,8 @@ class Contender(Adapter):
     succeeded_sql = "SELECT count(*) FROM backwave.finished WHERE state = 'succeeded'"
     defaults: ClassVar[dict[str, Any]] = {
         "uvloop": True,
-        "concurrency": 2_000,
-        "pumps": 1,
+        "concurrency": 4_000,
+        "pumps": 2,
         "drain_jobs": 100_000,
         "pinned_jobs": 200_000,
     }

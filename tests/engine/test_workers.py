@@ -114,7 +114,8 @@ def test_cancelling_arun_stops_the_worker_and_cancelling_again_skips_the_grace(m
 
     job = hang.enqueue()
     asyncio.run(story())
-    assert standing(app, job) == ("pending", 1, 0)
+    state, _, failures = standing(app, job)  # A claim that was under way may take it once more.
+    assert (state, failures) == ("pending", 0)
 
 
 def test_a_worker_that_has_stopped_leaves_no_thread(make_store):

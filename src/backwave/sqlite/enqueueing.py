@@ -82,14 +82,16 @@ def _admit(now: int, batch: Batch, runs: _Placed, admitted: Admitted) -> Script[
         taken.append((*key, ids, batch.runs[0].origin.at + head.idempotency_ttl))
 
     held = yield from holders(now, [key for _, run in runs for key, _ in _keys(run)])
-    for position, run in runs:
-        if verdicts[position] is None and run.options.keyed:
-            keys = dict(_keys(run))
-            verdicts[position] = next((held[key][0] for key in keys if key in held), None)
-            if verdicts[position] is None:
-                for key, expires_at in keys.items():
-                    held[key] = [ids[position]]
-                    taken.append((*key, held[key], expires_at))
+    # All idempotency keys before any unique key, as on PostgreSQL, so that the verdicts agree.
+    wanted = [(key, at, position) for position, run in runs for key, at in _keys(run)]
+    wanted.sort(key=lambda each: each[0])
+    for key, _, position in wanted:
+        if verdicts[position] is None:
+            if key in held:
+                verdicts[position] = held[key][0]
+            else:
+                held[key] = [ids[position]]
+    taken += [(*key, held[key], at) for key, at, position in wanted if verdicts[position] is None]
 
     kept = [(position, run) for position, run in runs if verdicts[position] is None]
     if head and len(kept) < len(runs):
