@@ -41,11 +41,11 @@ def test_the_overview_shows_depth_age_limits_and_activity(shop, visitor):
     shop.work()
     shop.add(due_at=an_hour_ago()), shop.add(delay=600)
     shop.admin.set_limit("emails", 4)
-    shop.admin.set_rate("emails", 10, per=30)
+    shop.admin.set_rate("emails", 10, per=150)
 
     page = visitor.open("/")
     assert "emails has no live worker: 1 job due, the oldest for 60 min." in page.text
-    assert "emails no worker 1 60 min 1 0 0 0 4 at once 10 per 30 s Pause" in page.text
+    assert "emails no worker 1 60 min 1 0 0 0 4 at once 10 per 150 s Pause" in page.text
     [series] = [json.loads(x["data-series"]) for _, x in page.elements if "data-series" in x]
     assert [sum(series[line]) for line in ("succeeded", "failures", "dead")] == [2, 1, 1]
     assert "2 succeeded" in visitor.open(page.links["24h"]).text

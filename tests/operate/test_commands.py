@@ -1,6 +1,8 @@
 """The commands that look at jobs and change them. Most are given only a database URL."""
 
+import logging
 import re
+from datetime import date, timedelta
 
 import pytest
 
@@ -52,8 +54,11 @@ def test_enqueue_reads_json_as_the_handlers_types(shop, cli):
         (["charge", "--delay", "nan"], 1, "delay must be between"),
     ],
 )
-def test_a_bad_enqueue_says_why_and_stores_nothing(shop, cli, arguments, status, message):
-    assert message in cli("enqueue", "shop:app", *arguments, status=status).err
+def test_a_bad_enqueue_says_why_once_and_stores_nothing(
+    shop, cli, monkeypatch, arguments, status, message
+):
+    monkeypatch.setattr(logging.getLogger("backwave"), "propagate", False)  # As if unconfigured.
+    assert cli("enqueue", "shop:app", *arguments, status=status).err.count(message) == 1
     assert shop.monitor.jobs() == []
 
 
@@ -85,6 +90,19 @@ def test_show_explains_a_job(shop, cli, database_url):
     assert [reason["obstacle"] for reason in shown["why"]] == ["paused", "unserved_queue"]
     assert shown["history"][-1]["cause"] == "operator"
     assert cli("jobs", "show", database_url, 99, status=1).err.startswith("There is no job 99")
+
+
+@on_sqlite
+def test_a_typed_output_is_shown_as_it_is_stored(shop, cli, database_url):
+    @shop.app.job("hours")
+    def hours() -> dict[date, timedelta]:
+        return {date(2027, 1, 1): timedelta(days=1)}
+
+    job = hours.enqueue().job_id
+    shop.app.run(burst=True)
+    for target in ("shop:app", database_url):
+        assert cli("jobs", "list", target, "--json").json[0]["output"] == {"2027-01-01": "P1D"}
+        assert '{"2027-01-01": "P1D"}' in cli("jobs", "show", target, job).out
 
 
 def test_stored_text_reaches_the_terminal_as_text(shop, cli, database_url, monkeypatch):
@@ -138,9 +156,9 @@ def test_queues_are_paused_and_limited_and_a_typo_is_refused(shop, cli, database
     assert "did you mean 'emails'?" in cli("queues", "pause", database_url, "email", status=1).err
     cli("queues", "pause", database_url, "emails")
     limited = cli(
-        "queues", "limit", database_url, "emails", 4, "--key", 2, "--rate", 9, "--per", 60
+        "queues", "limit", database_url, "emails", 4, "--key", 2, "--rate", 9, "--per", 150
     )
-    assert limited.out == "Queue 'emails': paused, limit 4, key limit 2, rate 9 per 60 s.\n"
+    assert limited.out == "Queue 'emails': paused, limit 4, key limit 2, rate 9 per 150 s.\n"
     cli("queues", "resume", database_url, "emails")
     cli("queues", "limit", database_url, "emails", "none", "--rate", "none")
     for wrong in ([], [0], ["many"], [3, "--key", "1.5"], [3, "--per", 5]):

@@ -48,6 +48,7 @@ def test_unserved_queues_and_unknown_names_are_named(shop, cli, problems, databa
     assert found.keys() == {"queues", "names"}
     assert "backwave worker APP --queues billing" in found["queues"]
     assert "named 'send-email'" in found["names"] and "mean 'send-emails'?" in found["names"]
+    assert "cancel TARGET --name send-email --queue emails" in found["names"]  # Not other queues'.
     assert "2 problems found." in cli("doctor", database_url, status=1).out
 
 

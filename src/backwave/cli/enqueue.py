@@ -1,6 +1,7 @@
 """`backwave enqueue`."""
 
 import inspect
+import logging
 from contextlib import closing
 from typing import Annotated, Any, Unpack
 
@@ -40,7 +41,12 @@ def enqueue(
             idempotency_key=idempotency_key,
             unique_key=unique_key,
         )
-        [result] = app.enqueue_many([call])
+        # With no handler, the log's line about a rejection would repeat ours on stderr.
+        (logger := logging.getLogger("backwave")).addHandler(quiet := logging.NullHandler())
+        try:
+            [result] = app.enqueue_many([call])
+        finally:
+            logger.removeHandler(quiet)
     job_id = result.raise_for_status()
     if as_json:
         print_json(result)

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Annotated
 
 import typer
-from msgspec.structs import asdict
+from msgspec.json import decode
+from msgspec.structs import asdict, replace
 
 from backwave import App, JobInfo, NotFound, OperationRefused, Transition
 from backwave.admin import BulkResult
@@ -23,6 +24,7 @@ from backwave.cli.terminal import (
     warn,
 )
 from backwave.core.checks import nearest
+from backwave.core.codec import encode_plain
 from backwave.core.failures import headline
 
 commands = typer.Typer(name="jobs", help="List, inspect, retry and cancel jobs.")
@@ -54,7 +56,7 @@ def list_jobs(
         if not jobs:
             _suggest(app, queue, name)
     if as_json:
-        print_json(jobs)
+        print_json([*map(_as_stored, jobs)])
         return
     print_table(
         ("id", "name", "queue", "state", "attempt", "due", "tags", "error"),
@@ -81,6 +83,7 @@ def show(
         reasons, history = app.monitor.why(job_id), app.monitor.history(job_id)
     if job is None:
         raise NotFound(f"Job {job_id} has only just been enqueued: ask again.")
+    job = _as_stored(job)
     if as_json:
         print_json({**asdict(job), "why": reasons, "history": history})
         return
@@ -174,6 +177,11 @@ def cancel(
         if not result.matched:
             _suggest(app, queue, name)
     report_bulk("Cancelled", result, as_json)
+
+
+def _as_stored(job: JobInfo) -> JobInfo:
+    """An APP gives the output its type, and a URL does not. Both should print the same."""
+    return replace(job, output=decode(encode_plain(job.output, "An output")))
 
 
 def _check_chosen(ids: list[int] | None, *filters: str | None) -> None:

@@ -7,10 +7,11 @@ import typer
 from backwave import App, JobState, NotFound
 from backwave.cli.options import AsJson, Schema, Target
 from backwave.cli.targets import opened
-from backwave.cli.terminal import length, print_json, print_table, say, warn
+from backwave.cli.terminal import print_json, print_table, say, warn
 from backwave.core.checks import MAX_COUNT, nearest
 from backwave.core.instants import positive_span
 from backwave.monitor import QueueInfo
+from backwave.monitor.phrases import period
 
 commands = typer.Typer(name="queues", help="Pause, resume and limit queues, for every worker.")
 
@@ -121,7 +122,7 @@ def _settings(queue: QueueInfo) -> tuple[str, ...]:
         queue.paused and "paused",
         queue.limit and f"limit {queue.limit}",
         queue.key_limit and f"key limit {queue.key_limit}",
-        queue.rate_per and f"rate {queue.rate} per {length(queue.rate_per)}",
+        queue.rate_per and f"rate {queue.rate} per {period(queue.rate_per)}",
     )
     return tuple(each for each in settings if isinstance(each, str))
 

@@ -6,7 +6,8 @@ from typing import TypeVar
 import typer
 
 from backwave.admin import BulkResult
-from backwave.cli.terminal import counted, print_json, say, warn
+from backwave.cli.terminal import print_json, say, warn
+from backwave.monitor.phrases import counted
 
 T = TypeVar("T")
 

@@ -1,7 +1,6 @@
 """Printing. Whatever came from the database goes through here, and comes out as mere text."""
 
 import json
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,24 +13,16 @@ from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 from rich.text import Text
 
-from backwave.core.codec import encode_plain
 from backwave.core.states import JobState
+from backwave.monitor.phrases import harmless, length
 
-# Control characters, the marks that reorder or break a line, and lone surrogates.
-_UNSAFE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _COLOURS = {
     JobState.LEASED: "cyan",
     JobState.SUCCEEDED: "green",
     JobState.DEAD_LETTERED: "red",
     JobState.CANCELLED: "yellow",
 }
-_UNITS = (("d", 86_400), ("h", 3_600), ("min", 60))
 _UNWRAPPED = 100_000
-
-
-def harmless(text: str) -> str:
-    """One line that no terminal takes for a command."""
-    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def say(*parts: str | tuple[str, str]) -> None:
@@ -97,18 +88,6 @@ def progress_bar(what: str) -> Iterator[Callable[[int, int], None]]:
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def length(span: timedelta) -> str:
-    seconds = span.total_seconds()
-    for unit, size in _UNITS:
-        if seconds >= 2 * size:
-            return f"{seconds // size:.0f} {unit}"
-    return f"{seconds:.3g} s"
-
-
 def _console(file: TextIO) -> Console:
     # A pipe has no width, and its reader wants each row on one line.
     width = None if file.isatty() else _UNWRAPPED
@@ -141,6 +120,6 @@ def _cell(value: object) -> Text:
 def _as_json(value: object) -> object:
     if isinstance(value, timedelta):
         return value.total_seconds()
-    if isinstance(value, msgspec.Struct) and type(value).__module__.startswith("backwave."):
+    if isinstance(value, msgspec.Struct):
         return msgspec.structs.asdict(value)
-    return json.loads(encode_plain(value, "An output"))
+    return msgspec.to_builtins(value)

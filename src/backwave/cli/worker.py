@@ -15,9 +15,9 @@ import typer
 from backwave.cli.logs import Level, set_up_logging
 from backwave.cli.options import AppName
 from backwave.cli.targets import load_app
-from backwave.cli.terminal import counted, harmless
 from backwave.core.errors import BackwaveError
 from backwave.core.groups import WorkerGroup
+from backwave.monitor.phrases import counted, harmless
 from backwave.worker.health import HealthServer, serving_health
 from backwave.worker.process import run_worker
 from backwave.worker.runtime import Worker

@@ -6,9 +6,9 @@ from datetime import timedelta
 
 from backwave.core.states import JobState
 from backwave.dashboard.desk import Desk
-from backwave.dashboard.phrases import counted, length
 from backwave.dashboard.visit import address
 from backwave.monitor import QueueInfo, WorkerInfo
+from backwave.monitor.phrases import counted, length, period
 
 BEHIND = timedelta(minutes=1)
 """A queue whose oldest due job has waited this long is pointed out."""
@@ -48,7 +48,7 @@ def of_queue(queue: QueueInfo) -> Concern | None:
     elif queue.limit and queue.counts[JobState.LEASED] >= queue.limit:
         why = f"is at its limit of {queue.limit:,}"
     elif queue.rate and queue.rate_per:
-        why = f"is behind, at a rate of {queue.rate:,} per {length(queue.rate_per)}"
+        why = f"is behind, at a rate of {queue.rate:,} per {period(queue.rate_per)}"
     else:
         why = "is behind"
     jobs = address("/jobs", state=JobState.PENDING, queue=queue.name)

@@ -1,38 +1,16 @@
-"""Numbers, instants and stored values as a person reads them."""
+"""The phrases that only the pages use."""
 
-import re
 from datetime import UTC, datetime, timedelta
 
 import msgspec
 
 from backwave.core.codec import encode_plain
 from backwave.core.views import BulkResult
-
-# Control characters but for tabs and line feeds, the marks that reorder text, and lone surrogates.
-_UNSEEN = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_UNITS = (("d", 86_400), ("h", 3_600), ("min", 60))
-
-
-def visible(text: str) -> str:
-    return _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], text)
+from backwave.monitor.phrases import counted, length
 
 
 def number(value: float) -> str:
     return f"{int(value):,}" if value == int(value) else f"{value:,.2f}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def length(span: timedelta) -> str:
-    seconds = abs(span.total_seconds())
-    for unit, size in _UNITS:
-        if seconds >= 2 * size or (seconds and not seconds % size):
-            return f"{seconds // size:,.0f} {unit}"
-    if seconds < 0.9995:
-        return f"{seconds * 1_000:.0f} ms"
-    return f"{seconds:.2g} s" if seconds < 10 else f"{seconds:.0f} s"
 
 
 def ago(at: datetime) -> str:
@@ -41,10 +19,6 @@ def ago(at: datetime) -> str:
         return "just now"
     shown = length(timedelta(seconds=seconds))
     return f"{shown} ago" if seconds > 0 else f"in {shown}"
-
-
-def instant(at: datetime) -> str:
-    return f"{at:%Y-%m-%d %H:%M:%S} UTC"
 
 
 def as_json(value: object, indent: int = 2) -> str:

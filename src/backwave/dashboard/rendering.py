@@ -9,11 +9,12 @@ from backwave.core.states import JobState
 from backwave.dashboard import assets, phrases
 from backwave.dashboard.replies import Page
 from backwave.dashboard.visit import Visit
+from backwave.monitor.phrases import counted, harmless, instant, length, period
 
 
 def _finalize(value: object) -> object:
     if isinstance(value, str) and not isinstance(value, Markup):
-        return phrases.visible(value)
+        return harmless(value, keep="\t\n")
     return "" if value is None else value
 
 
@@ -34,12 +35,13 @@ _environment = Environment(
 _environment.globals.update(JobState=JobState, version=assets.VERSION)
 _environment.filters.update(
     ago=phrases.ago,
-    counted=phrases.counted,
-    instant=phrases.instant,
+    counted=counted,
+    instant=instant,
     json=phrases.as_json,
     key=_key,
     number=phrases.number,
-    span=phrases.length,
+    period=period,
+    span=length,
 )
 
 

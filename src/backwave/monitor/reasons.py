@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from backwave.core.instants import SECOND, as_datetime
+from backwave.core.instants import as_datetime, as_timedelta
 from backwave.core.states import JobState, Stage
 from backwave.core.views import Obstacle, Reason
+from backwave.monitor.phrases import counted, instant, period
 from backwave.store.reader import MAX_AHEAD, Reader
 from backwave.store.readings import JobRow, Rules, Surroundings
 from backwave.store.rows import Presence
@@ -85,10 +86,9 @@ def _of_queue(job: JobRow, rules: Rules, around: Surroundings) -> Iterator[Reaso
         message = f"Key {job.limit_key!r} is at its limit of {_jobs(rules.key_limit)} at once."
         yield Reason(Obstacle.KEY_LIMIT, message)
     if rules.rate and rules.rate_per and around.first_start and around.started >= rules.rate:
-        message = (
-            f"{queue} has used its rate of {_jobs(rules.rate)} per {rules.rate_per / SECOND:g} s, "
-            f"until {_clock(around.first_start + rules.rate_per)}."
-        )
+        rate = f"{_jobs(rules.rate)} per {period(as_timedelta(rules.rate_per))}"
+        until = _clock(around.first_start + rules.rate_per)
+        message = f"{queue} has used its rate of {rate}, until {until}."
         yield Reason(Obstacle.RATE, message)
 
 
@@ -102,8 +102,8 @@ def _of_workers(job: JobRow, workers: list[Presence]) -> Iterator[Reason]:
 
 
 def _jobs(count: int) -> str:
-    return f"{count:,} job{'s' * (count != 1)}"
+    return counted(count, "job")
 
 
 def _clock(at: int) -> str:
-    return f"{as_datetime(at):%Y-%m-%d %H:%M:%S} UTC"
+    return instant(as_datetime(at))

@@ -11,7 +11,8 @@ from backwave.cli.doctor import on_postgres, on_sqlite, work
 from backwave.cli.doctor.findings import Check, Finding
 from backwave.cli.options import AsJson, Schema, Target
 from backwave.cli.targets import check_exists, opened
-from backwave.cli.terminal import counted, print_json, say
+from backwave.cli.terminal import print_json, say
+from backwave.monitor.phrases import counted
 from backwave.postgres.reader import PostgresReader
 from backwave.sqlite.reader import SQLiteReader
 

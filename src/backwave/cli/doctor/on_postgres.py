@@ -6,8 +6,8 @@ from functools import partial
 
 from backwave import BackwaveError
 from backwave.cli.doctor.findings import Check, Finding
-from backwave.cli.terminal import length
 from backwave.core.instants import SECOND
+from backwave.monitor.phrases import length
 from backwave.postgres.database import Database
 from backwave.store.reader import statement
 

@@ -4,8 +4,8 @@ import shlex
 
 from backwave import App, JobState
 from backwave.cli.doctor.findings import Finding
-from backwave.cli.terminal import counted
 from backwave.core.checks import nearest
+from backwave.monitor.phrases import counted
 
 _WAITING = (JobState.PENDING, JobState.AWAITING_PARENTS, JobState.LEASED)
 
@@ -39,7 +39,8 @@ def names(app: App) -> list[Finding]:
                 f"Queue {queue!r} has jobs named {name!r}, which {who}"
                 + (f": {advice}" if advice.endswith("?") else "."),
                 "Deploy a worker that declares that name, or: "
-                f"backwave jobs cancel TARGET --name {shlex.quote(name)}",
+                f"backwave jobs cancel TARGET --name {shlex.quote(name)} "
+                f"--queue {shlex.quote(queue)}",
             )
         )
     return findings or [Finding("No waiting job has a name that its workers do not know.")]
