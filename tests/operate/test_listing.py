@@ -73,7 +73,7 @@ LOAD = """
     SELECT n, 0, 'job' || n % 3, 'queue' || n % 2, '{}' FROM generate_series(1, 20000) n;
     INSERT INTO backwave.finished
         (id, finished_at, due_at, state, attempt, failures, name, queue, history)
-    SELECT id, id, 0, CAST(CASE id % 97 WHEN 0 THEN 'cancelled' ELSE 'succeeded' END
+    SELECT id, id, 0, CAST(CASE id % 13 WHEN 0 THEN 'cancelled' ELSE 'succeeded' END
         AS backwave.job_state), 1, 0, name, queue, '{}' FROM backwave.jobs;
     INSERT INTO backwave.totals
     SELECT name, queue, state, count(*) FROM backwave.finished GROUP BY 1, 2, 3;
