@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 import inspect
 import itertools
+import itertools
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
@@ -278,7 +279,7 @@ def _opener(lifespan: Any, app: App) -> Callable[[], AbstractAsyncContextManager
     if lifespan is None:
         return nullcontext
     if isinstance(lifespan, AbstractAsyncContextManager):
-        return lambda: lifespan
+        return _reopener(lifespan)
     advice = "lifespan must be an async context manager: decorate it with @asynccontextmanager."
     if not callable(lifespan) or inspect.isasyncgenfunction(lifespan):
         raise ConfigurationError(advice)
@@ -329,3 +330,19 @@ def _pauses(job_id: JobId, timeout: Duration | None) -> Iterator[float]:
         raise TimeoutError(f"Job {job_id_of(job_id)} did not finish within {seconds:g} s.")
 
     return pauses()
+
+
+def _reopener(
+    lifespan: AbstractAsyncContextManager[object],
+) -> Callable[[], AbstractAsyncContextManager[object]]:
+    openings = itertools.count()
+
+    def open_lifespan() -> AbstractAsyncContextManager[object]:
+        if next(openings) and inspect.isasyncgen(getattr(lifespan, "gen", None)):
+            raise ConfigurationError(
+                "This lifespan has been opened before, and what @asynccontextmanager returns opens "
+                "only once: pass the function, as in lifespan=resources, without calling it."
+            )
+        return lifespan
+
+    return open_lifespan

@@ -1,5 +1,7 @@
 """PostgreSQL connections that end, freeze or lose a reply."""
 
+import re
+
 import psycopg
 import pytest
 
@@ -91,7 +93,8 @@ def test_frozen_connections_are_replaced_and_the_listener_too(pg_scene, proxy, s
     assert len(listeners(server) - {frozen}) == 1
     runs_jobs(pg_scene)
     assert pg_scene.succeeded(held).attempt == 1
-    assert "did not answer within" in worker.output
+    # The first fault is logged, and the freeze may have caught a connection as it opened.
+    assert re.search("did not answer within|connection timeout expired", worker.output)
 
 
 def test_sigterm_does_not_wait_for_frozen_connections(pg_scene, proxy):

@@ -146,3 +146,16 @@ def test_a_hook_without_its_decorator_is_refused_at_once(app):
         app.around_job(bare)
     with pytest.raises(ConfigurationError, match="@asynccontextmanager"):
         App(app.store, lifespan=bare)
+
+
+def test_a_lifespan_that_was_called_opens_once_and_then_names_the_fix(make_store):
+    @asynccontextmanager
+    async def resources():
+        yield
+
+    app = App(make_store(), lifespan=resources())
+    job = app.job("job")(lambda: None).enqueue()
+    app.run(burst=True)
+    assert app.monitor.job(job).state == "succeeded"
+    with pytest.raises(ConfigurationError, match="pass the function"):
+        app.run(burst=True)

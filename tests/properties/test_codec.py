@@ -140,6 +140,12 @@ def test_a_number_that_json_lacks_is_refused_wherever_it_hides(beside, number):
             encode_plain(value, "It")
 
 
+@given(st.floats(allow_nan=False, allow_infinity=False))
+def test_a_finite_key_beside_a_null_is_not_taken_for_nan(key):
+    [(text, value)] = json.loads(encode_plain({key: None}, "It")).items()
+    assert (float(text), value) == (key, None)
+
+
 @given(st.text() | plain.map(json.dumps) | plain.map(lambda x: json.dumps({"number": x})))
 def test_a_payload_that_does_not_fit_is_refused_in_one_way(payload):
     with pytest.raises(InvalidArguments, match="does not fit job 'exact'"):

@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import itertools
+import json
 import re
 import typing
 from collections.abc import Callable, Mapping, Sequence, Set
@@ -112,8 +113,10 @@ def encode_plain(value: object, what: str, limit: int = CEILING) -> str:
                 _check_depth(encoded)
             if b"null" in encoded:
                 plain = msgspec.to_builtins(value, str_keys=True, enc_hook=_to_builtin)
-                if not _same(plain, msgspec.json.decode(encoded)):
-                    raise ValueError("JSON has no NaN or infinity")
+                try:
+                    json.dumps(plain, allow_nan=False)
+                except ValueError:
+                    raise ValueError("JSON has no NaN or infinity") from None
             return _one_line(encoded)
     except _CODEC_ERRORS as error:
         raise InvalidArguments(f"{what} cannot be stored as JSON: {error}.") from None
