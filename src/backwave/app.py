@@ -4,7 +4,6 @@ import asyncio
 import dataclasses
 import inspect
 import itertools
-import itertools
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext

@@ -1,10 +1,13 @@
 """Orders of events that random seeds reach too seldom, given to the machine directly."""
 
+import itertools
+
 from backwave import JobState, Strict, WorkerGroup
 from backwave.core import messages as m
 from backwave.core.instants import SECOND
 from backwave.core.machine import Machine
-from backwave.core.records import Claimed, Lease, Outcome, Renewed, Reported, Told, Yield
+from backwave.core.pumps import RESCAN, Pumps
+from backwave.core.records import Claimed, Lease, Outcome, Renewed, Reported, Suspects, Told, Yield
 
 
 def machine_running_one_job():
@@ -51,3 +54,26 @@ def test_a_stop_during_a_drain_starts_the_grace():
     machine.step(m.Stop(), 0)
     machine.step(m.Timer(), 25 * SECOND)
     assert lease.told is Told.SHUTDOWN
+
+
+def test_one_pump_rescans_and_the_other_neither_repeats_it_nor_leads_past_its_cursor():
+    pumps = Pumps(0, WorkerGroup("default", Strict("q"), concurrency=2, pumps=2), max_batch=10)
+    numbers = itertools.count()
+
+    def claim(now, expected):
+        made = pumps.claim(now, next(numbers), 1, Suspects.SHARED)
+        assert [share.cursor for share in made.request.shares] == [expected]
+        return made
+
+    def answer(made, cursor):
+        pumps.done(made.issued, made, Claimed([], [Yield(1, cursor)]))
+
+    answer(claim(0, None), (0, 100))
+    early = claim(RESCAN - 1, (0, 100))
+    rescan = claim(RESCAN, None)
+    answer(early, (0, 101))
+    beside = claim(RESCAN, (0, 100))
+    answer(rescan, (0, 5))  # It found a job that had committed late.
+    answer(beside, (0, 102))
+    answer(claim(RESCAN + 1, (0, 5)), (0, 103))
+    claim(RESCAN + 2, (0, 103))

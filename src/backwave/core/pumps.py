@@ -32,7 +32,12 @@ class Pumps:
         self._poll_at = NEVER
         self._resume_at = 0
         self._cursors: dict[str, tuple[int, int]] = {}
+        self._stale_cursors: dict[str, tuple[int, int]] = {}
         self._rescan_at = 0
+        self._rescan: int | None = None
+        """The number of the claim that is scanning from the head."""
+        self._trusted: set[int] = set()
+        """The pumps whose claims in flight may set a cursor."""
         self._lost_claims: list[int] = []
         self._overtaken: set[int] = set()
 
@@ -62,11 +67,9 @@ class Pumps:
         return min(self._batch, group.concurrency - running - reserved)
 
     def claim(self, now: int, number: int, total: int, suspects: Suspects) -> Claim:
-        if now >= self._rescan_at:
-            self._cursors.clear()
-            self._rescan_at = now + RESCAN
-        shares = [Share(q, quota, self._cursors.get(q)) for q, quota in self._dispatch.plan(total)]
         pump = next(n for n in range(self._group.pumps) if n not in self.in_flight)
+        cursors = self._cursors_for(now, number, pump)
+        shares = [Share(q, quota, cursors.get(q)) for q, quota in self._dispatch.plan(total)]
         request = ClaimRequest(number, self._lease, total, shares, suspects)
         claim = Claim(self._index, pump, request, now, tuple(self._lost_claims))
         self.in_flight[pump] = claim
@@ -76,6 +79,18 @@ class Pumps:
         if suspects is Suspects.SOLO:
             self.wants_solo = False
         return claim
+
+    def _cursors_for(self, now: int, number: int, pump: int) -> dict[str, tuple[int, int]]:
+        """One claim rescans. Those beside it keep the old cursors, and so skip the dead rows."""
+        if now >= self._rescan_at:
+            self._stale_cursors, self._cursors = self._cursors, {}
+            self._rescan_at, self._rescan = now + RESCAN, number
+            self._trusted.clear()
+        elif any(claim.request.number == self._rescan for claim in self.in_flight.values()):
+            self._trusted.discard(pump)
+            return self._stale_cursors
+        self._trusted.add(pump)
+        return self._cursors
 
     def done(self, now: int, claim: Claim, claimed: Claimed) -> None:
         del self.in_flight[claim.pump]
@@ -92,11 +107,10 @@ class Pumps:
             left -= taken
             self._dispatch.served(queue, taken, asked)
             self._busy |= taken == asked
-            # A claim from before the rescan must not put its cursor back in the rescan's way.
-            if taken == asked and cursor and claim.issued >= self._rescan_at - RESCAN:
-                self._cursors[queue] = cursor
-            else:
+            if taken < asked or not cursor:
                 self._cursors.pop(queue, None)
+            elif claim.pump in self._trusted:  # Any other could lead past what a rescan finds.
+                self._cursors[queue] = cursor
         self.throttled = claimed.throttled
         self.wanted |= claimed.throttled and claim.pump in self._overtaken
         wait = NEVER if claimed.wait is None else claimed.wait
