@@ -1,4 +1,4 @@
-"""backwave, with full history. Tuning sets nothing but `concurrency`."""
+"""backwave, with full history. Tuning sets nothing but `concurrency` and `pumps`."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -10,7 +10,7 @@ from backwave.postgres import migrate
 from benchmarks.case import FAN, KEY_LIMIT, KEYS, Case
 from benchmarks.libraries import BUSINESS_ROW, Library
 
-ASYNC_SLOTS = 2_000
+ASYNC_SLOTS = 4_000
 THREAD_SLOTS = 200
 LARGE_PAYLOAD_SLOTS = 200  # Each slot holds a payload in memory.
 
@@ -24,7 +24,8 @@ class Subject(Library):
             store = PostgresStore(url, hints=case.hints)
         slots = THREAD_SLOTS if case.plain else ASYNC_SLOTS
         slots = LARGE_PAYLOAD_SLOTS if case.payload > 10_000 else slots
-        tuned = [WorkerGroup("default", Strict("default"), concurrency=slots)]
+        pumps = 2 if slots == ASYNC_SLOTS and case.store == "postgres" else 1
+        tuned = [WorkerGroup("default", Strict("default"), concurrency=slots, pumps=pumps)]
         self.app = App(store, groups=tuned) if case.tuned else App(store)
 
         def in_thread(n: int, pad: str) -> None:
