@@ -18,6 +18,7 @@ from support.processes import ROOT
 OLDEST, NEWEST = 13, 18
 THIS_PYTHON = (tuple(sys.version_info[:3]), Path(sys.executable))
 WHOLE_SUITE = ["-n", "4", "--ignore", "tests/extra"]
+WITHOUT_DJANGO = ["-k", "not django"]  # Django itself refuses a server older than 14.
 
 _VERSION = "import sys; print(*sys.version_info[:3])"
 
@@ -68,7 +69,10 @@ def main(arguments: list[str]) -> int:
     if not shutil.which("micromamba"):
         print("This needs micromamba on the PATH, to install PostgreSQL.", file=sys.stderr)
         return 1
-    results = [run_on(OLDEST, *THIS_PYTHON, arguments), run_on(NEWEST, *newest_python(), arguments)]
+    results = [
+        run_on(OLDEST, *THIS_PYTHON, [*WITHOUT_DJANGO, *arguments]),
+        run_on(NEWEST, *newest_python(), arguments),
+    ]
     for name, passed in results:
         print(f"{name}: {'passed' if passed else 'FAILED'}")
     return int(not all(passed for _, passed in results))

@@ -67,7 +67,9 @@ def connect(database_url, on_sqlite):
     def connect(autocommit=False):
         if on_sqlite:
             path, level = database_url.removeprefix("sqlite:///"), None if autocommit else ""
-            opened.append(sqlite3.connect(path, 60, isolation_level=level, check_same_thread=False))
+            opened.append(
+                sqlite3.connect(path, timeout=60, isolation_level=level, check_same_thread=False)
+            )
         else:
             opened.append(psycopg.connect(database_url, autocommit=autocommit))
         return opened[-1]

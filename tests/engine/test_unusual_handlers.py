@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 import asyncio
-import time
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -138,8 +137,8 @@ def test_a_postponed_annotation_may_name_a_class_of_the_enclosing_function(app):
 
 
 def test_a_handler_whose_signature_cannot_be_read_is_refused_by_name():
-    with pytest.raises(ConfigurationError, match="signature of job 'nap'"):
-        App("sqlite://").job("nap")(time.sleep)
+    with pytest.raises(ConfigurationError, match="signature of job 'largest'"):
+        App("sqlite://").job("largest")(max)
 
 
 def test_pydantic_faults_are_one_line_without_the_data_and_break_no_listing(app):
