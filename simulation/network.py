@@ -21,7 +21,7 @@ _FATES = ("error before commit", "error after commit", "commit after error")
 class Link:
     """A `Backend` that passes each call on to the real one, which runs it at a single instant.
 
-    Other hosts' calls land between those of one errand, and a call that is on its way lands even
+    Other hosts' calls land between the steps of one call, and a call that is on its way lands even
     if its caller has died.
     """
 

@@ -1,4 +1,4 @@
-"""A worker process: the real machine, errands, duties and verdicts, with tasks for its threads."""
+"""A worker process: the real machine, store calls and maintenance, with tasks for its threads."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from backwave.core.instants import NEVER
 from backwave.core.machine import Machine
 from backwave.core.records import Claimer, Lease, Outcome
 from backwave.worker.attempts import Attempts
-from backwave.worker.errands import Errands
+from backwave.worker.store_calls import StoreCalls
 from simulation.checks.workers import Watch
 from simulation.hosts import Host
 from simulation.ledger import Attempt
@@ -34,13 +34,13 @@ class Process(Life):
         self._timeline = world.timeline
         plan = host.app._plan()
         plan.claimer = Claimer(name, plan.claimer.max_attempts)
-        duties = plan.duties(_never_waits)
+        maintenance = plan.maintenance(_never_waits)
         self._groups = plan.groups
-        self._errands = Errands(plan.binding, plan.claimer, duties)
-        self._attempts = Attempts(plan.binding, name, _never_waits)
+        self._store_calls = StoreCalls(plan.app_context, plan.claimer, maintenance)
+        self._attempts = Attempts(plan.app_context, name, _never_waits)
         self._machine = Machine(
             plan.groups,
-            [duty.chore for duty in duties],
+            [task.spec for task in maintenance],
             max_batch=world.scenario.bounds.max_claim_batch,
             burst=world.stormy and world.random.random() < 0.08,
             stop_when_stuck=world.random.random() < 0.7,
@@ -102,7 +102,7 @@ class Process(Life):
             case m.Start(leases):
                 for lease in leases:
                     self._start(lease)
-            case m.Tell(leases):
+            case m.Interrupt(leases):
                 for lease in leases:
                     task = self._handlers.get(lease)
                     if task and KINDS[lease.name].is_async and not hasattr(task, "is_deaf"):
@@ -115,8 +115,8 @@ class Process(Life):
                 self._timeline.spawn(self, self._perform, command)
 
     def _perform(self, call: m.Call) -> None:
-        answer = self._errands.perform(call)
-        if not isinstance(self._errands.fault, StoreUnavailable | None):
+        answer = self._store_calls.perform(call)
+        if not isinstance(self._store_calls.fault, StoreUnavailable | None):
             fail(f"{call} raised {self._errands.fault!r}.")
         self._later(0, answer)
 

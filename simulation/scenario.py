@@ -123,7 +123,7 @@ def _some(random: Random, flags: type[F], chance: float) -> F:
 
 def _groups(random: Random, serves_all: bool) -> list[WorkerGroup]:
     queues = random.sample(QUEUES, 3 if serves_all else random.randint(1, 3))
-    shares = [queues] if random.random() < 0.7 else [queues[:2], queues[-1:]]
+    quotas = [queues] if random.random() < 0.7 else [queues[:2], queues[-1:]]
     return [
         WorkerGroup(
             f"group-{number}",
@@ -136,5 +136,5 @@ def _groups(random: Random, serves_all: bool) -> list[WorkerGroup]:
             grace=random.choice((0, 0.5, 4)),
             pumps=random.choice((1, 1, 2, 3)),
         )
-        for number, served in enumerate(shares)
+        for number, served in enumerate(quotas)
     ]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from backwave import JobState, StoreUnavailable
 from backwave.core.states import Cause
-from backwave.store.rows import Ending
+from backwave.store.rows import OutcomeGroup
 from simulation.hosts import Host
 from simulation.processes import Process
 from simulation.scenario import Fault
@@ -82,7 +82,7 @@ class Storm:
 
     def _forge(self) -> None:
         """Each write breaks just one condition of the fence, which honest workers seldom do."""
-        now = self._stranger.app._binding.now()
+        now = self._stranger.app._app_context.now()
         for job in self._world.ledger.unfinished.values():
             if (row := job.row).worker:
                 forgeries = [
@@ -99,4 +99,4 @@ class Storm:
         with suppress(StoreUnavailable):
             link.heartbeat(now, worker, {job_id: attempt}, SECOND, {})
             for state, cause in ((JobState.PENDING, Cause.RELEASED), (JobState.SUCCEEDED, None)):
-                link.report(now, worker, [Ending(state, cause, 0, [job_id], [attempt], {})])
+                link.report(now, worker, [OutcomeGroup(state, cause, 0, [job_id], [attempt], {})])

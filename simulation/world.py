@@ -102,9 +102,9 @@ class World:
             Host(self, f"host-{number}", old_names if number else KINDS, groups)
             for number, groups in enumerate(self.scenario.groups)
         ]
-        shop, desk = Host(self, "producer"), Host(self, "operator", ["quick"])
-        self._storm = Storm(self, [*workers, shop, desk])
-        operator = Operator(self, desk)
+        shop, context = Host(self, "producer"), Host(self, "operator", ["quick"])
+        self._storm = Storm(self, [*workers, shop, context])
+        operator = Operator(self, context)
         operator.declare_schedules(workers)
         for host in workers:
             self._start(host)
@@ -122,7 +122,7 @@ class World:
             timeline.run(timeline.now + 500 * MS)
         self.database.changed = True
         self._audit.after(Call("nothing", (), None))
-        lifecycle.check_counts(ledger, desk.app.monitor.counts())
+        lifecycle.check_counts(ledger, context.app.monitor.counts())
 
     def restart(self, host: Host) -> None:
         if self._trace:

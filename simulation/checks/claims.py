@@ -21,18 +21,18 @@ def check_claim(ledger: Ledger, call: Call, moves: list[Move]) -> None:
             fail(f"{job} was claimed early, or by a worker that does not know it.")
 
     left = request.total
-    for share in request.shares:
-        answered = (lease for lease in call.answer.leases if lease.queue == share.queue)
+    for quota in request.quotas:
+        answered = (lease for lease in call.answer.leases if lease.queue == quota.queue)
         taken = [ledger.jobs[lease.id] for lease in answered]
         if taken:
-            _check_limits(ledger, share.queue, taken, now)
-        if taken != sorted(taken, key=_place) or len(taken) > share.quota:
-            fail(f"A claim for {share} answered {[_place(job) for job in taken]}.")
-        has_room = len(taken) < min(share.quota, left)
+            _check_limits(ledger, quota.queue, taken, now)
+        if taken != sorted(taken, key=_place) or len(taken) > quota.jobs:
+            fail(f"A claim for {quota} answered {[_place(job) for job in taken]}.")
+        has_room = len(taken) < min(quota.jobs, left)
         left -= len(taken)
         looked = request.suspects != "solo" and not call.answer.last_chance
-        if looked and (has_room or (taken and share.cursor is None)):
-            _check_none_passed_over(ledger, call, share.queue, None if has_room else taken[-1])
+        if looked and (has_room or (taken and quota.cursor is None)):
+            _check_none_passed_over(ledger, call, quota.queue, None if has_room else taken[-1])
 
 
 def _place(job: Job) -> tuple[int, int]:

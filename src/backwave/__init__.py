@@ -17,10 +17,10 @@ from backwave.core.errors import (
     UnsupportedTransaction,
 )
 from backwave.core.groups import Strict, Weighted, WorkerGroup
+from backwave.core.handler_exceptions import PermanentFailure, RetryAfter, Snooze
 from backwave.core.results import EnqueueResult, EnqueueStatus
 from backwave.core.retry import Retry
 from backwave.core.settings import Bounds, HistoryPolicy, Retention
-from backwave.core.signals import PermanentFailure, RetryAfter, Snooze
 from backwave.core.states import Cause, JobState
 from backwave.core.views import JobInfo, Transition, WorkflowInfo
 from backwave.jobs.current import CurrentJob, JobLogFilter, current_job

@@ -11,7 +11,7 @@ from datetime import tzinfo
 from typing import Any, TypeAlias, TypeVar
 
 from backwave.admin import Admin
-from backwave.core.checks import MAX_KEY_BYTES, check_text, check_type, names_options
+from backwave.core.checks import MAX_KEY_BYTES, check_text, check_type, reject_unknown_kwargs
 from backwave.core.errors import ConfigurationError, InvalidArguments, NotFound
 from backwave.core.groups import WorkerGroup, choose_groups
 from backwave.core.instants import DAY, SECOND, Clock, Duration, as_timedelta, span
@@ -21,7 +21,7 @@ from backwave.core.settings import DEFAULT_RETENTION, HistoryPolicy, Retention
 from backwave.core.states import JobState
 from backwave.core.ticks import CatchUp
 from backwave.core.views import JobInfo, Transition
-from backwave.jobs.binding import Around, Binding
+from backwave.jobs.app_context import AppContext, Around
 from backwave.jobs.enqueueing import asubmit, submit
 from backwave.jobs.job import Call, Job
 from backwave.jobs.registry import Jobs
@@ -51,7 +51,7 @@ class App(Jobs):
     what it returns becomes `current_job().context`. `clock` returns an aware datetime.
     """
 
-    @names_options
+    @reject_unknown_kwargs
     def __init__(
         self,
         store: str | Store | Callable[[], Store] | None = None,
@@ -67,25 +67,25 @@ class App(Jobs):
         for name, function in (("clock", clock), ("context", context)):
             if function is not None and not callable(function):
                 raise ConfigurationError(f"{name} must be a function of no arguments.")
-        self._binding = Binding(_source(store), clock, retention, context)
-        self._binding.jobs = self._jobs
+        self._app_context = AppContext(_source(store), clock, retention, context)
+        self._app_context.jobs = self._jobs
         self._groups = None if groups is None else choose_groups(groups, ())
         self._lifespan = _opener(lifespan, self)
         self._observers: dict[str, Observer] = {}
         self._queues: list[str] = []
         """Served by the default group, besides the queues of the jobs."""
-        self.monitor = Monitor(self._binding)
-        self.admin = Admin(self._binding)
-        self.schedules = Schedules(self._binding)
+        self.monitor = Monitor(self._app_context)
+        self.admin = Admin(self._app_context)
+        self.schedules = Schedules(self._app_context)
 
     @property
     def store(self) -> Store:
         """Where the jobs are kept."""
-        return self._binding.store
+        return self._app_context.store
 
     def close(self) -> None:
         """Close the store, unless it was handed over ready-made: that is its builder's to close."""
-        self._binding.close()
+        self._app_context.close()
 
     async def aclose(self) -> None:
         """Like `close`."""
@@ -99,10 +99,10 @@ class App(Jobs):
             raise ConfigurationError("Put @contextmanager under @app.around_job.")
         if not callable(hook):
             raise ConfigurationError("around_job takes a function that returns a context manager.")
-        self._binding.around.append(hook)
+        self._app_context.around.append(hook)
         return hook
 
-    @names_options
+    @reject_unknown_kwargs
     def schedule(
         self,
         name: str,
@@ -116,7 +116,7 @@ class App(Jobs):
         """Enqueue `call` at each tick of `when`, which is a cron line or an interval."""
         self.schedules._declare(name, when, call, timezone, catch_up, overlap)
 
-    @names_options
+    @reject_unknown_kwargs
     def observer(self, name: str, *, states: Iterable[JobState] | None = None) -> Callable[[F], F]:
         """Have workers call a function, at least once, for each transition into `states`."""
         if callable(name):
@@ -126,26 +126,26 @@ class App(Jobs):
             observer = Observer(name, states, function)
             if self._observers.setdefault(observer.name, observer) is not observer:
                 raise ConfigurationError(f"Two observers are named {name!r}: rename one of them.")
-            self._binding.subscriptions.append(observer.subscription)
+            self._app_context.subscriptions.append(observer.subscription)
             return function
 
         return declare
 
     def _add(self, job: Job[..., Any]) -> None:
         super()._add(job)
-        job._binding = self._binding
+        job._app_context = self._app_context
 
     # Enqueueing
 
     def enqueue_many(self, calls: Iterable[Call], *, tx: object = None) -> list[EnqueueResult]:
         """Store the prepared calls in one transaction. Gives one result for each, in order."""
-        return submit(self._binding, *_on_one_tx(calls, tx)).results
+        return submit(self._app_context, *_on_one_tx(calls, tx)).results
 
     async def aenqueue_many(
         self, calls: Iterable[Call], *, tx: object = None
     ) -> list[EnqueueResult]:
         """Like `enqueue_many`."""
-        return (await asubmit(self._binding, *_on_one_tx(calls, tx))).results
+        return (await asubmit(self._app_context, *_on_one_tx(calls, tx))).results
 
     def enqueue_workflow(
         self,
@@ -158,7 +158,7 @@ class App(Jobs):
         """Store all the workflow's steps, or none of them."""
         head = _head(workflow, idempotency_key, idempotency_ttl)
         calls, tx = _on_one_tx(workflow._calls, tx)
-        return WorkflowResult(workflow, submit(self._binding, calls, tx, head))
+        return WorkflowResult(workflow, submit(self._app_context, calls, tx, head))
 
     async def aenqueue_workflow(
         self,
@@ -171,7 +171,7 @@ class App(Jobs):
         """Like `enqueue_workflow`."""
         head = _head(workflow, idempotency_key, idempotency_ttl)
         calls, tx = _on_one_tx(workflow._calls, tx)
-        return WorkflowResult(workflow, await asubmit(self._binding, calls, tx, head))
+        return WorkflowResult(workflow, await asubmit(self._app_context, calls, tx, head))
 
     # Waiting
 
@@ -230,12 +230,12 @@ class App(Jobs):
         declared += [each.options.queue for each in self.schedules._definitions.values()]
         groups = choose_groups(self._groups, [*declared, *self._queues], only, queues)
         return Plan(
-            self._binding,
+            self._app_context,
             [dataclasses.replace(group, **settings) for group in groups],
             self._lifespan,
             list(self._observers.values()),
             list(self.schedules._declared),
-            self.schedules._duty,
+            self.schedules._maintenance_task,
         )
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from backwave.core.checks import check_text, names_options
+from backwave.core.checks import check_text, reject_unknown_kwargs
 from backwave.core.errors import EnqueueRejected, InvalidArguments
 from backwave.core.results import EnqueueStatus, JobId
 from backwave.jobs.job import Call
@@ -31,7 +31,7 @@ class Workflow:
         self.name = check_text(name, "A workflow's name")
         self._calls: list[Call] = []
 
-    @names_options
+    @reject_unknown_kwargs
     def add(
         self,
         call: Call,
@@ -71,7 +71,11 @@ class WorkflowResult:
     def __init__(self, workflow: Workflow, submission: Submission) -> None:
         self.status = submission.refusal or EnqueueStatus.OK
         self._workflow = workflow
-        ids = submission.twin if submission.refusal else [x.job_id for x in submission.results]
+        ids = (
+            submission.earlier_steps
+            if submission.refusal
+            else [x.job_id for x in submission.results]
+        )
         self.workflow_id = (ids[0] or None) if ids else None
         """The id of the first step; for a repeated idempotency key, of the earlier workflow's."""
         self._ids = ids if len(ids) == len(workflow) else []

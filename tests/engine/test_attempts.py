@@ -93,8 +93,8 @@ def test_the_default_retry_doubles_to_six_hours_and_lasts_over_a_day(memory_app,
     app.run(burst=True)
 
     assert standing(app, job) == ("dead_lettered", 20, 20)
-    shares = [wait / min(2**n, 6 * 3600) for n, wait in enumerate(waits)]
-    assert 0.8 <= min(shares) < max(shares) <= 1
+    quotas = [wait / min(2**n, 6 * 3600) for n, wait in enumerate(waits)]
+    assert 0.8 <= min(quotas) < max(quotas) <= 1
     assert sum(waits) > 24 * 3600
 
 

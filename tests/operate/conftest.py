@@ -12,8 +12,8 @@ import pytest
 from backwave import App, Cause, JobState
 from backwave.cli import main
 from backwave.core.instants import SECOND
-from backwave.core.records import Claimer, ClaimRequest, Share, Suspects
-from backwave.store.rows import Ending, GroupPresence, Note, Presence
+from backwave.core.records import Claimer, ClaimRequest, QueueQuota, Suspects
+from backwave.store.rows import GroupPresence, Note, OutcomeGroup, Presence
 from support.apps import Clock
 
 
@@ -38,11 +38,11 @@ class Shop:
 
     @property
     def backend(self):
-        return self.app._binding.engine.backend
+        return self.app._app_context.engine.backend
 
     @property
     def now(self):
-        return self.app._binding.now()
+        return self.app._app_context.now()
 
     def add(self, job=None, **options):
         return (job or self.email).using(**options).enqueue().job_id
@@ -55,7 +55,7 @@ class Shop:
     def claim(self, count=1_000, queue="emails"):
         self.settle()
         claimer = Claimer("w1", {"send-email": 3, "charge": 3})
-        request = ClaimRequest(1, 30 * SECOND, count, [Share(queue, count)], Suspects.SHARED)
+        request = ClaimRequest(1, 30 * SECOND, count, [QueueQuota(queue, count)], Suspects.SHARED)
         leases = self.backend.claim(self.now, claimer, request).leases
         self._attempts |= {lease.id: lease.attempt for lease in leases}
         return [lease.id for lease in leases]
@@ -74,8 +74,10 @@ class Shop:
     def _end(self, ids, state, cause, note):
         ids = sorted(ids)
         attempts = [self._attempts[job_id] for job_id in ids]
-        ending = Ending(state, cause, int(bool(cause)), ids, attempts, dict.fromkeys(ids, note))
-        assert not self.backend.report(self.now, "w1", [ending]).stale
+        outcome_group = OutcomeGroup(
+            state, cause, int(bool(cause)), ids, attempts, dict.fromkeys(ids, note)
+        )
+        assert not self.backend.report(self.now, "w1", [outcome_group]).stale
         self.settle()
 
     def settle(self):

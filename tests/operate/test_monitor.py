@@ -232,8 +232,10 @@ def test_workflows_are_listed_with_their_states_and_steps(shop):
 def test_every_call_has_an_awaitable_twin(shop):
     for kind in (Monitor, Admin):
         public = {name for name, value in vars(kind).items() if callable(value) and name[0] != "_"}
-        twins = {name for name in public if asyncio.iscoroutinefunction(getattr(kind, name))}
-        assert twins == {f"a{name}" for name in public - twins}
+        async_wrappers = {
+            name for name in public if asyncio.iscoroutinefunction(getattr(kind, name))
+        }
+        assert async_wrappers == {f"a{name}" for name in public - async_wrappers}
     job = shop.add()
     assert asyncio.run(shop.admin.acancel(job))
     assert asyncio.run(shop.monitor.ajob(job)).state is JobState.CANCELLED

@@ -14,7 +14,7 @@ import msgspec
 import pydantic
 
 from backwave import App, Bounds, InvalidArguments, JobOutputTooLarge
-from backwave.store.endings import encode_output
+from backwave.store.outcome_groups import encode_output
 
 
 @dataclass

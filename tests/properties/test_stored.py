@@ -16,8 +16,8 @@ from backwave import (
     Strict,
 )
 from backwave.core.failures import truncate
-from backwave.core.records import Claimer, ClaimRequest, Share, Suspects
-from backwave.store.endings import encode_output
+from backwave.core.records import Claimer, ClaimRequest, QueueQuota, Suspects
+from backwave.store.outcome_groups import encode_output
 
 SYNTAX = ["'", '"', "\\", "%s", "?", "$1", ":x", "{", "}", ",", "\n", " ", "NULL", "null", "--"]
 pieces = st.sampled_from([*SYNTAX, "backwave.", "1", "1e3", "\\u0000", "é", "e\u0301", "😀"])
@@ -48,9 +48,9 @@ def test_any_name_is_stored_found_and_claimed_as_it_was_given(app, name, text):
     assert (stored.id, stored.arguments, stored.tags) == (job_id, {"text": text}, (name,))
     assert {stored.name, stored.queue, stored.unique_key, stored.limit_key} == {name}
 
-    backend, now = app._binding.engine.backend, app._binding.now()
+    backend, now = app._app_context.engine.backend, app._app_context.now()
     backend.settle(now, 10)
-    request = ClaimRequest(1, 1, 5, [Share(name, 5)], Suspects.NONE)
+    request = ClaimRequest(1, 1, 5, [QueueQuota(name, 5)], Suspects.NONE)
     [lease] = backend.claim(now, Claimer(name, {name: 1}), request).leases
     assert (lease.id, lease.name, lease.queue) == (job_id, name, name)
     assert json.loads(lease.payload) == {"text": text}

@@ -5,8 +5,16 @@ import pytest
 
 from backwave import JobState, PostgresStore
 from backwave.core.instants import DAY, SECOND
-from backwave.core.records import Claimer, ClaimRequest, Options, Origin, Run, Share, Suspects
-from backwave.store.rows import Batch, Ending
+from backwave.core.records import (
+    Claimer,
+    ClaimRequest,
+    JobGroup,
+    Options,
+    Origin,
+    QueueQuota,
+    Suspects,
+)
+from backwave.store.rows import Batch, OutcomeGroup
 
 NOW = 1_800_000_000 * SECOND
 CLAIMER = Claimer("worker", {"job": 3})
@@ -43,26 +51,28 @@ class Meter:
         return [self.sql.execute(COUNTER.format(name)).fetchone()[0] for name in names]
 
     def add(self, jobs, queue="q", at=NOW, **options):
-        run = Run(Options("job", queue, **options), Origin(at), ["{}"] * jobs)
+        run = JobGroup(Options("job", queue, **options), Origin(at), ["{}"] * jobs)
         return self.backend.enqueue(at, Batch([run], jobs)).ids
 
     def claim(self, jobs, queues=("q",), cursor=None):
-        shares = [Share(queue, jobs, cursor) for queue in queues]
-        request = ClaimRequest(1, 30 * SECOND, jobs, shares, Suspects.PROBE)
+        quotas = [QueueQuota(queue, jobs, cursor) for queue in queues]
+        request = ClaimRequest(1, 30 * SECOND, jobs, quotas, Suspects.PROBE)
         return self.backend.claim(NOW + SECOND, CLAIMER, request)
 
     def work(self, jobs, queues=("q",), cursor=None):
         """Take some jobs through their life, and return the buffers of each call on the way."""
         backend, costs = self.backend, {}
         claimed = self.claim(jobs, queues, cursor)
-        costs["claim"], self.cursor = self.buffers, claimed.yields[-1].cursor
+        costs["claim"], self.cursor = self.buffers, claimed.results[-1].cursor
         attempts = {lease.id: lease.attempt for lease in claimed.leases}
         assert attempts
         renewed = backend.heartbeat(NOW + SECOND, "worker", attempts, 30 * SECOND, {}).renewed
         costs["heartbeat"] = self.buffers
         assert len(renewed) == len(attempts)
-        ending = Ending(JobState.SUCCEEDED, None, 0, sorted(attempts), [1] * len(attempts), {})
-        assert backend.report(NOW + SECOND, "worker", [ending]).stale == []
+        outcome_group = OutcomeGroup(
+            JobState.SUCCEEDED, None, 0, sorted(attempts), [1] * len(attempts), {}
+        )
+        assert backend.report(NOW + SECOND, "worker", [outcome_group]).stale == []
         costs["outcome"] = self.buffers
         assert backend.reap(NOW + SECOND, 100, None) == 0
         costs["reap"] = self.buffers

@@ -7,7 +7,7 @@ from backwave.core.machine import Machine
 from backwave.core.pumps import Pumps
 from backwave.core.records import Suspects
 from backwave.core.slots import Slots
-from backwave.store import endings
+from backwave.store import outcome_groups
 from backwave.worker.observing import Delivering
 from simulation.world import SeedFailed, simulate
 
@@ -29,7 +29,7 @@ def send_no_heartbeats(patch):
 
 
 def count_snoozes_as_failures(patch):
-    patch(endings, "FAILURES", endings.FAILURES | {verdicts.Cause.SNOOZE})
+    patch(outcome_groups, "FAILURES", outcome_groups.FAILURES | {verdicts.Cause.SNOOZE})
 
 
 def drop_deliveries(patch):

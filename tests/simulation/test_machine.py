@@ -7,7 +7,16 @@ from backwave.core import messages as m
 from backwave.core.instants import SECOND
 from backwave.core.machine import Machine
 from backwave.core.pumps import RESCAN, Pumps
-from backwave.core.records import Claimed, Lease, Outcome, Renewed, Reported, Suspects, Told, Yield
+from backwave.core.records import (
+    Claimed,
+    Lease,
+    Outcome,
+    QueueClaimResult,
+    Renewed,
+    Reported,
+    StopReason,
+    Suspects,
+)
 
 
 def machine_running_one_job():
@@ -18,7 +27,7 @@ def machine_running_one_job():
 
 def hand_over(machine, claim, attempt, now):
     lease = Lease(7, attempt, 0, "job", "q", "{}", 0, False, None)
-    machine.step(m.ClaimDone(claim, Claimed([lease], [Yield(1, None)])), now)
+    machine.step(m.ClaimDone(claim, Claimed([lease], [QueueClaimResult(1, None)])), now)
     return lease
 
 
@@ -28,11 +37,11 @@ def test_late_word_of_a_cancellation_spares_the_operators_retry_of_that_job():
     _, claim = machine.step(m.Ended([Outcome(first, JobState.DEAD_LETTERED)]), SECOND)
     second = hand_over(machine, claim, attempt=2, now=SECOND)
     machine.step(m.HeartbeatDone(heartbeat, Renewed([], [], cancelled=[7])), SECOND)
-    assert second.told is None
+    assert second.stop_reason is None
 
     [heartbeat] = machine.step(m.Timer(), 2 * SECOND)
     machine.step(m.HeartbeatDone(heartbeat, Renewed([], [], cancelled=[7])), 2 * SECOND)
-    assert second.told is Told.CANCELLED
+    assert second.stop_reason is StopReason.CANCELLED
 
 
 def test_a_draining_worker_outwaits_its_grace_and_claims_no_more():
@@ -45,7 +54,7 @@ def test_a_draining_worker_outwaits_its_grace_and_claims_no_more():
         )
     [report] = machine.step(m.Ended([Outcome(lease, JobState.SUCCEEDED)]), now)
     machine.step(m.ReportDone(report, Reported()), now)
-    assert (lease.told, machine.finished) == (None, True)
+    assert (lease.stop_reason, machine.finished) == (None, True)
 
 
 def test_a_stop_during_a_drain_starts_the_grace():
@@ -53,7 +62,7 @@ def test_a_stop_during_a_drain_starts_the_grace():
     machine.drain()
     machine.step(m.Stop(), 0)
     machine.step(m.Timer(), 25 * SECOND)
-    assert lease.told is Told.SHUTDOWN
+    assert lease.stop_reason is StopReason.SHUTDOWN
 
 
 def test_one_pump_rescans_and_the_other_neither_repeats_it_nor_leads_past_its_cursor():
@@ -62,11 +71,11 @@ def test_one_pump_rescans_and_the_other_neither_repeats_it_nor_leads_past_its_cu
 
     def claim(now, expected):
         made = pumps.claim(now, next(numbers), 1, Suspects.SHARED)
-        assert [share.cursor for share in made.request.shares] == [expected]
+        assert [quota.cursor for quota in made.request.quotas] == [expected]
         return made
 
     def answer(made, cursor):
-        pumps.done(made.issued, made, Claimed([], [Yield(1, cursor)]))
+        pumps.done(made.issued, made, Claimed([], [QueueClaimResult(1, cursor)]))
 
     answer(claim(0, None), (0, 100))
     early = claim(RESCAN - 1, (0, 100))

@@ -1,10 +1,18 @@
 """Drives a store's backend directly, at instants that the test chooses."""
 
 from backwave.core.instants import SECOND
-from backwave.core.records import Claimer, ClaimRequest, Options, Origin, Run, Share, Suspects
+from backwave.core.records import (
+    Claimer,
+    ClaimRequest,
+    JobGroup,
+    Options,
+    Origin,
+    QueueQuota,
+    Suspects,
+)
 from backwave.core.states import FAILURES, Cause, JobState
 from backwave.store.handles import run_enlisted
-from backwave.store.rows import Batch, Ending, Note
+from backwave.store.rows import Batch, Note, OutcomeGroup
 
 START = 1_800_000_000 * SECOND
 LEASE = 30 * SECOND
@@ -24,7 +32,7 @@ class Rig:
         self.now = START
 
     def run(self, jobs=1, *, name="job", queue="q", **options):
-        return Run(Options(name, queue, **options), Origin(self.now), ["{}"] * jobs)
+        return JobGroup(Options(name, queue, **options), Origin(self.now), ["{}"] * jobs)
 
     def admit(self, *runs, workflow=None, tx=None):
         batch = Batch(list(runs), sum(len(run.payloads) for run in runs), workflow)
@@ -44,9 +52,9 @@ class Rig:
         return self.add_many(1, **options)[0]
 
     def claimed(
-        self, total=100, *, shares=None, worker="w", number=1, suspects=Suspects.SHARED, names=None
+        self, total=100, *, quotas=None, worker="w", number=1, suspects=Suspects.SHARED, names=None
     ):
-        request = ClaimRequest(number, LEASE, total, shares or [Share("q", total)], suspects)
+        request = ClaimRequest(number, LEASE, total, quotas or [QueueQuota("q", total)], suspects)
         return self.backend.claim(self.now, Claimer(worker, names or {"job": 3}), request)
 
     def claim(self, total=100, **how):
@@ -64,8 +72,10 @@ class Rig:
         leases = sorted(leases, key=lambda lease: lease.id)
         notes = {lease.id: Note(**note) for lease in leases if note}
         attempts = [lease.attempt for lease in leases]
-        ending = Ending(state, cause, int(cause in FAILURES), ids(leases), attempts, notes)
-        return self.backend.report(self.now, worker, [ending])
+        outcome_group = OutcomeGroup(
+            state, cause, int(cause in FAILURES), ids(leases), attempts, notes
+        )
+        return self.backend.report(self.now, worker, [outcome_group])
 
     def fail(self, leases, **note):
         return self.report(leases, JobState.PENDING, Cause.ERROR, **note)

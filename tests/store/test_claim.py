@@ -1,11 +1,11 @@
 from backwave.core.instants import SECOND
-from backwave.core.records import Claimed, Share, Yield
+from backwave.core.records import Claimed, QueueClaimResult, QueueQuota
 from tests.store.rig import LEASE, START, ids
 
 
 def test_jobs_are_claimed_by_due_time_and_then_by_id(rig):
-    late, early, twin, earliest = (rig.add(due_at=START - ago) for ago in (0, 5, 5, 9))
-    assert ids(rig.claim(3)) == [earliest, early, twin]
+    late, early, earlier_steps, earliest = (rig.add(due_at=START - ago) for ago in (0, 5, 5, 9))
+    assert ids(rig.claim(3)) == [earliest, early, earlier_steps]
     assert ids(rig.claim(3)) == [late]
 
 
@@ -21,7 +21,7 @@ def test_a_claim_raises_the_attempt_and_records_the_lease(rig):
 
 
 def test_an_empty_queue_raises_no_flag(rig):
-    assert rig.claimed() == Claimed([], [Yield(0, None)])
+    assert rig.claimed() == Claimed([], [QueueClaimResult(0, None)])
 
 
 def test_a_future_job_is_claimed_at_its_instant_and_the_claim_says_when(rig):
@@ -37,10 +37,14 @@ def test_a_future_job_is_claimed_at_its_instant_and_the_claim_says_when(rig):
 
 def test_queues_are_served_in_order_within_their_quotas_and_the_total(rig):
     a, b, _, _ = (rig.add_many(3, queue=queue) for queue in "abcd")
-    shares = [Share("b", 2), Share("empty", 2), Share("a", 5), Share("c", 5)]
-    claimed = rig.claimed(4, shares=shares)
+    quotas = [QueueQuota("b", 2), QueueQuota("empty", 2), QueueQuota("a", 5), QueueQuota("c", 5)]
+    claimed = rig.claimed(4, quotas=quotas)
     assert ids(claimed.leases) == b[:2] + a[:2]
-    assert claimed.yields == [Yield(2, (START, b[1])), Yield(0, None), Yield(2, (START, a[1]))]
+    assert claimed.results == [
+        QueueClaimResult(2, (START, b[1])),
+        QueueClaimResult(0, None),
+        QueueClaimResult(2, (START, a[1])),
+    ]
 
 
 def test_an_unknown_wire_name_is_left_alone_and_starves_nothing(rig):
@@ -52,15 +56,15 @@ def test_an_unknown_wire_name_is_left_alone_and_starves_nothing(rig):
 
 def test_a_cursor_is_dropped_before_a_claim_comes_back_short(rig):
     a, b, c, d = rig.add_many(4)
-    assert ids(rig.claim(shares=[Share("q", 1, (START, b))])) == [c]
-    assert ids(rig.claim(shares=[Share("q", 2, (START, c))])) == [a, b]
+    assert ids(rig.claim(quotas=[QueueQuota("q", 1, (START, b))])) == [c]
+    assert ids(rig.claim(quotas=[QueueQuota("q", 2, (START, c))])) == [a, b]
     assert ids(rig.claim()) == [d]
 
 
 def test_a_limited_queue_uses_no_cursor(rig):
     a, b, _ = rig.add_many(3)
     rig.rule(job_limit=5)
-    assert ids(rig.claim(shares=[Share("q", 1, (START, b))])) == [a]
+    assert ids(rig.claim(quotas=[QueueQuota("q", 1, (START, b))])) == [a]
 
 
 def test_a_lost_claim_is_released_with_no_failure_counted(rig):
@@ -81,7 +85,7 @@ def test_a_lost_claim_that_has_expired_is_left_to_the_reaper(rig):
 def test_a_paused_queue_yields_nothing_until_it_is_resumed(rig):
     job, elsewhere = rig.add(), rig.add(queue="other")
     rig.rule(paused=True)
-    claimed = rig.claimed(shares=[Share("q", 5), Share("other", 5)])
+    claimed = rig.claimed(quotas=[QueueQuota("q", 5), QueueQuota("other", 5)])
     assert (ids(claimed.leases), claimed.throttled) == ([elsewhere], False)
     rig.rule(paused=False)
     assert ids(rig.claim()) == [job]

@@ -1,7 +1,7 @@
 import pytest
 
 from backwave.core.instants import DAY, SECOND
-from backwave.core.records import Extras, Options, Origin, Run, Share, WorkflowHead
+from backwave.core.records import Extras, JobGroup, Options, Origin, QueueQuota, WorkflowHead
 from backwave.store.rows import UNKNOWN_PARENT, Entry
 from tests.store.rig import START, ids
 
@@ -9,11 +9,11 @@ AWKWARD = ["it's", 'a "b" \\ c', "{a,b}", "NULL", "100% ?:x", "é😀", "line\nb
 
 
 def test_a_batch_gets_ascending_ids_and_each_job_its_own_payload(rig):
-    first = Run(Options("job", "q"), Origin(START), ['{"n":1}', '{"n":2}'])
-    second = Run(Options("job", "q"), Origin(START), ['{"n":"\\u0000\\n1.10"}'])
+    first = JobGroup(Options("job", "q"), Origin(START), ['{"n":1}', '{"n":2}'])
+    second = JobGroup(Options("job", "q"), Origin(START), ['{"n":"\\u0000\\n1.10"}'])
     admitted = rig.admit(first, second)
     assert admitted.ids == sorted(set(admitted.ids))
-    assert (admitted.verdicts, admitted.twin) == (None, None)
+    assert (admitted.verdicts, admitted.earlier_steps) == (None, None)
     stored = [(lease.id, lease.payload) for lease in rig.claim()]
     assert stored == list(zip(admitted.ids, first.payloads + second.payloads, strict=True))
 
@@ -29,7 +29,7 @@ def test_a_new_job_is_pending_with_one_transition(rig):
 def test_only_a_job_that_has_extras_is_leased_with_them(rig):
     rig.add()
     options = Options("job", "q", tags=("a", "b"), scheduled_for=7)
-    rig.admit(Run(options, Origin(START - 1, '{"user":1}', '{"span":"x"}'), ["{}"]))
+    rig.admit(JobGroup(options, Origin(START - 1, '{"user":1}', '{"span":"x"}'), ["{}"]))
     rich, plain = rig.claim()
     assert plain.extras is None
     assert rich.extras == Extras(("a", "b"), '{"user":1}', '{"span":"x"}', 7, None)
@@ -43,7 +43,7 @@ def test_awkward_text_stays_text_wherever_it_is_used(rig):
         job = rig.add(name=text, queue=text, tags=(text,), **keys)
         assert rig.verdict(name=text, unique_key=text) == job
         rig.settle()
-        (lease,) = rig.claim(shares=[Share(text, 5)], names={text: 1}, worker=text)
+        (lease,) = rig.claim(quotas=[QueueQuota(text, 5)], names={text: 1}, worker=text)
         assert (lease.name, lease.queue, lease.extras.tags) == (text, text, (text,))
         assert rig.bury([lease], worker=text, detail=text, error=text).stale == []
         assert (rig.job(job).error, rig.history(job)[-1].detail) == (text, text)
@@ -81,13 +81,13 @@ def test_a_workflow_with_a_refused_step_stores_nothing_and_keeps_no_key(rig, fau
     assert refused.verdicts[1] is not None
     assert rig.states(*refused.ids) == [None, None]
     again = rig.admit(rig.run(idempotency_key="k"), workflow=head)
-    assert (again.verdicts, again.twin) == ([None], None)
+    assert (again.verdicts, again.earlier_steps) == ([None], None)
 
 
 def test_a_workflow_with_a_used_key_gets_the_first_ones_steps(rig):
     head = WorkflowHead("flow", "once", DAY)
     first, second = (rig.admit(rig.run(2), workflow=head) for _ in range(2))
-    assert (first.twin, second.twin) == (None, first.ids)
+    assert (first.earlier_steps, second.earlier_steps) == (None, first.ids)
     assert ids(rig.claim()) == first.ids
 
 

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from backwave.core.instants import SECOND
 from backwave.core.records import Renewed, Suspects
 from backwave.core.states import Cause, JobState
-from backwave.store.rows import Ending, Entry, Note
+from backwave.store.rows import Entry, Note, OutcomeGroup
 from tests.store.rig import LEASE, START, ids
 
 
@@ -52,11 +52,13 @@ def test_an_outcome_lands_once(rig):
 def test_a_stale_outcome_does_not_hold_back_the_rest_of_a_report(rig):
     a, b, c, d = rig.add_many(4)
     rig.claim()
-    endings = [
-        Ending(JobState.SUCCEEDED, None, 0, [a, b, c], [1, 9, 1], {c: Note(output='"c"')}),
-        Ending(JobState.DEAD_LETTERED, Cause.TIMEOUT, 1, [d], [1], {d: Note(error="Timeout")}),
+    outcome_groups = [
+        OutcomeGroup(JobState.SUCCEEDED, None, 0, [a, b, c], [1, 9, 1], {c: Note(output='"c"')}),
+        OutcomeGroup(
+            JobState.DEAD_LETTERED, Cause.TIMEOUT, 1, [d], [1], {d: Note(error="Timeout")}
+        ),
     ]
-    assert rig.backend.report(rig.now, "w", endings).stale == [b]
+    assert rig.backend.report(rig.now, "w", outcome_groups).stale == [b]
     assert rig.states(a, b, c, d) == ["succeeded", "leased", "succeeded", "dead_lettered"]
     assert rig.backend.outputs([a, b, c, d]) == {a: ("job", None), c: ("job", '"c"')}
     assert (rig.job(d).error, rig.job(d).failures, rig.job(d).finished_at) == ("Timeout", 1, START)

@@ -7,7 +7,7 @@ from msgspec import to_builtins
 
 from backwave import Bounds
 from backwave.core.instants import SECOND
-from backwave.core.records import Share, Subscription, Suspects
+from backwave.core.records import QueueQuota, Subscription, Suspects
 from backwave.core.states import Cause, JobState
 from backwave.store.contract import KeyHeld
 from tests.store.rig import LEASE
@@ -55,8 +55,8 @@ class Walk:
         return admitted
 
     def claim(self):
-        shares = [Share(queue, self.pick(1, 4)) for queue in self.pick("qr", "rq")]
-        claimed = self.rig.claimed(5, shares=shares, suspects=self.pick(*Suspects))
+        quotas = [QueueQuota(queue, self.pick(1, 4)) for queue in self.pick("qr", "rq")]
+        claimed = self.rig.claimed(5, quotas=quotas, suspects=self.pick(*Suspects))
         self.leases += claimed.leases
         return claimed
 

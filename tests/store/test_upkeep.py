@@ -5,7 +5,7 @@ from backwave import Bounds, HistoryPolicy
 from backwave.core.instants import MINUTE, SECOND
 from backwave.core.records import Subscription
 from backwave.core.states import JobState
-from backwave.store.readings import Stretch
+from backwave.store.readings import ActivityRow
 from backwave.store.rows import UNKNOWN_PARENT, Presence
 from support.waiting import wait_until
 from tests.store.rig import START
@@ -76,8 +76,8 @@ def test_minutes_sum_the_outcomes_until_they_are_old(rig):
     rig.cancel(leases[3].id)
     rig.purge()
     rig.tidy()
-    first = Stretch(START, succeeded=2, dead_lettered=1, attempts=3, failures=2, waited=6_000)
-    second = Stretch(START + MINUTE, cancelled=1)
+    first = ActivityRow(START, succeeded=2, dead_lettered=1, attempts=3, failures=2, waited=6_000)
+    second = ActivityRow(START + MINUTE, cancelled=1)
     assert set(rig.reader.activity(None, START, MINUTE)) == {first, second}
     rig.backend.tidy(rig.now, START + MINUTE, 10)
     assert rig.reader.activity(None, START, MINUTE) == [second]

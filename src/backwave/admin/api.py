@@ -2,24 +2,24 @@
 
 from collections.abc import Callable
 
-from backwave.admin.moves import FAILED, UNFINISHED, Moves
+from backwave.admin.moves import FAILED, UNFINISHED, BulkAction
 from backwave.core.checks import check_count, check_text, nearest
 from backwave.core.errors import InvalidArguments, NotFound, OperationRefused
 from backwave.core.instants import Duration, positive_span
 from backwave.core.results import JobId
 from backwave.core.states import JobState
 from backwave.core.views import BulkResult
-from backwave.jobs.binding import Binding
+from backwave.jobs.app_context import AppContext
+from backwave.store.async_wrappers import awaitable
 from backwave.store.readings import WorkflowId, matching, workflow_id_of
 from backwave.store.rows import QueueChanges
-from backwave.store.twins import awaitable
 
 
 class Admin:
     """`app.admin`. What it sets is stored, and binds every worker. It needs no jobs declared."""
 
-    def __init__(self, binding: Binding) -> None:
-        self._binding = binding
+    def __init__(self, app_context: AppContext) -> None:
+        self._app_context = app_context
 
     def pause(self, queue: str) -> None:
         """Start none of the queue's jobs. Running ones finish, and enqueues go on."""
@@ -47,7 +47,7 @@ class Admin:
 
         Raises `NotFound`, or `OperationRefused` if an open transaction keeps the job locked.
         """
-        moves = Moves(self._binding)
+        moves = BulkAction(self._app_context)
         return bool(_only(moves.cancel([moves.reader.existing(job_id).id])))
 
     def retry(self, job_id: JobId) -> None:
@@ -56,7 +56,7 @@ class Admin:
         Its failures count from zero again. Raises `NotFound`, or `OperationRefused` if the job is
         in another state, if its unique key is held, or if a parent has still failed.
         """
-        moves = Moves(self._binding)
+        moves = BulkAction(self._app_context)
         job = moves.reader.existing(job_id)
         if not _only(moves.retry([job.id])):
             raise OperationRefused(
@@ -83,7 +83,7 @@ class Admin:
         match = matching(state, queue, name, tag, default=UNFINISHED)
         if not match.states <= UNFINISHED:
             raise InvalidArguments(f"A {state} job is final, so it cannot be cancelled.")
-        moves = Moves(self._binding, progress)
+        moves = BulkAction(self._app_context, progress)
         return moves.cancel(moves.find(match))
 
     def retry_many(
@@ -105,23 +105,23 @@ class Admin:
                 f"Only dead_lettered and cancelled jobs can be retried, not {state} ones."
             )
         match = matching(state or JobState.DEAD_LETTERED, queue, name, tag, error)
-        moves = Moves(self._binding, progress)
+        moves = BulkAction(self._app_context, progress)
         return moves.retry(moves.find(match))
 
     def cancel_workflow(self, workflow: WorkflowId) -> BulkResult:
         """Cancel every unfinished step. Raises `NotFound` if there is no such workflow."""
-        return Moves(self._binding).cancel(self._steps(workflow, UNFINISHED))
+        return BulkAction(self._app_context).cancel(self._steps(workflow, UNFINISHED))
 
     def retry_workflow(self, workflow: WorkflowId) -> BulkResult:
         """Retry every dead-lettered or cancelled step. Raises `NotFound` likewise."""
-        return Moves(self._binding).retry(self._steps(workflow, FAILED))
+        return BulkAction(self._app_context).retry(self._steps(workflow, FAILED))
 
     def remove_observer(self, name: str) -> None:
         """Drop a retired observer's subscription and backlog. Raises `NotFound` if there is none.
 
         A process that still declares the observer subscribes again when it next starts.
         """
-        backend = self._binding.engine.backend
+        backend = self._app_context.engine.backend
         if not backend.unsubscribe(check_text(name, "An observer's name")):
             known = (observer for observer, *_ in backend.reader.observers())
             raise NotFound(f"There is no observer {name!r}: {nearest(name, known)}")
@@ -141,10 +141,10 @@ class Admin:
 
     def _change(self, queue: str, changes: QueueChanges) -> None:
         queue = check_text(queue, "A queue's name")
-        self._binding.engine.backend.change_queue(self._binding.now(), queue, changes)
+        self._app_context.engine.backend.change_queue(self._app_context.now(), queue, changes)
 
     def _steps(self, workflow: WorkflowId, states: frozenset[JobState]) -> list[int]:
-        steps = self._binding.engine.backend.reader.steps(workflow_id_of(workflow))
+        steps = self._app_context.engine.backend.reader.steps(workflow_id_of(workflow))
         if not steps:
             shown = getattr(workflow, "workflow_id", workflow)
             raise NotFound(

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from backwave.core.errors import OperationRefused
 from backwave.core.states import FINAL, JobState
 from backwave.core.views import BulkResult
-from backwave.jobs.binding import Binding
+from backwave.jobs.app_context import AppContext
 from backwave.store.contract import KeyHeld
 from backwave.store.reader import NEWEST
 from backwave.store.readings import EVERY_STATE, Match
@@ -21,14 +21,14 @@ _SETTLE_PATIENCE = 60.0
 IDS_PER_READ = 50_000
 
 
-class Moves:
+class BulkAction:
     """One call of the admin's."""
 
     def __init__(
-        self, binding: Binding, progress: Callable[[int, int], object] | None = None
+        self, app_context: AppContext, progress: Callable[[int, int], object] | None = None
     ) -> None:
-        self._now = binding.now
-        self._backend = binding.engine.backend
+        self._now = app_context.now
+        self._backend = app_context.engine.backend
         self.reader = self._backend.reader
         self._progress = progress or (lambda done, total: None)
         self._changed: set[int] = set()

@@ -56,7 +56,7 @@ def enqueue(
 
 def prepare(app: App, name: str, arguments: str, **options: Unpack[Using]) -> Call:
     """Read the JSON as the handler's annotated types, as a worker will."""
-    jobs = app._binding.jobs
+    jobs = app._app_context.jobs
     if (job := jobs.get(name)) is None:
         raise NotFound(f"The app has no job named {name!r}: {nearest(name, jobs)}")
     try:

@@ -24,7 +24,7 @@ def migrate(
     if check and sql:
         raise typer.BadParameter("give --check or --sql, not both.")
     with opened(target, schema, create=True) as app:
-        backend = app.store._engine.unverified
+        backend = app.store._engine.raw_backend
         reader = backend.reader
         if isinstance(reader, PostgresReader):
             script, version = (

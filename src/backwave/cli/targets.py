@@ -76,7 +76,7 @@ def opened(text: str, schema: str | None = None, *, create: bool = False) -> clo
 
 
 def check_exists(store: Store) -> None:
-    reader = store._engine.unverified.reader
+    reader = store._engine.raw_backend.reader
     if not isinstance(reader, SQLiteReader):
         return
     if reader.connections.in_memory:

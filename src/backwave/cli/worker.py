@@ -21,9 +21,9 @@ from backwave.monitor.phrases import counted, harmless
 from backwave.worker.health import HealthServer, serving_health
 from backwave.worker.process import run_worker
 from backwave.worker.runtime import Worker
+from backwave.worker.supervisor.link import SupervisorLink
 from backwave.worker.supervisor.parent import Supervisor
-from backwave.worker.supervisor.tether import Tether
-from backwave.worker.supervisor.wear import MIB, Wear
+from backwave.worker.supervisor.recycling import MIB, RecyclePolicy
 
 logger = logging.getLogger("backwave")
 
@@ -97,10 +97,10 @@ def worker(
         "grace": grace,
     }
     settings = {name: value for name, value in given.items() if value is not None}
-    tether = Tether.inherited()
+    link = SupervisorLink.inherited()
     health = None if health_port is None else serving_health(health_host, health_port)
     with health or nullcontext() as server:
-        if (processes or max_jobs or max_memory) and not tether:
+        if (processes or max_jobs or max_memory) and not link:
             given |= {"queues": queues, "max_jobs": max_jobs, "max_memory": max_memory}
             arguments = _arguments(app, group or [], burst, given | {"log_level": log_level})
             set_up_logging(log_level)
@@ -109,17 +109,17 @@ def worker(
         loaded = load_app(app)
         set_up_logging(log_level)
         served = () if queues is None else [queue.strip() for queue in queues.split(",")]
-        wear = Wear(max_jobs, max_memory and max_memory * MIB)
+        recycling = RecyclePolicy(max_jobs, max_memory and max_memory * MIB)
         running = Worker(
             loaded._plan(group or (), served, **settings),
             burst=burst,
             stop_when_stuck=True,
-            is_worn=wear.is_worn if max_jobs or max_memory else None,
+            should_recycle=recycling.should_recycle if max_jobs or max_memory else None,
         )
         running.on_start.append(lambda: _introduce(running, app, server))
         if server:
             server.subject = running
-        _work(running, tether, loaded.close)
+        _work(running, link, loaded.close)
 
 
 def _arguments(app: str, groups: list[str], burst: bool, options: dict[str, object]) -> list[str]:
@@ -137,14 +137,14 @@ def _supervise(arguments: list[str], size: int, burst: bool, server: HealthServe
     return supervisor.run(lambda: logger.info("Supervising %s.%s", processes, _probes(server)))
 
 
-def _work(running: Worker, tether: Tether | None, close: Callable[[], None]) -> None:
-    if tether:
-        tether.worker = running
+def _work(running: Worker, link: SupervisorLink | None, close: Callable[[], None]) -> None:
+    if link:
+        link.worker = running
         # At once: a first job that kills the process must not pass for a mistake in the set-up.
-        running.on_start.append(tether.report)
-        running.on_finish.append(tether.report)
+        running.on_start.append(link.report)
+        running.on_finish.append(link.report)
     try:
-        ended_cleanly = run_worker(running, tether.news if tether else None)
+        ended_cleanly = run_worker(running, link.news if link else None)
     except BackwaveError as error:
         if error is not running.error:
             raise
@@ -154,7 +154,7 @@ def _work(running: Worker, tether: Tether | None, close: Callable[[], None]) -> 
     close()
     if not ended_cleanly:
         _exit_now(0)
-    if running.stopping or tether:
+    if running.stopping or link:
         _bound_the_exit()
 
 
@@ -163,9 +163,9 @@ def _introduce(running: Worker, app: str, server: HealthServer | None) -> None:
     logger.info(
         "Worker %s runs %s of %s on %s: %s.%s",
         plan.claimer.worker,
-        counted(len(plan.binding.jobs), "job"),
+        counted(len(plan.app_context.jobs), "job"),
         app,
-        plan.binding.engine.backend.dialect,
+        plan.app_context.engine.backend.dialect,
         "; ".join(map(_describe, plan.groups)),
         _probes(server),
     )

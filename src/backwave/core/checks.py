@@ -70,7 +70,7 @@ def nearest(word: str, known: Iterable[str]) -> str:
     return f"choose from {', '.join(map(repr, names[:20]))}{', ...' if names[20:] else '.'}"
 
 
-def names_options(function: F) -> F:
+def reject_unknown_kwargs(function: F) -> F:
     """Make a mistyped keyword argument name the nearest right one."""
     known = inspect.signature(function).parameters.keys() - {"self"}
     owner = function.__qualname__.removesuffix(".__init__")
@@ -85,7 +85,7 @@ def names_options(function: F) -> F:
     return cast(F, checked)
 
 
-def names_fields(cls: C) -> C:
-    """`names_options` for a dataclass."""
-    cls.__init__ = names_options(cls.__init__)  # type: ignore[misc]
+def reject_unknown_fields(cls: C) -> C:
+    """`reject_unknown_kwargs` for a dataclass."""
+    cls.__init__ = reject_unknown_kwargs(cls.__init__)  # type: ignore[misc]
     return cls

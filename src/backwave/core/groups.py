@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 
-from backwave.core.checks import check_count, check_text, names_fields, nearest
+from backwave.core.checks import check_count, check_text, nearest, reject_unknown_fields
 from backwave.core.errors import ConfigurationError
 from backwave.core.instants import Duration, positive_span, span
 
@@ -46,7 +46,7 @@ class Weighted:
         return tuple(self.weights)
 
 
-@names_fields
+@reject_unknown_fields
 @dataclass(frozen=True)
 class WorkerGroup:
     """A set of slots that serves some queues.

@@ -10,7 +10,7 @@ from backwave.core import messages as m
 from backwave.core.groups import WorkerGroup
 from backwave.core.instants import NEVER, SECOND
 from backwave.core.pumps import RETRY, Pumps
-from backwave.core.records import Lease, Outcome, Suspects, Told
+from backwave.core.records import Lease, Outcome, StopReason, Suspects
 from backwave.core.slots import CLEAN_UP, Slots
 from backwave.core.states import Cause, JobState
 
@@ -22,7 +22,7 @@ class Machine:
     def __init__(
         self,
         groups: Sequence[WorkerGroup],
-        chores: Sequence[m.Chore],
+        maintenance: Sequence[m.MaintenanceSpec],
         *,
         max_batch: int,
         burst: bool = False,
@@ -45,9 +45,9 @@ class Machine:
         self._locked_at = NEVER
         self._reporting = False
         self._report_at = 0
-        self._chores = {chore: NEVER if chore.interval is None else 0 for chore in chores}
-        self._working: set[m.Chore] = set()
-        self._unfinished: set[m.Chore] = set()
+        self._maintenance_at = {spec: NEVER if spec.interval is None else 0 for spec in maintenance}
+        self._working: set[m.MaintenanceSpec] = set()
+        self._unfinished: set[m.MaintenanceSpec] = set()
         self._claims_end_at = NEVER
         self._give_up_at = NEVER
 
@@ -82,7 +82,7 @@ class Machine:
         commands += self._report(now)
         if not self.stopping:
             commands += self._claim(now)
-            commands += self._start_chores(now)
+            commands += self._start_maintenance(now)
         self.finished = self._is_finished(now)
         self.wake_at = self._next_wake(now)
         return commands
@@ -102,8 +102,8 @@ class Machine:
                 self._slots[lease.group].set_deadline(lease, now + timeout)
             case m.HeartbeatDone(heartbeat, renewed):
                 return self._slots[heartbeat.group].renewed(heartbeat, renewed)
-            case m.ChoreDone():
-                self._chore_done(event, now)
+            case m.MaintenanceDone():
+                self._maintenance_done(event, now)
             case m.Failed(call):
                 self._failed(call, now)
             case m.Stop(hurry):
@@ -167,7 +167,7 @@ class Machine:
             slots = self._slots[lease.group]
             if not slots.end(lease):
                 continue
-            if lease.told is Told.LEASE_LOST:
+            if lease.stop_reason is StopReason.LEASE_LOST:
                 self._forget(lease)
             else:
                 slots.unreported[lease] = None
@@ -212,31 +212,33 @@ class Machine:
             self._settle_soon(now)
         self._follow_up(now)
 
-    # Chores
+    # Maintenance
 
     def _settle_soon(self, now: int) -> None:
-        for chore in self._chores:
-            if chore.interval is None:
-                self._chores[chore] = now
+        for spec in self._maintenance_at:
+            if spec.interval is None:
+                self._maintenance_at[spec] = now
 
     def _follow_up(self, now: int) -> None:
-        for chore in self._chores:
-            if chore.follows_reports:
-                self._chores[chore] = now
+        for spec in self._maintenance_at:
+            if spec.follows_reports:
+                self._maintenance_at[spec] = now
 
-    def _start_chores(self, now: int) -> list[m.Command]:
-        due = [c for c, at in self._chores.items() if at <= now and c not in self._working]
-        for chore in due:
-            self._chores[chore] = NEVER
-            self._working.add(chore)
+    def _start_maintenance(self, now: int) -> list[m.Command]:
+        due = [c for c, at in self._maintenance_at.items() if at <= now and c not in self._working]
+        for spec in due:
+            self._maintenance_at[spec] = NEVER
+            self._working.add(spec)
         return list(due)
 
-    def _chore_done(self, event: m.ChoreDone, now: int) -> None:
-        chore = event.chore
-        self._working.discard(chore)
-        (self._unfinished.add if event.unfinished else self._unfinished.discard)(chore)
-        waits = [wait for wait in (chore.interval, event.wait) if wait is not None]
-        self._chores[chore] = min([self._chores[chore], *(now + wait for wait in waits)])
+    def _maintenance_done(self, event: m.MaintenanceDone, now: int) -> None:
+        spec = event.spec
+        self._working.discard(spec)
+        (self._unfinished.add if event.unfinished else self._unfinished.discard)(spec)
+        waits = [wait for wait in (spec.interval, event.wait) if wait is not None]
+        self._maintenance_at[spec] = min(
+            [self._maintenance_at[spec], *(now + wait for wait in waits)]
+        )
         if event.made_work:
             self._want_all()
             self._follow_up(now)
@@ -251,10 +253,10 @@ class Machine:
                 self._report_at = now + RETRY
             case m.Heartbeat():
                 self._slots[call.group].heartbeat_failed(now)
-            case m.Chore():
+            case m.MaintenanceSpec():
                 self._working.discard(call)
                 self._unfinished.add(call)
-                self._chores[call] = now + RETRY
+                self._maintenance_at[call] = now + RETRY
 
     # Stopping
 
@@ -280,7 +282,7 @@ class Machine:
         if self.stopping:
             return now >= self._claims_end_at or not any(p.in_flight for p in self._pumps)
         return all(pumps.idle for pumps in self._pumps) and not any(
-            chore.holds_burst for chore in self._working | self._unfinished
+            spec.holds_burst for spec in self._working | self._unfinished
         )
 
     def _next_wake(self, now: int) -> int:
@@ -289,5 +291,7 @@ class Machine:
         instants += (at for at in (self._report_at, self._claims_end_at) if at > now)
         if not self.stopping:
             instants += (pumps.wake_at(now) for pumps in self._pumps)
-            instants += (at for chore, at in self._chores.items() if chore not in self._working)
+            instants += (
+                at for spec, at in self._maintenance_at.items() if spec not in self._working
+            )
         return min(instants)

@@ -32,17 +32,17 @@ class Heartbeat(Struct, frozen=True, eq=False):
     issued: int
 
 
-class Chore(Struct, frozen=True, eq=False):
+class MaintenanceSpec(Struct, frozen=True, eq=False):
     """Housekeeping that every worker does, with no leader."""
 
     name: str
     interval: int | None
-    """None for the chore that settles, which runs when the store says that it should."""
+    """None for the task that settles, which runs when the store says that it should."""
     follows_reports: bool = False
     holds_burst: bool = True
 
 
-Call: TypeAlias = Claim | Report | Heartbeat | Chore
+Call: TypeAlias = Claim | Report | Heartbeat | MaintenanceSpec
 
 # Commands for whatever runs the handlers.
 
@@ -51,8 +51,8 @@ class Start(Struct, frozen=True):
     leases: list[Lease]
 
 
-class Tell(Struct, frozen=True):
-    """Interrupt these handlers, for the reason in each lease's `told`."""
+class Interrupt(Struct, frozen=True):
+    """Interrupt these handlers, for the reason in each lease's `stop_reason`."""
 
     leases: list[Lease]
 
@@ -69,7 +69,7 @@ class Stuck(Struct, frozen=True):
     leases: list[Lease]
 
 
-Command: TypeAlias = Call | Start | Tell | Abandon | Stuck
+Command: TypeAlias = Call | Start | Interrupt | Abandon | Stuck
 
 # Events.
 
@@ -91,11 +91,11 @@ class HeartbeatDone(Struct, frozen=True):
     renewed: Renewed
 
 
-class ChoreDone(Struct, frozen=True):
-    chore: Chore
+class MaintenanceDone(Struct, frozen=True):
+    spec: MaintenanceSpec
     made_work: bool = False
     wait: int | None = None
-    """Set when the chore knows that it is needed again sooner than its interval."""
+    """Set when the task knows that it is needed again sooner than its interval."""
     unfinished: bool = False
 
 
@@ -128,5 +128,5 @@ class Stop(Struct, frozen=True):
     """Skip what is left of the grace."""
 
 
-Answer: TypeAlias = ClaimDone | ReportDone | HeartbeatDone | ChoreDone | Failed
+Answer: TypeAlias = ClaimDone | ReportDone | HeartbeatDone | MaintenanceDone | Failed
 Event: TypeAlias = Answer | Began | Ended | Hint | Timer | Stop

@@ -4,7 +4,7 @@ from backwave.core.dispatch import dispatch_for
 from backwave.core.groups import WorkerGroup
 from backwave.core.instants import NEVER, SECOND, span
 from backwave.core.messages import Claim
-from backwave.core.records import Claimed, ClaimRequest, Share, Suspects
+from backwave.core.records import Claimed, ClaimRequest, QueueQuota, Suspects
 
 RESCAN = SECOND // 5
 """How long a cursor is trusted. With the claim that follows, a late commit waits under 250 ms."""
@@ -69,8 +69,8 @@ class Pumps:
     def claim(self, now: int, number: int, total: int, suspects: Suspects) -> Claim:
         pump = next(n for n in range(self._group.pumps) if n not in self.in_flight)
         cursors = self._cursors_for(now, number, pump)
-        shares = [Share(q, quota, cursors.get(q)) for q, quota in self._dispatch.plan(total)]
-        request = ClaimRequest(number, self._lease, total, shares, suspects)
+        quotas = [QueueQuota(q, quota, cursors.get(q)) for q, quota in self._dispatch.plan(total)]
+        request = ClaimRequest(number, self._lease, total, quotas, suspects)
         claim = Claim(self._index, pump, request, now, tuple(self._lost_claims))
         self.in_flight[pump] = claim
         self._lost_claims.clear()
@@ -101,9 +101,9 @@ class Pumps:
             return
         left = request.total
         self._busy = claimed.again
-        for share, got in zip(request.shares, claimed.yields, strict=False):
-            queue, taken, cursor = share.queue, got.taken, got.cursor
-            asked = min(share.quota, left)
+        for quota, got in zip(request.quotas, claimed.results, strict=False):
+            queue, taken, cursor = quota.queue, got.taken, got.cursor
+            asked = min(quota.jobs, left)
             left -= taken
             self._dispatch.served(queue, taken, asked)
             self._busy |= taken == asked

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from backwave.core.instants import DAY
 from backwave.core.states import Cause, JobState
@@ -47,7 +47,7 @@ class Origin(Struct, frozen=True, gc=False):
     trace: str | None = None
 
 
-class Run(Struct, gc=False):
+class JobGroup(Struct, gc=False):
     """Consecutive jobs that differ only in their arguments. A keyed job is a run of its own."""
 
     options: Options
@@ -83,7 +83,7 @@ class Extras(Struct, frozen=True, array_like=True):
     parents: tuple[int, ...] | None
 
 
-class Told(StrEnum):
+class StopReason(StrEnum):
     """Why a running handler was asked to stop."""
 
     TIMEOUT = "timeout"
@@ -110,7 +110,7 @@ class Lease(Struct, array_like=True, eq=False):
     group: int = 0
     expires: int = 0
     """By the worker's own timer, and never later than the store thinks."""
-    told: Told | None = None
+    stop_reason: StopReason | None = None
     progress: str | None = None
     progress_sent: str | None = None
     completing: bool = False
@@ -140,9 +140,9 @@ class Suspects(StrEnum):
     """Take one that is on its last chance, and nothing else."""
 
 
-class Share(Struct, frozen=True):
+class QueueQuota(Struct, frozen=True):
     queue: str
-    quota: int
+    jobs: int
     cursor: tuple[int, int] | None = None
     """The due time and id after which the claim may start to look."""
 
@@ -154,7 +154,7 @@ class ClaimRequest(Struct, frozen=True):
     """Counts the worker's claims, so that one whose reply was lost can be found again."""
     lease: int
     total: int
-    shares: list[Share]
+    quotas: list[QueueQuota]
     suspects: Suspects
 
 
@@ -166,15 +166,15 @@ class Claimer(Struct, frozen=True, eq=False):
     """By wire name. Jobs under any other name are left alone."""
 
 
-class Yield(Struct, frozen=True, array_like=True):
+class QueueClaimResult(Struct, frozen=True, array_like=True):
     taken: int
     cursor: tuple[int, int] | None
 
 
 class Claimed(Struct, frozen=True):
     leases: list[Lease] = []
-    yields: list[Yield] = []
-    """One for each share that the claim reached, in order."""
+    results: list[QueueClaimResult] = field(default=[], name="yields")
+    """One for each quota that the claim reached, in order."""
     wait: int | None = None
     """How long until a job in these queues falls due, or a rate lets one through."""
     again: bool = False

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
 
-from backwave.core.checks import check_count, names_fields
+from backwave.core.checks import check_count, reject_unknown_fields
 from backwave.core.errors import ConfigurationError
 from backwave.core.instants import HOUR, LONGEST, SECOND, Duration, span
 
 
-@names_fields
+@reject_unknown_fields
 @dataclass(frozen=True)
 class Retry:
     """How often a job may fail, and how long it waits after each failure.

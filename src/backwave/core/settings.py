@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 from datetime import timedelta
 from enum import IntEnum
 
-from backwave.core.checks import check_count, names_fields
+from backwave.core.checks import check_count, reject_unknown_fields
 from backwave.core.errors import ConfigurationError
 from backwave.core.instants import Duration, span
 from backwave.core.weighing import CEILING
@@ -17,7 +17,7 @@ _CEILINGS = {
 }
 
 
-@names_fields
+@reject_unknown_fields
 @dataclass(frozen=True, kw_only=True)
 class Bounds:
     """The sizes past which a store rejects, clamps or truncates."""
@@ -48,7 +48,7 @@ class HistoryPolicy(IntEnum):
     TRANSITIONS_AND_FAILURE_DETAIL = 2
 
 
-@names_fields
+@reject_unknown_fields
 @dataclass(frozen=True)
 class Retention:
     """How long finished jobs are kept. Cancelled ones follow `succeeded` unless set apart."""

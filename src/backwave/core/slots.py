@@ -2,9 +2,9 @@
 
 from backwave.core.groups import WorkerGroup
 from backwave.core.instants import NEVER, SECOND, span
-from backwave.core.messages import Abandon, Command, Heartbeat, Stuck, Tell
+from backwave.core.messages import Abandon, Command, Heartbeat, Interrupt, Stuck
 from backwave.core.pumps import RETRY
-from backwave.core.records import Lease, Renewed, Told
+from backwave.core.records import Lease, Renewed, StopReason
 
 CLEAN_UP = SECOND // 2
 """How long a handler that is interrupted at shutdown gets to run its `finally` blocks."""
@@ -67,10 +67,14 @@ class Slots:
             if lease.id in renewed:
                 lease.expires = heartbeat.issued + self._lease
                 lease.progress_sent = heartbeat.progress.get(lease.id, lease.progress_sent)
-        commands = self._tell([x for x in heartbeat.leases if x.id in stale], Told.LEASE_LOST)
+        commands = self._interrupt(
+            [x for x in heartbeat.leases if x.id in stale], StopReason.LEASE_LOST
+        )
         if cancelled := set(answer.cancelled):
             # A lease that came since may be an operator's retry of the job that was cancelled.
-            commands += self._tell([x for x in held if x.id in cancelled], Told.CANCELLED)
+            commands += self._interrupt(
+                [x for x in held if x.id in cancelled], StopReason.CANCELLED
+            )
         return commands
 
     def heartbeat_failed(self, now: int) -> None:
@@ -85,7 +89,7 @@ class Slots:
             commands += self._heartbeat(now)
         if now >= self._interrupt_at:
             self._interrupt_at, self._abandon_at = NEVER, min(self._abandon_at, now + CLEAN_UP)
-            commands += self._tell(list(self.running), Told.SHUTDOWN)
+            commands += self._interrupt(list(self.running), StopReason.SHUTDOWN)
         if now >= self._abandon_at:
             self._abandon_at = NEVER
             commands.append(Abandon(list(self.running)))
@@ -105,13 +109,17 @@ class Slots:
                 self._deadlines[lease] = now + max(self.grace, CLEAN_UP)
                 late.append(lease)
         self._deadline_at = min(self._deadlines.values(), default=NEVER)
-        return [*self._tell(late, Told.TIMEOUT), *([Stuck(stuck)] if stuck else [])]
+        return [*self._interrupt(late, StopReason.TIMEOUT), *([Stuck(stuck)] if stuck else [])]
 
     def _heartbeat(self, now: int) -> list[Command]:
-        held = [x for x in (*self.running, *self.unreported) if x.told is not Told.LEASE_LOST]
+        held = [
+            x
+            for x in (*self.running, *self.unreported)
+            if x.stop_reason is not StopReason.LEASE_LOST
+        ]
         self._beat_at = now + self._beat if held else NEVER
         # With no word from the store for a whole lease, another worker may have the job by now.
-        commands = self._tell([x for x in held if x.expires <= now], Told.LEASE_LOST)
+        commands = self._interrupt([x for x in held if x.expires <= now], StopReason.LEASE_LOST)
         if held and not self._beating:
             self._beating = held
             renew_before = now + self._lease * 3 // 4
@@ -119,23 +127,23 @@ class Slots:
             due = {
                 lease.id: lease
                 for lease in sorted(held, key=lambda lease: lease.attempt)
-                if lease.told is not Told.LEASE_LOST
+                if lease.stop_reason is not StopReason.LEASE_LOST
                 and (lease.expires <= renew_before or lease.progress != lease.progress_sent)
             }
             progress = {x.id: x.progress for x in due.values() if x.progress is not None}
             commands.append(Heartbeat(self._index, list(due.values()), progress, self._lease, now))
         return commands
 
-    def _tell(self, leases: list[Lease], reason: Told) -> list[Command]:
+    def _interrupt(self, leases: list[Lease], reason: StopReason) -> list[Command]:
         """The first reason stands, except that a lost lease makes every other one moot."""
-        told = []
+        stop_reason = []
         for lease in leases:
             if lease not in self.running:
                 continue
-            if lease.completing and reason in (Told.LEASE_LOST, Told.CANCELLED):
+            if lease.completing and reason in (StopReason.LEASE_LOST, StopReason.CANCELLED):
                 continue  # Its row is locked or gone because it has succeeded.
-            if lease.told is None:
-                told.append(lease)
-            if lease.told is None or reason is Told.LEASE_LOST:
-                lease.told = reason
-        return [Tell(told)] if told else []
+            if lease.stop_reason is None:
+                stop_reason.append(lease)
+            if lease.stop_reason is None or reason is StopReason.LEASE_LOST:
+                lease.stop_reason = reason
+        return [Interrupt(stop_reason)] if stop_reason else []

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from backwave.core.instants import MINUTE, SECOND
-from backwave.core.records import Options, Origin, Run
+from backwave.core.records import JobGroup, Options, Origin
 from backwave.core.timetable import Timetable
 
 CatchUp: TypeAlias = Literal["latest", "all", "none"]
@@ -77,11 +77,13 @@ def decide(
     return Decision(chosen, skipped[-keep:], ticks[-1])
 
 
-def runs(name: str, definition: Definition, ticks: list[int], now: int) -> list[Run]:
+def runs(name: str, definition: Definition, ticks: list[int], now: int) -> list[JobGroup]:
     """The jobs of these ticks."""
     options = definition.options
     if len(ticks) > 1 and not definition.overlap and options.order_key is None:
         # Ticks that are caught up together must not overlap each other either.
         options = replace(options, order_key=f"schedule:{name}")
     origin = Origin(now)
-    return [Run(replace(options, scheduled_for=at), origin, [definition.payload]) for at in ticks]
+    return [
+        JobGroup(replace(options, scheduled_for=at), origin, [definition.payload]) for at in ticks
+    ]

@@ -4,10 +4,10 @@ import logging
 
 from backwave.core.errors import JobOutputTooLarge
 from backwave.core.failures import describe
+from backwave.core.handler_exceptions import PermanentFailure, RetryAfter, Snooze
 from backwave.core.instants import span
-from backwave.core.records import Lease, Outcome, Told
+from backwave.core.records import Lease, Outcome, StopReason
 from backwave.core.retry import Retry, default_delay, retry_delay
-from backwave.core.signals import PermanentFailure, RetryAfter, Snooze
 from backwave.core.states import Cause, JobState
 
 logger = logging.getLogger("backwave")
@@ -34,10 +34,10 @@ def _asked_delay(signal: BaseException) -> int | None:
 
 def interrupted(lease: Lease, retry: Retry, timeout: float | None) -> Outcome:
     """A handler that was told to stop may have done so half-way, so its return is no success."""
-    if lease.told is Told.TIMEOUT:
+    if lease.stop_reason is StopReason.TIMEOUT:
         detail = f"TimeoutError: the handler timed out after {timeout:g} s."
         return _failed(lease, retry, Cause.TIMEOUT, detail)
-    if lease.told is Told.CANCELLED:
+    if lease.stop_reason is StopReason.CANCELLED:
         return Outcome(lease, JobState.CANCELLED, Cause.OPERATOR)
     return Outcome(lease, JobState.PENDING, Cause.RELEASED)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from backwave.core.errors import ConfigurationError
-from backwave.dashboard.visit import Visit
+from backwave.dashboard.request import PageRequest
 
 DENIED = "You may not open this dashboard. Sign in as someone who may, and try again."
 
@@ -27,9 +27,9 @@ def admits(verdict: object) -> bool:
     return verdict is True
 
 
-def is_same_origin(visit: Visit) -> bool:
+def is_same_origin(request: PageRequest) -> bool:
     """No page can forge either header. Browsers send the first only to HTTPS and to loopback."""
-    if site := visit.headers.get("sec-fetch-site"):
+    if site := request.headers.get("sec-fetch-site"):
         return site == "same-origin"
-    host = visit.headers.get("origin", "").partition("://")[2]
-    return bool(host) and host.lower() == visit.host.lower()
+    host = request.headers.get("origin", "").partition("://")[2]
+    return bool(host) and host.lower() == request.host.lower()

@@ -14,12 +14,12 @@ from starlette.routing import Route, Router
 from starlette.types import Receive, Scope, Send
 
 from backwave.app import App
-from backwave.core.checks import names_options
+from backwave.core.checks import reject_unknown_kwargs
 from backwave.dashboard.access import DENIED, admits, check_authorize
 from backwave.dashboard.assets import asset
 from backwave.dashboard.replies import respond
+from backwave.dashboard.request import PageRequest
 from backwave.dashboard.site import Site
-from backwave.dashboard.visit import Visit
 
 Authorize: TypeAlias = Callable[[Request], bool | Response | Awaitable[bool | Response]]
 
@@ -35,7 +35,7 @@ class Dashboard:
     returns True, False, or a response to send instead, such as a redirect to a login page.
     """
 
-    @names_options
+    @reject_unknown_kwargs
     def __init__(
         self, app: App, *, authorize: Authorize | None = None, read_only: bool = False
     ) -> None:
@@ -60,7 +60,7 @@ class Dashboard:
         async for chunk in request.stream():
             if len(body := body + chunk) > _MAX_FORM_BYTES:
                 return respond("None of the dashboard's forms is that large.", 413)
-        visit = Visit(
+        page_request = PageRequest(
             method=request.method,
             root=request.scope.get("root_path", "").rstrip("/"),
             path="/" + request.path_params["path"],
@@ -70,6 +70,6 @@ class Dashboard:
             headers=request.headers,
             cookies=request.cookies,
         )
-        if file := asset(visit.path):
+        if file := asset(page_request.path):
             return file
-        return await asyncio.wrap_future(self._threads.submit(self._site.answer, visit))
+        return await asyncio.wrap_future(self._threads.submit(self._site.answer, page_request))

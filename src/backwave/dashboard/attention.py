@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from backwave.core.states import JobState
-from backwave.dashboard.desk import Desk
-from backwave.dashboard.visit import address
+from backwave.dashboard.context import PageContext
+from backwave.dashboard.request import address
 from backwave.monitor import QueueInfo, WorkerInfo
 from backwave.monitor.phrases import counted, length, period
 
@@ -24,10 +24,12 @@ class Concern:
     label: str = ""
 
 
-def concerns(desk: Desk, queues: list[QueueInfo], workers: list[WorkerInfo]) -> list[Concern]:
+def concerns(
+    context: PageContext, queues: list[QueueInfo], workers: list[WorkerInfo]
+) -> list[Concern]:
     """The severe ones first."""
-    found = [*filter(None, map(of_queue, queues)), *_of_names(desk, queues, workers)]
-    for observer in desk.shared(desk.app.monitor.observers):
+    found = [*filter(None, map(of_queue, queues)), *_of_names(context, queues, workers)]
+    for observer in context.shared(context.app.monitor.observers):
         if observer.most_tries > 1:
             backlog = counted(observer.backlog, "transition")
             message = f"is a failing observer, with {backlog} waiting. The workers' log says why."
@@ -55,14 +57,16 @@ def of_queue(queue: QueueInfo) -> Concern | None:
     return Concern(not queue.workers, queue.name, f"{why}: {waiting}", jobs, "See the jobs")
 
 
-def _of_names(desk: Desk, queues: list[QueueInfo], workers: list[WorkerInfo]) -> Iterator[Concern]:
+def _of_names(
+    context: PageContext, queues: list[QueueInfo], workers: list[WorkerInfo]
+) -> Iterator[Concern]:
     """This reads every unfinished job again, so it waits until a served queue has stalled."""
     stalled = {
         queue.name: {name for each in workers if queue.name in each.queues for name in each.names}
         for queue in queues
         if queue.workers and not queue.paused and (queue.oldest_due_age or timedelta()) > _UNCLAIMED
     }
-    for name, queue in desk.shared(desk.app.monitor.known).unfinished if stalled else ():
+    for name, queue in context.shared(context.app.monitor.known).unfinished if stalled else ():
         if queue in stalled and name not in stalled[queue]:
             message = f"is a name that no live worker of queue {queue!r} knows, so its jobs wait."
             jobs = address("/jobs", state=JobState.PENDING, queue=queue, name=name)

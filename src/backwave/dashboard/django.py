@@ -12,19 +12,19 @@ from django.views.decorators.csrf import csrf_exempt
 from starlette.responses import Response
 
 from backwave.app import App
-from backwave.core.checks import names_options
+from backwave.core.checks import reject_unknown_kwargs
 from backwave.dashboard.access import DENIED, admits, check_authorize
 from backwave.dashboard.assets import asset
 from backwave.dashboard.replies import respond
+from backwave.dashboard.request import PageRequest
 from backwave.dashboard.site import Site
-from backwave.dashboard.visit import Visit
 
 __all__ = ["dashboard_urls"]
 
 _Verdict: TypeAlias = bool | HttpResponseBase
 
 
-@names_options
+@reject_unknown_kwargs
 def dashboard_urls(
     app: App,
     *,
@@ -47,7 +47,7 @@ def dashboard_urls(
             return verdict
         if not admits(verdict):
             return _converted(respond(DENIED, 403))
-        visit = Visit(
+        page_request = PageRequest(
             method=request.method or "",
             root=request.path.removesuffix(page).rstrip("/"),
             path=f"/{page}",
@@ -57,7 +57,7 @@ def dashboard_urls(
             headers=request.headers,
             cookies=request.COOKIES,
         )
-        return _converted(asset(visit.path) or site.answer(visit))
+        return _converted(asset(page_request.path) or site.answer(page_request))
 
     # On SQLite, a request's own transaction would hold the lock that the store is waiting for.
     for alias in connections:

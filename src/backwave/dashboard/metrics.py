@@ -9,7 +9,7 @@ from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
 from starlette.responses import Response
 
-from backwave.dashboard.desk import Desk
+from backwave.dashboard.context import PageContext
 from backwave.dashboard.replies import respond
 from backwave.monitor import Monitor, QueueInfo
 
@@ -25,10 +25,10 @@ _OF_QUEUE: dict[str, tuple[str, Callable[[QueueInfo], float | None]]] = {
 }
 
 
-def scrape(desk: Desk) -> Response:
+def scrape(context: PageContext) -> Response:
     registry = CollectorRegistry()
-    registry.register(_Store(desk.app.monitor))
-    encode, kind = choose_encoder(desk.visit.headers.get("accept", ""))
+    registry.register(_Store(context.app.monitor))
+    encode, kind = choose_encoder(context.request.headers.get("accept", ""))
     return respond(encode(registry), 200, kind)
 
 

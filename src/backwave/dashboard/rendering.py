@@ -8,7 +8,7 @@ from markupsafe import Markup
 from backwave.core.states import JobState
 from backwave.dashboard import assets, phrases
 from backwave.dashboard.replies import Page
-from backwave.dashboard.visit import Visit
+from backwave.dashboard.request import PageRequest
 from backwave.monitor.phrases import counted, harmless, instant, length, period
 
 
@@ -45,6 +45,6 @@ _environment.filters.update(
 )
 
 
-def render(page: Page, visit: Visit, **shared: object) -> str:
+def render(page: Page, request: PageRequest, **shared: object) -> str:
     template = _environment.get_template(page.template)
-    return template.render(visit=visit, link=visit.link, **shared, **page.values)
+    return template.render(request=request, link=request.link, **shared, **page.values)

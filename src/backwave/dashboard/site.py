@@ -13,12 +13,12 @@ from backwave.core import errors
 from backwave.core.checks import check_type
 from backwave.dashboard import metrics
 from backwave.dashboard.access import is_same_origin
-from backwave.dashboard.desk import Desk
+from backwave.dashboard.context import PageContext
 from backwave.dashboard.pages import bulk, jobs, queues, schedules, workflows
 from backwave.dashboard.recent import Recent
 from backwave.dashboard.rendering import render
 from backwave.dashboard.replies import Done, Page, respond
-from backwave.dashboard.visit import Visit
+from backwave.dashboard.request import PageRequest
 
 logger = logging.getLogger("backwave")
 
@@ -73,81 +73,88 @@ class Site:
         self._read_only = read_only
         self._recent = Recent()
 
-    def answer(self, visit: Visit) -> Response:
+    def answer(self, request: PageRequest) -> Response:
         try:
-            return self._route(visit)
+            return self._route(request)
         except errors.BackwaveError as error:
             status, title = next((s, t) for kind, s, t in _PROBLEMS if isinstance(error, kind))
-            return self._problem(visit, status, title, str(error))
+            return self._problem(request, status, title, str(error))
         except Exception:
-            logger.exception("The dashboard failed to answer %s %r.", visit.method, visit.path)
-            return self._problem(visit, 500, "That did not work", "The server's log says why.")
+            logger.exception("The dashboard failed to answer %s %r.", request.method, request.path)
+            return self._problem(request, 500, "That did not work", "The server's log says why.")
 
-    def _route(self, visit: Visit) -> Response:
-        desk, path = Desk(self._app, visit, self._recent), visit.path.rstrip("/") or "/"
+    def _route(self, request: PageRequest) -> Response:
+        context, path = (
+            PageContext(self._app, request, self._recent),
+            request.path.rstrip("/") or "/",
+        )
         page, action = _find(PAGES, path), _find(ACTIONS, path)
-        if page and visit.method in ("GET", "HEAD"):
-            shown = page(desk)
-            return self._show(visit, shown) if isinstance(shown, Page) else shown
-        if action and visit.method == "POST":
-            return self._act(desk, action)
+        if page and request.method in ("GET", "HEAD"):
+            shown = page(context)
+            return self._show(request, shown) if isinstance(shown, Page) else shown
+        if action and request.method == "POST":
+            return self._act(context, action)
         if not (page or action):
             raise errors.NotFound("The dashboard has no page at this address.")
         allowed = ", ".join(["GET", "HEAD"] * bool(page) + ["POST"] * bool(action))
-        refusal = self._problem(visit, 405, "Not allowed", f"This address takes only {allowed}.")
+        refusal = self._problem(request, 405, "Not allowed", f"This address takes only {allowed}.")
         refusal.headers["Allow"] = allowed
         return refusal
 
-    def _act(self, desk: Desk, action: Callable[[Desk], Done]) -> Response:
-        visit = desk.visit
+    def _act(self, context: PageContext, action: Callable[[PageContext], Done]) -> Response:
+        request = context.request
         if self._read_only:
-            return self._problem(visit, 403, "Nothing was changed", "This dashboard is read-only.")
-        if not is_same_origin(visit):
+            return self._problem(
+                request, 403, "Nothing was changed", "This dashboard is read-only."
+            )
+        if not is_same_origin(request):
             advice = (
                 "A change must come from one of the dashboard's own pages. If this one did, have "
                 "the proxy in front of the dashboard pass the Host header on."
             )
-            return self._problem(visit, 403, "Nothing was changed", advice)
+            return self._problem(request, 403, "Nothing was changed", advice)
         try:
-            done = action(desk)
+            done = action(context)
         finally:
             self._recent.forget()
         logger.info("Dashboard: %s", done.message)
-        then = quote(_back(visit) or done.then, safe="/?&=%+")
-        response = respond("", 303, headers={"Location": visit.link(then)})
+        then = quote(_back(request) or done.then, safe="/?&=%+")
+        response = respond("", 303, headers={"Location": request.link(then)})
         # In a cookie, where no link can put words into the dashboard's mouth.
         notice = quote(done.message[:_MAX_NOTICE], safe="")
-        response.set_cookie(_NOTICE, notice, 60, path=visit.link("/"), httponly=True)
+        response.set_cookie(_NOTICE, notice, 60, path=request.link("/"), httponly=True)
         return response
 
-    def _show(self, visit: Visit, page: Page) -> Response:
-        notice = "" if visit.is_refresh else unquote(visit.cookies.get(_NOTICE, ""))
-        html = render(page, visit, read_only=self._read_only, notice=notice)
+    def _show(self, request: PageRequest, page: Page) -> Response:
+        notice = "" if request.is_refresh else unquote(request.cookies.get(_NOTICE, ""))
+        html = render(page, request, read_only=self._read_only, notice=notice)
         response = respond(html, page.status, "text/html")
         if notice:
-            response.delete_cookie(_NOTICE, visit.link("/"))
+            response.delete_cookie(_NOTICE, request.link("/"))
         return response
 
-    def _problem(self, visit: Visit, status: int, title: str, message: str) -> Response:
-        if visit.is_refresh or visit.path == "/metrics":
+    def _problem(self, request: PageRequest, status: int, title: str, message: str) -> Response:
+        if request.is_refresh or request.path == "/metrics":
             return respond(f"{title}. {message}\n".encode(errors="backslashreplace"), status)
         values: dict[str, object] = {
             "title": title,
             "message": message,
-            "back": _back(visit),
-            "recovers": status == 503 and visit.method == "GET",
+            "back": _back(request),
+            "recovers": status == 503 and request.method == "GET",
         }
-        return self._show(visit, Page("problem.html", values, status))
+        return self._show(request, Page("problem.html", values, status))
 
 
-def _find(routes: Mapping[str, Callable[..., Any]], path: str) -> Callable[[Desk], Any] | None:
+def _find(
+    routes: Mapping[str, Callable[..., Any]], path: str
+) -> Callable[[PageContext], Any] | None:
     found = next(filter(None, (re.fullmatch(pattern, path) for pattern in routes)), None)
     if found is None:
         return None
-    return lambda desk: routes[found.re.pattern](desk, *map(int, found.groups()))
+    return lambda context: routes[found.re.pattern](context, *map(int, found.groups()))
 
 
-def _back(visit: Visit) -> str | None:
+def _back(request: PageRequest) -> str | None:
     """Where the visitor came from, provided that it is one of these pages."""
-    back = visit.query.get("back", "")
+    back = request.query.get("back", "")
     return back if _find(PAGES, back.partition("?")[0]) else None

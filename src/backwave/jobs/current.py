@@ -11,10 +11,10 @@ import msgspec
 from backwave.core.errors import BackwaveError, InvalidArguments, StaleLease
 from backwave.core.instants import as_datetime, optional_datetime
 from backwave.core.records import Extras, Lease
-from backwave.jobs.binding import Binding
+from backwave.jobs.app_context import AppContext
 from backwave.jobs.enqueueing import enlists
-from backwave.store.endings import encode_output
 from backwave.store.handles import arun_enlisted, run_enlisted
+from backwave.store.outcome_groups import encode_output
 from backwave.store.rows import Note
 from backwave.store.scripts import Script
 
@@ -24,11 +24,11 @@ _NO_EXTRAS = Extras(None, None, None, None, None)
 class CurrentJob:
     """One attempt at a job."""
 
-    __slots__ = ("_binding", "_lease", "_pretended", "_worker")
+    __slots__ = ("_app_context", "_lease", "_pretended", "_worker")
 
-    def __init__(self, lease: Lease, binding: Binding, worker: str) -> None:
+    def __init__(self, lease: Lease, app_context: AppContext, worker: str) -> None:
         self._lease = lease
-        self._binding = binding
+        self._app_context = app_context
         self._worker = worker
         self._pretended: Note | None = None
         """What `complete_in` would have written, had the test harness not ignored its `tx`."""
@@ -85,12 +85,12 @@ class CurrentJob:
     @property
     def cancelled(self) -> bool:
         """Whether to stop now: for an operator, a timeout, a shutdown or a lost lease."""
-        return self._lease.told is not None
+        return self._lease.stop_reason is not None
 
     @property
     def parent_outputs(self) -> dict[int, Any]:
         """The output of each parent that succeeded, by its id, as its handler's return type."""
-        decode = self._binding.decode_output
+        decode = self._app_context.decode_output
         return {job_id: decode(*got) for job_id, got in (self._lease.parent_outputs or {}).items()}
 
     def progress(self, done: float, total: float | None = None) -> None:
@@ -107,15 +107,15 @@ class CurrentJob:
         handler returns afterwards is ignored, and if `tx` does not commit, the attempt has failed.
         """
         if script := self._completion(output):
-            run_enlisted(script, tx, self._binding.engine.backend.dialect)
+            run_enlisted(script, tx, self._app_context.engine.backend.dialect)
 
     async def acomplete_in(self, tx: object, output: object = None) -> None:
         """Like `complete_in`, on an async connection or session."""
         if script := self._completion(output):
-            await arun_enlisted(script, tx, self._binding.engine.backend.dialect)
+            await arun_enlisted(script, tx, self._app_context.engine.backend.dialect)
 
     def _completion(self, output: object) -> Script[None] | None:
-        engine = self._binding.engine
+        engine = self._app_context.engine
         encoded = encode_output(self.id, output, engine.bounds)
         note = Note(output=encoded, progress=self._lease.progress)
         if enlists(engine):
@@ -124,11 +124,11 @@ class CurrentJob:
         return None
 
     def _complete(self, note: Note) -> Script[None]:
-        lease, binding = self._lease, self._binding
+        lease, app_context = self._lease, self._app_context
         # Set first: from the write on, a heartbeat may find the job gone, which is no lost lease.
         before, lease.completing = lease.completing, True
-        script = binding.engine.backend.complete(
-            binding.now(), self._worker, lease.id, lease.attempt, note
+        script = app_context.engine.backend.complete(
+            app_context.now(), self._worker, lease.id, lease.attempt, note
         )
         try:
             if not (yield from script):

@@ -6,26 +6,29 @@ from collections.abc import Sequence
 from backwave.core.errors import UnsupportedTransaction
 from backwave.core.records import WorkflowHead
 from backwave.jobs import telemetry
-from backwave.jobs.binding import Binding
+from backwave.jobs.app_context import AppContext
 from backwave.store.admission import Prepared, Submission
 from backwave.store.engine import Engine
 from backwave.store.handles import arun_enlisted, run_enlisted
 
 
 def submit(
-    binding: Binding, calls: Sequence[Prepared], tx: object, workflow: WorkflowHead | None = None
+    app_context: AppContext,
+    calls: Sequence[Prepared],
+    tx: object,
+    workflow: WorkflowHead | None = None,
 ) -> Submission:
-    engine = binding.engine
+    engine = app_context.engine
     if tx is None:
-        tx = binding.store._ambient_transaction()
+        tx = app_context.store._ambient_transaction()
     with telemetry.sending(calls) as trace:
-        origin = binding.origin(trace)
+        origin = app_context.origin(trace)
         submission = Submission(calls, origin, engine.bounds, workflow)
         while batch := submission.batch:
             if tx is None or not enlists(engine):
                 admitted = engine.writer.write(origin.at, batch)
             else:
-                backend = engine.unverified
+                backend = engine.raw_backend
                 if not (engine.is_open or backend.enlists_unopened):
                     engine.open()
                 script = backend.enlist(origin.at, batch, engine.unsubscribed)
@@ -35,17 +38,20 @@ def submit(
 
 
 async def asubmit(
-    binding: Binding, calls: Sequence[Prepared], tx: object, workflow: WorkflowHead | None = None
+    app_context: AppContext,
+    calls: Sequence[Prepared],
+    tx: object,
+    workflow: WorkflowHead | None = None,
 ) -> Submission:
-    engine = binding.engine
+    engine = app_context.engine
     with telemetry.sending(calls) as trace:
-        origin = binding.origin(trace)
+        origin = app_context.origin(trace)
         submission = Submission(calls, origin, engine.bounds, workflow)
         while batch := submission.batch:
             if tx is None or not enlists(engine):
                 admitted = await engine.writer.awrite(origin.at, batch)
             else:
-                backend = engine.unverified
+                backend = engine.raw_backend
                 if not (engine.is_open or backend.enlists_unopened):
                     await asyncio.to_thread(engine.open)
                 script = backend.enlist(origin.at, batch, engine.unsubscribed)

@@ -18,7 +18,7 @@ from backwave.core.records import Lease, Options, Outcome
 from backwave.core.results import EnqueueResult
 from backwave.core.retry import Retry
 from backwave.core.weighing import CEILING
-from backwave.jobs.binding import Binding
+from backwave.jobs.app_context import AppContext
 from backwave.jobs.enqueueing import asubmit, submit
 from backwave.jobs.options import Using, changed
 
@@ -97,7 +97,7 @@ class Job(Enqueuer[P], Generic[P, R]):
         self._is_async = inspect.iscoroutinefunction(function)
         self._retry = retry
         self._timeout = None if timeout is None else positive_span(timeout, "timeout")
-        self._binding: Binding | None = None
+        self._app_context: AppContext | None = None
         try:
             self.__dict__["_codec"] = Codec(name, function, self._max_payload_bytes, nearby)
         except NameError:
@@ -133,11 +133,15 @@ class Job(Enqueuer[P], Generic[P, R]):
         return verdicts.interrupted(lease, self._retry, (self._timeout or 0) / SECOND)
 
     def _max_payload_bytes(self) -> int:
-        return CEILING if self._binding is None else self._binding.store.bounds.max_payload_bytes
+        return (
+            CEILING
+            if self._app_context is None
+            else self._app_context.store.bounds.max_payload_bytes
+        )
 
-    def _bound(self) -> Binding:
-        if self._binding is None:
+    def _bound(self) -> AppContext:
+        if self._app_context is None:
             raise ConfigurationError(
                 f"Job {self.name!r} belongs to no app yet: call app.include(jobs) first."
             )
-        return self._binding
+        return self._app_context

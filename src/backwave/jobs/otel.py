@@ -14,8 +14,8 @@ from opentelemetry.context import Context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from backwave.core import failures
-from backwave.core.records import Told
-from backwave.core.signals import Snooze
+from backwave.core.handler_exceptions import Snooze
+from backwave.core.records import StopReason
 from backwave.store.admission import Prepared
 
 if TYPE_CHECKING:
@@ -99,7 +99,7 @@ def processing(job: CurrentJob) -> Iterator[None]:
             raised = error
             raise
         finally:
-            failure = _failure(job._lease.told, raised)
+            failure = _failure(job._lease.stop_reason, raised)
             failed = {} if failure is None else _fail(span, failure)
             _process_duration.record(time.perf_counter() - began, shared | failed)
 
@@ -121,11 +121,11 @@ def _links(job: CurrentJob) -> list[trace.Link]:
     return [trace.Link(trace.get_current_span(sender).get_span_context())]
 
 
-def _failure(told: Told | None, raised: BaseException | None) -> BaseException | None:
+def _failure(stop_reason: StopReason | None, raised: BaseException | None) -> BaseException | None:
     """As the worker judges it: a timeout fails however the handler ends, and a shutdown never."""
-    if told is Told.TIMEOUT:
+    if stop_reason is StopReason.TIMEOUT:
         return TimeoutError("the handler timed out.")
-    return None if told is not None or isinstance(raised, Snooze) else raised
+    return None if stop_reason is not None or isinstance(raised, Snooze) else raised
 
 
 def _fail(span: trace.Span, error: BaseException) -> dict[str, str]:

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
-from backwave.core.checks import names_options
+from backwave.core.checks import reject_unknown_kwargs
 from backwave.core.errors import ConfigurationError
 from backwave.core.instants import Duration
 from backwave.core.retry import Retry
@@ -21,7 +21,7 @@ class Jobs:
         self._jobs: dict[str, Job[..., Any]] = {}
         self._includers: list[Jobs] = []
 
-    @names_options
+    @reject_unknown_kwargs
     def job(
         self,
         name: str,

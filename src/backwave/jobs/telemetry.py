@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from backwave.store.admission import Prepared
 
 if TYPE_CHECKING:
-    from backwave.jobs.binding import Around
+    from backwave.jobs.app_context import Around
 
 _SDK = "opentelemetry.sdk"
 _UNTRACED = nullcontext()

@@ -9,11 +9,11 @@ from backwave.core.instants import DAY, MINUTE, Duration, as_datetime, span
 from backwave.core.results import JobId, job_id_of
 from backwave.core.settings import HistoryPolicy
 from backwave.core.states import JobState
-from backwave.jobs.binding import Binding
+from backwave.jobs.app_context import AppContext
 from backwave.monitor import reasons, showing
+from backwave.store.async_wrappers import awaitable
 from backwave.store.reader import NEWEST, Reader
-from backwave.store.readings import Rules, Stretch, WorkflowId, matching, workflow_id_of
-from backwave.store.twins import awaitable
+from backwave.store.readings import ActivityRow, QueueSettings, WorkflowId, matching, workflow_id_of
 
 
 class Monitor:
@@ -22,18 +22,18 @@ class Monitor:
     Every `limit` is clamped to `Bounds.max_page_size`.
     """
 
-    def __init__(self, binding: Binding) -> None:
-        self._binding = binding
+    def __init__(self, app_context: AppContext) -> None:
+        self._app_context = app_context
 
     @property
     def history_policy(self) -> HistoryPolicy:
         """How much of each job's past this app's store records."""
-        return self._binding.store.history
+        return self._app_context.store.history
 
     def job(self, job_id: JobId) -> views.JobInfo | None:
         """The job, or None if there is none with that id."""
         found = self._reader.jobs([job_id_of(job_id)])
-        return showing.job(found[0], self._binding) if found else None
+        return showing.job(found[0], self._app_context) if found else None
 
     def history(self, job_id: JobId) -> list[views.Transition]:
         """The job's recorded transitions, oldest first. Empty if there is no such job."""
@@ -59,7 +59,7 @@ class Monitor:
         """
         match = matching(state, queue, name, tag, error)
         found = self._reader.page(match, _cursor(before), self._page_size(limit))
-        return [showing.job(row, self._binding) for row in found]
+        return [showing.job(row, self._app_context) for row in found]
 
     def counts(self, queue: str | None = None, *, name: str | None = None) -> dict[JobState, int]:
         """The exact number of stored jobs in each state."""
@@ -70,13 +70,15 @@ class Monitor:
 
         Raises `NotFound` if there is no such job.
         """
-        reader, now = self._reader, self._binding.now()
+        reader, now = self._reader, self._app_context.now()
         job = reader.existing(job_id)
-        return reasons.explain(reader, now, job, reader.rules().get(job.queue, Rules(job.queue)))
+        return reasons.explain(
+            reader, now, job, reader.rules().get(job.queue, QueueSettings(job.queue))
+        )
 
     def queues(self) -> list[views.QueueInfo]:
         """Every queue that has jobs, settings or a live worker, by name."""
-        reader, now = self._reader, self._binding.now()
+        reader, now = self._reader, self._app_context.now()
         return showing.queues(
             now, reader.depths(now), reader.totals(), reader.rules(), self._workers({})
         )
@@ -101,11 +103,11 @@ class Monitor:
         if not length or length % MINUTE:
             raise InvalidArguments("step must be a whole number of minutes.")
         count = max(1, -(-min(span(over, "over"), DAY) // length))
-        end = (self._binding.now() // length + 1) * length
+        end = (self._app_context.now() // length + 1) * length
         starts = range(end - count * length, end, length)
         found = self._reader.activity(matching(queue=queue).queue, starts[0], length)
         steps = {each.at: each for each in found}
-        return [showing.activity(steps.get(at, Stretch(at))) for at in starts]
+        return [showing.activity(steps.get(at, ActivityRow(at))) for at in starts]
 
     def errors(
         self, queue: str | None = None, name: str | None = None, limit: int = 50
@@ -145,7 +147,7 @@ class Monitor:
         reader = self._reader
         unfinished = sorted(reader.unfinished_kinds())
         kinds = unfinished + [(total.name, total.queue) for total in reader.totals()]
-        kinds += [(name, job.queue) for name, job in self._binding.jobs.items()]
+        kinds += [(name, job.queue) for name, job in self._app_context.jobs.items()]
         names, queues = {name for name, _ in kinds}, {queue for _, queue in kinds}
         for worker in self._workers({}):
             names.update(worker.names)
@@ -170,14 +172,14 @@ class Monitor:
 
     @property
     def _reader(self) -> Reader:
-        return self._binding.engine.backend.reader
+        return self._app_context.engine.backend.reader
 
     def _workers(self, running: dict[str, int]) -> list[views.WorkerInfo]:
-        present = self._reader.workers(self._binding.now())
+        present = self._reader.workers(self._app_context.now())
         return [showing.worker(each, running.get(each.id, 0)) for each in present]
 
     def _page_size(self, limit: int) -> int:
-        most = self._binding.engine.bounds.max_page_size
+        most = self._app_context.engine.bounds.max_page_size
         return check_count(min(limit, most) if isinstance(limit, int) else limit, "limit")
 
 

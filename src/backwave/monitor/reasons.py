@@ -7,13 +7,13 @@ from backwave.core.states import JobState, Stage
 from backwave.core.views import Obstacle, Reason
 from backwave.monitor.phrases import counted, instant, period
 from backwave.store.reader import MAX_AHEAD, Reader
-from backwave.store.readings import JobRow, Rules, Surroundings
+from backwave.store.readings import ClaimObstacles, JobRow, QueueSettings
 from backwave.store.rows import Presence
 
 _PARENTS_NAMED = 5
 
 
-def explain(reader: Reader, now: int, job: JobRow, rules: Rules) -> list[Reason]:
+def explain(reader: Reader, now: int, job: JobRow, rules: QueueSettings) -> list[Reason]:
     if job.state.is_final:
         return []
     if job.lease_expires is not None:
@@ -41,7 +41,7 @@ def explain(reader: Reader, now: int, job: JobRow, rules: Rules) -> list[Reason]
     return [Reason(Obstacle.IN_LINE, f"It is due, and waits its turn behind {ahead}.")]
 
 
-def _own(reader: Reader, now: int, job: JobRow, around: Surroundings) -> Iterator[Reason]:
+def _own(reader: Reader, now: int, job: JobRow, around: ClaimObstacles) -> Iterator[Reason]:
     if job.stage is Stage.AWAITING_PARENTS:
         yield _parents(job, reader.states(job.parents or ()))
     if job.due_at > now:
@@ -74,7 +74,7 @@ def _parents(job: JobRow, states: dict[int, JobState]) -> Reason:
     return Reason(Obstacle.PARENTS, f"It waits for its {parents}: {named}{more}.", tuple(unmet))
 
 
-def _of_queue(job: JobRow, rules: Rules, around: Surroundings) -> Iterator[Reason]:
+def _of_queue(job: JobRow, rules: QueueSettings, around: ClaimObstacles) -> Iterator[Reason]:
     queue = f"Queue {job.queue!r}"
     if rules.paused:
         yield Reason(Obstacle.PAUSED, f"{queue} is paused.")

@@ -9,15 +9,15 @@ from msgspec.json import decode
 from backwave.core import views
 from backwave.core.instants import as_datetime, as_timedelta, optional_datetime
 from backwave.core.states import JobState, Stage
-from backwave.jobs.binding import Binding
-from backwave.store.readings import Depth, JobRow, Rules, StepCount, Stretch, Total
+from backwave.jobs.app_context import AppContext
+from backwave.store.readings import ActivityRow, Depth, JobRow, QueueSettings, StepCount, Total
 from backwave.store.rows import Entry, Presence
 
 _NOT_PENDING = {Stage.AWAITING_PARENTS: JobState.AWAITING_PARENTS, Stage.LEASED: JobState.LEASED}
 _WORST_FIRST = (JobState.DEAD_LETTERED, JobState.CANCELLED, JobState.SUCCEEDED)
 
 
-def job(row: JobRow, binding: Binding) -> views.JobInfo:
+def job(row: JobRow, app_context: AppContext) -> views.JobInfo:
     return views.JobInfo(
         id=row.id,
         name=row.name,
@@ -26,7 +26,7 @@ def job(row: JobRow, binding: Binding) -> views.JobInfo:
         attempt=row.attempt,
         failures=row.failures,
         arguments=decode(row.payload),
-        output=binding.decode_output(row.name, row.output),
+        output=app_context.decode_output(row.name, row.output),
         error=row.error,
         tags=row.tags or (),
         parents=row.parents or (),
@@ -81,7 +81,7 @@ def queues(
     now: int,
     depths: list[Depth],
     totals: list[Total],
-    rules: dict[str, Rules],
+    rules: dict[str, QueueSettings],
     workers: list[views.WorkerInfo],
 ) -> list[views.QueueInfo]:
     counts: dict[str, dict[JobState, int]] = defaultdict(lambda: dict.fromkeys(JobState, 0))
@@ -97,7 +97,7 @@ def queues(
         for name in each.queues:
             serving[name].append(each.id)
 
-    def queue(settings: Rules) -> views.QueueInfo:
+    def queue(settings: QueueSettings) -> views.QueueInfo:
         name = settings.name
         oldest = min((depth.first_due_at for depth in due[name]), default=None)
         return views.QueueInfo(
@@ -114,10 +114,12 @@ def queues(
             workers=tuple(serving[name]),
         )
 
-    return [queue(rules.get(name, Rules(name))) for name in sorted({*counts, *rules, *serving})]
+    return [
+        queue(rules.get(name, QueueSettings(name))) for name in sorted({*counts, *rules, *serving})
+    ]
 
 
-def activity(stretch: Stretch) -> views.Activity:
+def activity(stretch: ActivityRow) -> views.Activity:
     # A claimer whose clock is behind the enqueuer's can make a wait negative.
     waited = timedelta(milliseconds=max(0, stretch.waited))
     return views.Activity(

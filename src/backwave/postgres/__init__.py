@@ -2,7 +2,7 @@
 
 from backwave.postgres.migrator import SCHEMA_VERSION, migrate, migration_sql, verify_schema
 from backwave.postgres.store import PostgresStore
-from backwave.store.twins import awaitable
+from backwave.store.async_wrappers import awaitable
 
 amigrate = awaitable(migrate)
 averify_schema = awaitable(verify_schema)

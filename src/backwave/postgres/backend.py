@@ -109,7 +109,7 @@ class PostgresBackend:
     def claim(
         self, now: int, claimer: records.Claimer, request: records.ClaimRequest
     ) -> records.Claimed:
-        shares = request.shares
+        quotas = request.quotas
         reply = self._call(
             "claim",
             self._stamp % now,
@@ -117,10 +117,10 @@ class PostgresBackend:
             number(request.number),
             number(request.lease),
             number(request.total),
-            texts(share.queue for share in shares),
-            numbers([share.quota for share in shares]),
-            numbers([share.cursor and share.cursor[0] for share in shares]),
-            numbers([share.cursor and share.cursor[1] for share in shares]),
+            texts(quota.queue for quota in quotas),
+            numbers([quota.jobs for quota in quotas]),
+            numbers([quota.cursor and quota.cursor[0] for quota in quotas]),
+            numbers([quota.cursor and quota.cursor[1] for quota in quotas]),
             texts(claimer.max_attempts),
             numbers(list(claimer.max_attempts.values())),
             request.suspects.encode(),
@@ -159,8 +159,10 @@ class PostgresBackend:
         )
         return decode(reply, type=records.Renewed)
 
-    def report(self, now: int, worker: str, endings: list[rows.Ending]) -> records.Reported:
-        groups = encode([wire.ending(group) for group in endings])
+    def report(
+        self, now: int, worker: str, outcome_groups: list[rows.OutcomeGroup]
+    ) -> records.Reported:
+        groups = encode([wire.outcome_group(group) for group in outcome_groups])
         return _reported(self._call("report", self._stamp % now, worker.encode(), groups))
 
     def complete(

@@ -1,6 +1,6 @@
 """The PostgreSQL store's options."""
 
-from backwave.core.checks import check_count, check_type, names_options
+from backwave.core.checks import check_count, check_type, reject_unknown_kwargs
 from backwave.core.settings import Bounds, HistoryPolicy
 from backwave.postgres.address import Address
 from backwave.postgres.backend import PostgresBackend
@@ -15,7 +15,7 @@ class PostgresStore(Store):
     that cannot LISTEN. `pool_size` bounds the connections that are opened, each on first need.
     """
 
-    @names_options
+    @reject_unknown_kwargs
     def __init__(
         self,
         dsn: str,

@@ -5,8 +5,8 @@ from typing import Any
 
 from msgspec.json import encode
 
-from backwave.core.records import Run
-from backwave.store.rows import Batch, Ending, ScheduleChange
+from backwave.core.records import JobGroup
+from backwave.store.rows import Batch, OutcomeGroup, ScheduleChange
 
 
 def number(value: int) -> bytes:
@@ -52,7 +52,7 @@ def request(batch: Batch, patient: bool) -> dict[str, Any]:
     return asked
 
 
-def _run(run: Run, first: int, flags: dict[str, Any]) -> dict[str, Any]:
+def _run(run: JobGroup, first: int, flags: dict[str, Any]) -> dict[str, Any]:
     options, origin = run.options, run.origin
     fields: dict[str, Any] = {
         "first": first,
@@ -87,7 +87,7 @@ def _run(run: Run, first: int, flags: dict[str, Any]) -> dict[str, Any]:
     return fields
 
 
-def ending(group: Ending) -> dict[str, Any]:
+def outcome_group(group: OutcomeGroup) -> dict[str, Any]:
     return {
         "state": group.state,
         "cause": group.cause,

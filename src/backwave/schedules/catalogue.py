@@ -6,30 +6,30 @@ from datetime import tzinfo
 
 from msgspec.structs import replace
 
-from backwave.core.checks import check_count, check_text, names_options
+from backwave.core.checks import check_count, check_text, reject_unknown_kwargs
 from backwave.core.errors import ConfigurationError, NotFound, OperationRefused
 from backwave.core.instants import Duration
 from backwave.core.results import EnqueueResult, EnqueueStatus
 from backwave.core.ticks import CatchUp, Definition, SkipReason
-from backwave.jobs.binding import Binding
+from backwave.jobs.app_context import AppContext
 from backwave.jobs.job import Call
 from backwave.schedules import stored
 from backwave.schedules.declaring import check_name, check_size, define
 from backwave.schedules.info import ScheduleInfo, describe
 from backwave.schedules.ticking import Ticking
+from backwave.store.async_wrappers import awaitable
 from backwave.store.rows import ScheduleRow
-from backwave.store.twins import awaitable
-from backwave.worker.duties import Duty
+from backwave.worker.maintenance import MaintenanceTask
 
 
 class Schedules:
     """The schedules in an app's store, and those that its code declares."""
 
-    def __init__(self, binding: Binding) -> None:
-        self._binding = binding
+    def __init__(self, app_context: AppContext) -> None:
+        self._app_context = app_context
         self._definitions: dict[str, Definition] = {}
 
-    @names_options
+    @reject_unknown_kwargs
     def add(
         self,
         name: str,
@@ -46,7 +46,7 @@ class Schedules:
         """
         name = check_name(name)
         definition = define(name, when, call, timezone, catch_up, overlap)
-        check_size(name, definition, self._binding.engine.bounds)
+        check_size(name, definition, self._app_context.engine.bounds)
 
         def added(read: ScheduleRow | None, now: int) -> ScheduleRow:
             if name in self._definitions or (read and read.in_code):
@@ -60,13 +60,13 @@ class Schedules:
 
     def get(self, name: str) -> ScheduleInfo | None:
         """The schedule of this name, if there is one."""
-        row = self._read(check_name(name)) or self._unstored(name, self._binding.now())
+        row = self._read(check_name(name)) or self._unstored(name, self._app_context.now())
         return describe(row) if row else None
 
-    @names_options
+    @reject_unknown_kwargs
     def list(self, *, after: str | None = None, limit: int = 50) -> builtins.list[ScheduleInfo]:
         """A page of schedules, by name. For the next page, pass the last name as `after`."""
-        engine, now = self._binding.engine, self._binding.now()
+        engine, now = self._app_context.engine, self._app_context.now()
         start = check_text(after, "after") if after else ""
         limit = min(check_count(limit, "limit", most=2**63), engine.bounds.max_page_size)
         rows = {row.name: row for row in engine.backend.schedule_page(start, limit)}
@@ -86,7 +86,7 @@ class Schedules:
 
         It also restarts a schedule that a wrong clock took into the future. Raises `NotFound`.
         """
-        keep = self._binding.engine.bounds.max_recorded_skipped_ticks
+        keep = self._app_context.engine.bounds.max_recorded_skipped_ticks
 
         def resumed(read: ScheduleRow | None, now: int) -> ScheduleRow:
             row = self._existing(name, read, now)
@@ -106,9 +106,9 @@ class Schedules:
 
         Raises `NotFound`, or `OperationRefused` if the job would break `overlap=False`.
         """
-        name, backend = check_name(name), self._binding.engine.backend
+        name, backend = check_name(name), self._app_context.engine.backend
         while True:
-            read, now = self._read(name), self._binding.now()
+            read, now = self._read(name), self._app_context.now()
             row = self._existing(name, read, now)
             if row.last_job_live and not stored.definition_of(row).overlap:
                 raise OperationRefused(
@@ -125,7 +125,7 @@ class Schedules:
                 f"Schedule {name!r} is declared in code, so workers would bring it back: "
                 "pause it, or delete its declaration first."
             )
-        return self._binding.engine.backend.delete_schedule(name)
+        return self._app_context.engine.backend.delete_schedule(name)
 
     aadd = awaitable(add)
     aget = awaitable(get)
@@ -153,13 +153,13 @@ class Schedules:
             raise ConfigurationError(f"Two schedules are named {name!r}: rename one.")
         self._definitions[name] = define(name, when, call, timezone, catch_up, overlap)
 
-    def _duty(self, interval: int) -> Duty:
+    def _maintenance_task(self, interval: int) -> MaintenanceTask:
         for name, definition in self._definitions.items():
-            check_size(name, definition, self._binding.engine.bounds)
-        return Ticking(self._binding, self._definitions, interval)
+            check_size(name, definition, self._app_context.engine.bounds)
+        return Ticking(self._app_context, self._definitions, interval)
 
     def _read(self, name: str) -> ScheduleRow | None:
-        return next(iter(self._binding.engine.backend.schedules([name])), None)
+        return next(iter(self._app_context.engine.backend.schedules([name])), None)
 
     def _unstored(self, name: str, now: int) -> ScheduleRow | None:
         """A declared schedule as the first worker will store it."""
@@ -175,9 +175,9 @@ class Schedules:
     def _write(
         self, name: str, edit: Callable[[ScheduleRow | None, int], ScheduleRow]
     ) -> ScheduleRow:
-        backend = self._binding.engine.backend
+        backend = self._app_context.engine.backend
         while True:
-            read, now = self._read(name), self._binding.now()
+            read, now = self._read(name), self._app_context.now()
             row = edit(read, now)
             if row == read or backend.save_schedules(now, [stored.change(read, row, [], now)]):
                 return row

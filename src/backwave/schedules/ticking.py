@@ -1,4 +1,4 @@
-"""The duty that turns due ticks into jobs. Every worker does it, and one write for a tick wins."""
+"""The task that turns due ticks into jobs. Every worker does it, and one write for a tick wins."""
 
 import heapq
 import logging
@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from backwave.core.errors import ConfigurationError
 from backwave.core.instants import MINUTE, NEVER, as_datetime
-from backwave.core.messages import Chore, ChoreDone
+from backwave.core.messages import MaintenanceDone, MaintenanceSpec
 from backwave.core.ticks import Definition, SkipReason, decide
-from backwave.jobs.binding import Binding
+from backwave.jobs.app_context import AppContext
 from backwave.schedules import stored
 from backwave.store.rows import ScheduleChange, ScheduleRow
 
@@ -28,18 +28,20 @@ class Ticking:
     app never delete or undo each other's schedules: they share how far each one has passed.
     """
 
-    def __init__(self, binding: Binding, declared: Mapping[str, Definition], interval: int) -> None:
-        self.chore = Chore("schedules", interval)
-        self._binding = binding
+    def __init__(
+        self, app_context: AppContext, declared: Mapping[str, Definition], interval: int
+    ) -> None:
+        self.spec = MaintenanceSpec("schedules", interval)
+        self._app_context = app_context
         self._declared = declared
-        self._up_since = self._last_look = binding.now()
+        self._up_since = self._last_look = app_context.now()
         self._since = dict.fromkeys(declared, self._up_since)
         self._heap = sorted((-NEVER, name) for name in declared)
         self._doubts_clock = True
         self._warned: set[str] = set()
 
-    def perform(self) -> ChoreDone:
-        backend, now = self._binding.engine.backend, self._binding.now()
+    def perform(self) -> MaintenanceDone:
+        backend, now = self._app_context.engine.backend, self._app_context.now()
         self._notice_changes(now)
         added, next_added = backend.due_schedules(now, BATCH)
         if self._doubts_clock and next_added is not None:
@@ -69,8 +71,8 @@ class Ticking:
             *(change.row.next_at or NEVER for change in changes if not change.row.in_code),
         )
         more = bool(unsettled) or len(added) == BATCH or next_at <= now
-        wait = None if next_at == NEVER else max(0, next_at - self._binding.now())
-        return ChoreDone(self.chore, any(saved.values()), 0 if more else wait, more)
+        wait = None if next_at == NEVER else max(0, next_at - self._app_context.now())
+        return MaintenanceDone(self.spec, any(saved.values()), 0 if more else wait, more)
 
     def _notice_changes(self, now: int) -> None:
         if now < self._last_look - stored.MAX_SKEW:
@@ -123,7 +125,7 @@ class Ticking:
     ) -> ScheduleChange | None:
         ticks: list[int] = []
         if not row.paused:
-            keep = self._binding.engine.bounds.max_recorded_skipped_ticks
+            keep = self._app_context.engine.bounds.max_recorded_skipped_ticks
             decision = decide(
                 definition,
                 row.passed,

@@ -2,7 +2,7 @@
 
 from backwave.sqlite.migrator import SCHEMA_VERSION, migrate, migration_sql, verify_schema
 from backwave.sqlite.store import SQLiteStore
-from backwave.store.twins import awaitable
+from backwave.store.async_wrappers import awaitable
 
 amigrate = awaitable(migrate)
 averify_schema = awaitable(verify_schema)

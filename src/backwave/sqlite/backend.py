@@ -72,7 +72,7 @@ class SQLiteBackend:
         self, now: int, claimer: records.Claimer, request: records.ClaimRequest
     ) -> records.Claimed:
         # A cursor says that the queue has just filled a claim, so a look ahead would be wasted.
-        is_busy = any(share.cursor for share in request.shares)
+        is_busy = any(quota.cursor for quota in request.quotas)
         transact = self._write if is_busy else self._write_if_needed
         return transact(lambda: claiming.claim(self._at(now), claimer, request))
 
@@ -89,8 +89,10 @@ class SQLiteBackend:
             lambda: outcomes.heartbeat(self._at(now), worker, attempts, lease, progress)
         )
 
-    def report(self, now: int, worker: str, endings: list[rows.Ending]) -> records.Reported:
-        return self._write(lambda: outcomes.report(self._at(now), worker, endings))
+    def report(
+        self, now: int, worker: str, outcome_groups: list[rows.OutcomeGroup]
+    ) -> records.Reported:
+        return self._write(lambda: outcomes.report(self._at(now), worker, outcome_groups))
 
     def complete(
         self, now: int, worker: str, job_id: int, attempt: int, note: rows.Note

@@ -6,7 +6,15 @@ from msgspec import Struct
 from msgspec.json import Decoder, encode
 
 from backwave.core.instants import NEVER
-from backwave.core.records import Claimed, Claimer, ClaimRequest, Lease, Share, Suspects, Yield
+from backwave.core.records import (
+    Claimed,
+    Claimer,
+    ClaimRequest,
+    Lease,
+    QueueClaimResult,
+    QueueQuota,
+    Suspects,
+)
 from backwave.core.states import JobState
 from backwave.sqlite import moves
 from backwave.sqlite.statements import Stamp, Statements, gathered, one
@@ -19,7 +27,7 @@ _PARKING_ROUNDS = 4
 _WIDEST_WINDOW = 2_000
 
 
-class _Rules(Struct, frozen=True, array_like=True):
+class _QueueSettings(Struct, frozen=True, array_like=True):
     paused: bool = False
     job_limit: int | None = None
     key_limit: int | None = None
@@ -28,8 +36,8 @@ class _Rules(Struct, frozen=True, array_like=True):
     rate_used: int = 0
 
 
-_UNRULED = _Rules()
-_rules = Decoder(dict[str, _Rules], strict=False).decode
+_UNRULED = _QueueSettings()
+_rules = Decoder(dict[str, _QueueSettings], strict=False).decode
 _leases = Decoder(list[Lease], strict=False).decode
 
 
@@ -55,14 +63,14 @@ class _Claim:
 
     def run(self) -> Script[Claimed]:
         request, suspects = self._request, self._request.suspects
-        ruled = _rules((yield from one(sql.rules(queues=[s.queue for s in request.shares]))))
-        yields = []
+        ruled = _rules((yield from one(sql.rules(queues=[s.queue for s in request.quotas]))))
+        results = []
         last_chance = False
-        for share in request.shares:
+        for quota in request.quotas:
             left = request.total - len(self._leases)
             if left == 0:
                 break
-            queue, wanted = share.queue, min(share.quota, left)
+            queue, wanted = quota.queue, min(quota.jobs, left)
             rules = ruled.get(queue, _UNRULED)
             room = yield from self._room(queue, rules, wanted)
             ids: list[int] = []
@@ -71,15 +79,17 @@ class _Claim:
                 if last_chance := suspects is Suspects.PROBE and bool(ids):
                     break
             if room and suspects is not Suspects.SOLO:
-                ids = yield from self._choose(share, rules, room)
-            yields.append((yield from self._lease(queue, rules, ids)) if ids else Yield(0, None))
+                ids = yield from self._choose(quota, rules, room)
+            results.append(
+                (yield from self._lease(queue, rules, ids)) if ids else QueueClaimResult(0, None)
+            )
             if ids and suspects is Suspects.SOLO:
                 break
             if len(ids) < wanted and not rules.paused:
                 yield from self._look_ahead(queue, rules)
         return Claimed(
             self._leases,
-            yields,
+            results,
             wait=None if self._next_due == NEVER else self._next_due - self._now,
             again=self._again,
             throttled=self._throttled,
@@ -87,7 +97,7 @@ class _Claim:
             unsettled=(yield from moves.unsettled()),
         )
 
-    def _room(self, queue: str, rules: _Rules, wanted: int) -> Script[int]:
+    def _room(self, queue: str, rules: _QueueSettings, wanted: int) -> Script[int]:
         if rules.paused:
             return 0
         room, opens_at = wanted, NEVER
@@ -105,23 +115,23 @@ class _Claim:
             self._next_due = min(self._next_due, opens_at)
         return max(0, room)
 
-    def _on_last_chance(self, queue: str, rules: _Rules) -> Script[list[int]]:
+    def _on_last_chance(self, queue: str, rules: _QueueSettings) -> Script[list[int]]:
         saturated: list[str] = []
         if rules.key_limit is not None:
             _, saturated = yield from _key_usage(queue, rules.key_limit)
         found = yield sql.last_chance(queue=queue, saturated=saturated, **self._filter)
         return [job_id for (job_id,) in found]
 
-    def _choose(self, share: Share, rules: _Rules, room: int) -> Script[list[int]]:
+    def _choose(self, quota: QueueQuota, rules: _QueueSettings, room: int) -> Script[list[int]]:
         if rules.key_limit is not None:
-            return (yield from self._choose_by_key(share.queue, rules.key_limit, room))
+            return (yield from self._choose_by_key(quota.queue, rules.key_limit, room))
         # The cursor saves nothing here. It is honoured so that both stores choose the same jobs.
-        starts = [share.cursor, _HEAD] if share.cursor and rules is _UNRULED else [_HEAD]
+        starts = [quota.cursor, _HEAD] if quota.cursor and rules is _UNRULED else [_HEAD]
         ids: list[int] = []
         for due_at, job_id in starts:
             ids = yield from gathered(
                 sql.ready(
-                    queue=share.queue, room=room, after_due=due_at, after_id=job_id, **self._filter
+                    queue=quota.queue, room=room, after_due=due_at, after_id=job_id, **self._filter
                 )
             )
             if len(ids) == room:
@@ -160,7 +170,7 @@ class _Claim:
             self._again = True
         return allowed[:room]
 
-    def _lease(self, queue: str, rules: _Rules, ids: list[int]) -> Script[Yield]:
+    def _lease(self, queue: str, rules: _QueueSettings, ids: list[int]) -> Script[QueueClaimResult]:
         ((text, last_due, keyed),) = yield sql.leases(ids=ids)
         leases = _leases(text)
         by_max_attempts = defaultdict(list)
@@ -183,9 +193,9 @@ class _Claim:
             yield sql.use_rate(queue=queue, jobs=len(ids))
         yield from moves.observe(self._stamp, ids, JobState.LEASED)
         self._leases += leases
-        return Yield(len(ids), (last_due, ids[-1]))
+        return QueueClaimResult(len(ids), (last_due, ids[-1]))
 
-    def _look_ahead(self, queue: str, rules: _Rules) -> Script[None]:
+    def _look_ahead(self, queue: str, rules: _QueueSettings) -> Script[None]:
         for (due_at,) in (yield sql.next_due(queue=queue, now=self._now)):
             self._next_due = min(self._next_due, due_at)
         if rules is not _UNRULED and not self._throttled:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from backwave.core.errors import ConfigurationError, StoreUnavailable
 from backwave.sqlite import faults
-from backwave.sqlite.links import Link
+from backwave.sqlite.locked_connection import LockedConnection
 from backwave.store.scripts import Script
 
 T = TypeVar("T")
@@ -45,12 +45,12 @@ class Connections:
         self._busy_timeout = busy_timeout
         self._wants_wal = False
         self._connect = functools.partial(_connect, self.path, synchronous)
-        self._writer = Link(self._connect, holds_data=self.in_memory)
+        self._writer = LockedConnection(self._connect, holds_data=self.in_memory)
         self._readers = [self._writer] if self.in_memory else [self.link() for _ in range(_READERS)]
 
-    def link(self) -> Link:
+    def link(self) -> LockedConnection:
         """Another connection to the file, which the caller closes."""
-        return Link(self._connect)
+        return LockedConnection(self._connect)
 
     def query(self, sql: str, values: Sequence[Any] | Mapping[str, Any] = ()) -> list[Any]:
         """The rows of one statement that only reads, as tuples."""
@@ -102,14 +102,17 @@ class Connections:
             with link.lock:
                 link.disconnect()
 
-    def _reader(self) -> Link:
+    def _reader(self) -> LockedConnection:
         for link in self._readers:
             if not link.lock.locked():
                 return link
         return _jitter.choice(self._readers)
 
     def _use(
-        self, link: Link, action: Callable[[sqlite3.Connection], T], timeout: float | None = None
+        self,
+        link: LockedConnection,
+        action: Callable[[sqlite3.Connection], T],
+        timeout: float | None = None,
     ) -> T:
         # SQLite's own busy handler backs off to 100 ms, so a busy neighbour would starve it, and it
         # is not called at all for some conflicts. Between tries the link is free, for a fork.

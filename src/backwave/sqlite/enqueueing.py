@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
-from backwave.core.records import Run
+from backwave.core.records import JobGroup
 from backwave.core.states import JobState, Stage
 from backwave.sqlite import moves
 from backwave.sqlite.statements import Stamp, Statements, gathered, one
@@ -16,7 +16,7 @@ sql = Statements("enqueue")
 
 Key: TypeAlias = tuple[str, str, str]
 """Its scope, the name of its job or workflow, and the key itself."""
-_Placed: TypeAlias = list[tuple[int, Run]]
+_Placed: TypeAlias = list[tuple[int, JobGroup]]
 """Runs, each with the position of its first job in the batch."""
 
 
@@ -76,8 +76,8 @@ def _admit(now: int, batch: Batch, runs: _Placed, admitted: Admitted) -> Script[
     taken: list[tuple[str, str, str, list[int], int | None]] = []
     if head and head.idempotency_key is not None:
         key = ("workflow", head.name, head.idempotency_key)
-        admitted.twin = (yield from holders(now, [key])).get(key)
-        if admitted.twin:
+        admitted.earlier_steps = (yield from holders(now, [key])).get(key)
+        if admitted.earlier_steps:
             return []
         taken.append((*key, ids, batch.runs[0].origin.at + head.idempotency_ttl))
 
@@ -101,7 +101,7 @@ def _admit(now: int, batch: Batch, runs: _Placed, admitted: Admitted) -> Script[
     return kept
 
 
-def _keys(run: Run) -> Iterator[tuple[Key, int | None]]:
+def _keys(run: JobGroup) -> Iterator[tuple[Key, int | None]]:
     options = run.options
     if options.idempotency_key is not None:
         expires_at = run.origin.at + options.idempotency_ttl
@@ -126,7 +126,7 @@ def _store(stamp: Stamp, batch: Batch, runs: _Placed, ids: list[int]) -> Script[
     yield from moves.observe(stamp, ids, None if has_parents else JobState.PENDING)
 
 
-def _fields(run: Run, first: int, ids: list[int]) -> _Fields:
+def _fields(run: JobGroup, first: int, ids: list[int]) -> _Fields:
     options, origin = run.options, run.origin
     fields = _Fields(
         first,
@@ -150,7 +150,7 @@ def _fields(run: Run, first: int, ids: list[int]) -> _Fields:
     return fields
 
 
-def _live(run: Run, first: int, keep: int) -> tuple[object, ...]:
+def _live(run: JobGroup, first: int, keep: int) -> tuple[object, ...]:
     options, at = run.options, run.origin.at
     if options.parents:
         stage, state = Stage.AWAITING_PARENTS, JobState.AWAITING_PARENTS

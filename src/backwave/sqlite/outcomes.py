@@ -8,15 +8,15 @@ from backwave.core.records import Renewed, Reported
 from backwave.core.states import Cause, JobState
 from backwave.sqlite import moves
 from backwave.sqlite.statements import Stamp, Statements, gathered, one
-from backwave.store.rows import Ending, Note
+from backwave.store.rows import Note, OutcomeGroup
 from backwave.store.scripts import Script, Statement
 
 sql = Statements("outcomes")
 
 
-def report(stamp: Stamp, worker: str, endings: list[Ending]) -> Script[Reported]:
+def report(stamp: Stamp, worker: str, outcome_groups: list[OutcomeGroup]) -> Script[Reported]:
     stale: list[int] = []
-    for group in endings:
+    for group in outcome_groups:
         attempts = dict(zip(group.ids, group.attempts, strict=True))
         held, flagged = yield from _fence(stamp, worker, attempts)
         how = group.cause, group.spent, group.notes

@@ -3,7 +3,7 @@
 import os
 from typing import Literal
 
-from backwave.core.checks import check_choice, names_options
+from backwave.core.checks import check_choice, reject_unknown_kwargs
 from backwave.core.errors import ConfigurationError
 from backwave.core.instants import SECOND, Duration, span
 from backwave.core.settings import Bounds, HistoryPolicy
@@ -20,7 +20,7 @@ class SQLiteStore(Store):
     call waits for another transaction's write lock before it raises `StoreUnavailable`.
     """
 
-    @names_options
+    @reject_unknown_kwargs
     def __init__(
         self,
         path: str | os.PathLike[str],

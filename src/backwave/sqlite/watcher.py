@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 
 from backwave.sqlite.connections import Connections
-from backwave.sqlite.links import Link
+from backwave.sqlite.locked_connection import LockedConnection
 
 _SHORTEST_PAUSE = 0.002
 _LONGEST_PAUSE = 0.025
@@ -34,7 +34,7 @@ def watch(connections: Connections, changed: Callable[[], None]) -> Callable[[],
     return stop
 
 
-def _poll(link: Link, changed: Callable[[], None], stopped: threading.Event) -> None:
+def _poll(link: LockedConnection, changed: Callable[[], None], stopped: threading.Event) -> None:
     seen: object = None
     pause = _SHORTEST_PAUSE
     try:

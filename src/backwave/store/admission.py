@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from backwave.core.errors import InvalidArguments
-from backwave.core.records import Options, Origin, Run, WorkflowHead
+from backwave.core.records import JobGroup, Options, Origin, WorkflowHead
 from backwave.core.results import EnqueueResult, EnqueueStatus
 from backwave.core.settings import Bounds
 from backwave.store.rows import UNKNOWN_PARENT, Admitted, Batch
@@ -51,7 +51,7 @@ class Submission:
         self.results: list[EnqueueResult] = []
         self.refusal: EnqueueStatus | None = None
         """For a workflow: why none of its steps was stored."""
-        self.twin: list[int] = []
+        self.earlier_steps: list[int] = []
         self._calls = calls
         self._origin = origin
         self._bounds = bounds
@@ -62,8 +62,8 @@ class Submission:
     def take(self, admitted: Admitted) -> None:
         assert self.batch is not None
         runs, ids, verdicts, self.batch = self.batch.runs, admitted.ids, admitted.verdicts, None
-        if admitted.twin is not None:
-            self.refusal, self.twin = EnqueueStatus.DUPLICATE, admitted.twin
+        if admitted.earlier_steps is not None:
+            self.refusal, self.earlier_steps = EnqueueStatus.DUPLICATE, admitted.earlier_steps
             return
         results = [EnqueueResult(_OK, job_id) for job_id in ids]
         again = self._judge(runs, ids, verdicts, results) if verdicts else []
@@ -79,7 +79,7 @@ class Submission:
     def _gather(self) -> None:
         calls, bounds = self._calls, self._bounds
         surely_fits = bounds.max_payload_bytes // 4
-        runs: list[Run] = []
+        runs: list[JobGroup] = []
         refused: dict[int, EnqueueStatus] = {}
         payloads: list[str] = []
         shared = None
@@ -93,7 +93,7 @@ class Submission:
                     continue
                 if shared is None or options != shared:
                     payloads = []
-                    runs.append(Run(options, self._origin, payloads))
+                    runs.append(JobGroup(options, self._origin, payloads))
                     shared = None if options.keyed else options
             payloads.append(payload)
             weight += len(payload)
@@ -107,7 +107,7 @@ class Submission:
 
     def _judge(
         self,
-        runs: list[Run],
+        runs: list[JobGroup],
         ids: list[int],
         verdicts: list[int | None],
         results: list[EnqueueResult],

@@ -59,7 +59,9 @@ class Leasing(Protocol):
     ) -> Renewed:
         """Renew the attempts, given by job id. `cancelled` covers all of the worker's jobs."""
 
-    def report(self, now: int, worker: str, endings: list[rows.Ending]) -> Reported: ...
+    def report(
+        self, now: int, worker: str, outcome_groups: list[rows.OutcomeGroup]
+    ) -> Reported: ...
 
     def complete(
         self, now: int, worker: str, job_id: int, attempt: int, note: rows.Note

@@ -14,7 +14,7 @@ class Engine:
     def __init__(
         self, backend: Backend, auto_migrate: bool, bounds: Bounds, history: HistoryPolicy
     ) -> None:
-        self.unverified = backend
+        self.raw_backend = backend
         self.auto_migrate = auto_migrate
         self.bounds = bounds
         self.history = history
@@ -33,7 +33,7 @@ class Engine:
     def backend(self) -> Backend:
         if not self.is_open:
             self.open()
-        return self.unverified
+        return self.raw_backend
 
     @property
     def records_detail(self) -> bool:
@@ -42,10 +42,10 @@ class Engine:
     def open(self) -> None:
         # With no lock held, callers who meet an outage fail side by side, not one after another.
         if not self._verified:
-            self.unverified.open(self.auto_migrate)
+            self.raw_backend.open(self.auto_migrate)
             self._verified = True
         if sent := self.unsubscribed:
-            self.unverified.subscribe(sent)
+            self.raw_backend.subscribe(sent)
         with self._lock:
             self.unsubscribed = [each for each in self.unsubscribed if each not in sent]
             self.is_open = not self.unsubscribed
@@ -60,7 +60,7 @@ class Engine:
 
     def close(self) -> None:
         self.writer.close()
-        self.unverified.close()
+        self.raw_backend.close()
 
     def after_fork(self) -> None:
         self._lock = threading.Lock()

@@ -19,13 +19,13 @@ from backwave.core.views import StepInfo
 from backwave.store import listing
 from backwave.store.readings import (
     EVERY_STATE,
+    ActivityRow,
+    ClaimObstacles,
     Depth,
     JobRow,
     Match,
-    Rules,
+    QueueSettings,
     StepCount,
-    Stretch,
-    Surroundings,
     Total,
 )
 from backwave.store.rows import Entry, Presence
@@ -158,9 +158,9 @@ class Reader(ABC):
         ]
         return msgspec.convert(found, list[JobRow], strict=False)
 
-    def surroundings(self, now: int, job: JobRow, rules: Rules) -> Surroundings:
+    def surroundings(self, now: int, job: JobRow, rules: QueueSettings) -> ClaimObstacles:
         return self._read(
-            Surroundings,
+            ClaimObstacles,
             statement("surroundings").format(listed_id=self._LISTED_ID),
             **msgspec.structs.asdict(job),
             window_start=now - (rules.rate_per or 0),
@@ -186,18 +186,18 @@ class Reader(ABC):
         """The pairs of wire name and queue that unfinished jobs have."""
         return self._read(tuple[str, str], "SELECT DISTINCT name, queue FROM backwave.live", True)
 
-    def rules(self) -> dict[str, Rules]:
-        sql = f"SELECT {', '.join(Rules.__struct_fields__)} FROM backwave.queues"
-        return {rules.name: rules for rules in self._read(Rules, sql, scan=True)}
+    def rules(self) -> dict[str, QueueSettings]:
+        sql = f"SELECT {', '.join(QueueSettings.__struct_fields__)} FROM backwave.queues"
+        return {rules.name: rules for rules in self._read(QueueSettings, sql, scan=True)}
 
     def running(self) -> dict[str, int]:
         """How many jobs each worker holds."""
         sql = "SELECT worker, count(*) FROM backwave.live WHERE stage = 'leased' GROUP BY worker"
         return dict(self._read(tuple[str, int], sql))
 
-    def activity(self, queue: str | None, since: int, step: int) -> list[Stretch]:
+    def activity(self, queue: str | None, since: int, step: int) -> list[ActivityRow]:
         sql = statement("activity").format(kind=listing.kind(Match(queue=queue)))
-        return self._read(Stretch, sql, scan=True, queue=queue, since=since, step=step)
+        return self._read(ActivityRow, sql, scan=True, queue=queue, since=since, step=step)
 
     def errors(self, match: Match, limit: int) -> list[tuple[str, str, int, int, int]]:
         """Wire name, error, count, last instant and last id, for the largest groups."""

@@ -103,7 +103,7 @@ class JobRow(Struct, frozen=True, array_like=True):
     order_key: str | None
 
 
-class Rules(Struct, frozen=True, array_like=True):
+class QueueSettings(Struct, frozen=True, array_like=True):
     """A queue's settings."""
 
     name: str
@@ -143,7 +143,7 @@ class StepCount(Struct, frozen=True, array_like=True):
     steps: int
 
 
-class Stretch(Struct, frozen=True, array_like=True):
+class ActivityRow(Struct, frozen=True, array_like=True):
     """A stretch of time, with the sums of its tallies. `waited` is in milliseconds."""
 
     at: int
@@ -155,7 +155,7 @@ class Stretch(Struct, frozen=True, array_like=True):
     waited: int = 0
 
 
-class Surroundings(Struct, frozen=True, array_like=True):
+class ClaimObstacles(Struct, frozen=True, array_like=True):
     """What stands between one job and a claim."""
 
     running: int

@@ -4,7 +4,7 @@ from typing import TypedDict
 
 from msgspec import Struct
 
-from backwave.core.records import Run, WorkflowHead
+from backwave.core.records import JobGroup, WorkflowHead
 from backwave.core.states import Cause, JobState
 
 UNKNOWN_PARENT = -1
@@ -22,7 +22,7 @@ class Recording(Struct, frozen=True):
 class Batch(Struct):
     """Jobs that are written in one transaction. `size` counts the payloads of all its runs."""
 
-    runs: list[Run]
+    runs: list[JobGroup]
     size: int
     workflow: WorkflowHead | None = None
 
@@ -34,12 +34,12 @@ class Admitted(Struct, array_like=True):
     """Ascending. A job that was refused has one too, which is never used."""
     verdicts: list[int | None] | None = None
     """At a run's first position: None, `UNKNOWN_PARENT`, `UNSEEN_HOLDER` or its key's holder."""
-    twin: list[int] | None = None
+    earlier_steps: list[int] | None = None
     """The steps of an earlier workflow with the same key, or `[UNSEEN_HOLDER]`."""
 
 
 class Note(Struct, omit_defaults=True, gc=False):
-    """What one outcome has that the others of its `Ending` may not."""
+    """What one outcome has that the others of its `OutcomeGroup` may not."""
 
     output: str | None = None
     detail: str | None = None
@@ -48,7 +48,7 @@ class Note(Struct, omit_defaults=True, gc=False):
     delay: int | None = None
 
 
-class Ending(Struct):
+class OutcomeGroup(Struct):
     """Outcomes that share a state and a cause. `ids` is sorted, and `attempts` runs beside it."""
 
     state: JobState

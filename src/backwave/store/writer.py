@@ -12,7 +12,7 @@ from operator import attrgetter
 
 from backwave.core.errors import StoreUnavailable
 from backwave.core.instants import SECOND
-from backwave.core.records import Run
+from backwave.core.records import JobGroup
 from backwave.store.contract import KeyBusy, Producing
 from backwave.store.forks import reset_after_fork
 from backwave.store.rows import Admitted, Batch
@@ -25,7 +25,7 @@ _MOMENT = SECOND // 100
 _KEY_PAUSE = 0.05
 
 
-class _Ticket:
+class _PendingWrite:
     """One caller's batch, and where its answer goes."""
 
     __slots__ = ("answer", "batch", "done", "future", "now")
@@ -60,7 +60,7 @@ class Writer:
         reset_after_fork(self)
 
     def write(self, now: int, batch: Batch) -> Admitted:
-        ticket = _Ticket(now, batch, None)
+        ticket = _PendingWrite(now, batch, None)
         if ticket.goes_alone:
             self._commit([ticket])
         elif self._take_turn(ticket):
@@ -73,7 +73,7 @@ class Writer:
 
     async def awrite(self, now: int, batch: Batch) -> Admitted:
         future = asyncio.get_running_loop().create_future()
-        ticket = _Ticket(now, batch, future)
+        ticket = _PendingWrite(now, batch, future)
         if ticket.goes_alone:
             _spawn(lambda: self._commit([ticket]))
         else:
@@ -91,15 +91,15 @@ class Writer:
 
     def after_fork(self) -> None:
         self._lock = threading.Lock()
-        self._waiting: list[_Ticket] = []
+        self._waiting: list[_PendingWrite] = []
         self._writing = False
         self._has_thread = False
         self._wake = threading.Lock()
         self._wake.acquire()
-        self._held_up: list[_Ticket] = []
+        self._held_up: list[_PendingWrite] = []
         self._retrying = False
 
-    def _take_turn(self, ticket: _Ticket) -> bool:
+    def _take_turn(self, ticket: _PendingWrite) -> bool:
         with self._lock:
             if self._writing:
                 self._waiting.append(ticket)
@@ -132,7 +132,7 @@ class Writer:
                     self._has_thread = False
                     return
 
-    def _next_tickets(self) -> list[_Ticket]:
+    def _next_tickets(self) -> list[_PendingWrite]:
         with self._lock:
             jobs = taken = 0
             for ticket in self._waiting:
@@ -145,7 +145,7 @@ class Writer:
             self._writing = bool(tickets)
             return tickets
 
-    def _commit(self, tickets: list[_Ticket]) -> None:
+    def _commit(self, tickets: list[_PendingWrite]) -> None:
         now = max(ticket.now for ticket in tickets)  # Or a job that is due might send no hint.
         try:
             _share_out(tickets, self._backend().enqueue(now, _merged(tickets)))
@@ -164,7 +164,7 @@ class Writer:
                 ticket.answer = error
         _answer(tickets)
 
-    def _hold_up(self, tickets: list[_Ticket]) -> None:
+    def _hold_up(self, tickets: list[_PendingWrite]) -> None:
         with self._lock:
             self._held_up += tickets
             if not self._retrying:
@@ -195,23 +195,23 @@ def _spawn(target: Callable[[], None]) -> None:
     threading.Thread(target=target, name="backwave-enqueue", daemon=True).start()
 
 
-def _has_key(ticket: _Ticket) -> bool:
+def _has_key(ticket: _PendingWrite) -> bool:
     return any(run.options.keyed for run in ticket.batch.runs)
 
 
-def _keys(ticket: _Ticket) -> Hashable:
+def _keys(ticket: _PendingWrite) -> Hashable:
     options = (run.options for run in ticket.batch.runs)
     return ticket.batch.workflow, *((o.name, o.idempotency_key, o.unique_key) for o in options)
 
 
-def _merged(tickets: list[_Ticket]) -> Batch:
+def _merged(tickets: list[_PendingWrite]) -> Batch:
     if len(tickets) == 1:
         return tickets[0].batch
     runs = [run for ticket in tickets for run in ticket.batch.runs]
     return Batch(_as_one(runs) or runs, sum(ticket.batch.size for ticket in tickets))
 
 
-def _as_one(runs: list[Run]) -> list[Run] | None:
+def _as_one(runs: list[JobGroup]) -> list[JobGroup] | None:
     """Calls that differ only by a moment take the latest one's instant, and cost far less."""
     options, origin = runs[0].options, max((run.origin for run in runs), key=attrgetter("at"))
     if options.is_plain and all(
@@ -221,11 +221,11 @@ def _as_one(runs: list[Run]) -> list[Run] | None:
         and run.origin.trace == origin.trace
         for run in runs
     ):
-        return [Run(options, origin, [payload for run in runs for payload in run.payloads])]
+        return [JobGroup(options, origin, [payload for run in runs for payload in run.payloads])]
     return None
 
 
-def _share_out(tickets: list[_Ticket], admitted: Admitted) -> None:
+def _share_out(tickets: list[_PendingWrite], admitted: Admitted) -> None:
     if len(tickets) == 1:
         tickets[0].answer = admitted
         return
@@ -235,7 +235,7 @@ def _share_out(tickets: list[_Ticket], admitted: Admitted) -> None:
         ticket.answer = Admitted(ids[start:end], verdicts and verdicts[start:end])
 
 
-def _answer(tickets: list[_Ticket]) -> None:
+def _answer(tickets: list[_PendingWrite]) -> None:
     by_loop = defaultdict(list)
     for ticket in tickets:
         if ticket.future is None:

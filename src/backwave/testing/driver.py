@@ -16,9 +16,9 @@ from backwave.testing.handlers import Handlers
 from backwave.testing.ledger import Ledger
 from backwave.testing.timers import Clock
 from backwave.worker.attempts import Attempts
-from backwave.worker.duties import Purging
-from backwave.worker.errands import Errands
+from backwave.worker.maintenance import Purging
 from backwave.worker.observing import Delivering
+from backwave.worker.store_calls import StoreCalls
 
 Work: TypeAlias = Iterator[Callable[[], object] | Coroutine[Any, Any, object]]
 """What the harness must do next: call a function outside the loop, or await a coroutine on it."""
@@ -38,24 +38,26 @@ class Driver:
     ) -> None:
         self.errors: list[BaseException] = []
         plan = app._plan(poll_interval=as_timedelta(1), lease=as_timedelta(LONGEST))
-        self._binding = binding = plan.binding
+        self._app_context = app_context = plan.app_context
         self._worker = plan.claimer.worker
         self._clock = clock
         self._handlers = handlers
         self._ledger = ledger
         self._grace = max(span(group.grace, "grace") for group in plan.groups) + SECOND
         on_error = self.errors.append if raise_errors else None
-        self._attempts = Attempts(binding, self._worker, handlers.wait_for, on_error)
+        self._attempts = Attempts(app_context, self._worker, handlers.wait_for, on_error)
 
-        duties = plan.duties(handlers.wait_for)
-        if binding.retention is DEFAULT_RETENTION:  # A test wants to see its jobs three days later.
-            duties = [duty for duty in duties if not isinstance(duty, Purging)]
-        for duty in duties:
-            if isinstance(duty, Delivering):
-                duty.on_error = on_error
-        self._duties = {duty.chore: duty for duty in duties}
-        self._errands = Errands(binding, plan.claimer, duties)
-        self._machine = Machine(plan.groups, list(self._duties), max_batch=plan.max_batch)
+        maintenance = plan.maintenance(handlers.wait_for)
+        if (
+            app_context.retention is DEFAULT_RETENTION
+        ):  # A test wants to see its jobs three days later.
+            maintenance = [task for task in maintenance if not isinstance(task, Purging)]
+        for task in maintenance:
+            if isinstance(task, Delivering):
+                task.on_error = on_error
+        self._maintenance = {task.spec: task for task in maintenance}
+        self._store_calls = StoreCalls(app_context, plan.claimer, maintenance)
+        self._machine = Machine(plan.groups, list(self._maintenance), max_batch=plan.max_batch)
         self._commands: deque[m.Command] = deque()
         self._nudges = 0
         self._changed = False
@@ -68,7 +70,7 @@ class Driver:
     def drive(self, until: int) -> Work:
         """Stops early, with the clock at the failure, if there is one to raise."""
         clock, handlers = self._clock, self._handlers
-        if self._errands.fault:
+        if self._store_calls.fault:
             self._nudges += RETRY
         while True:
             yield from self._round()
@@ -89,8 +91,8 @@ class Driver:
         yield from self._round()
 
     def retire(self) -> None:
-        if self._errands.fault is None:
-            self._binding.engine.backend.retire(self._worker)
+        if self._store_calls.fault is None:
+            self._app_context.engine.backend.retire(self._worker)
 
     def _round(self) -> Work:
         """Poll once, and follow up all that comes of it. If nothing did, `_due_at` is complete."""
@@ -119,22 +121,22 @@ class Driver:
                 self._changed = True
                 for lease in leases:
                     yield from self._start(lease)
-            case m.Tell(leases):
-                self._handlers.tell(leases)
+            case m.Interrupt(leases):
+                self._handlers.interrupt(leases)
             case m.Stuck(leases) | m.Abandon(leases):
                 self._handlers.give_up(leases)
             case m.Claim() if self.errors:
                 self._feed(m.ClaimDone(command, Claimed()))
-            case m.Chore() if isinstance(self._duties[command], Delivering):
+            case m.MaintenanceSpec() if isinstance(self._maintenance[command], Delivering):
                 yield partial(self._handlers.context.copy().run, self._call, command)
-            case m.Chore() if isinstance(self._duties[command], Purging):
+            case m.MaintenanceSpec() if isinstance(self._maintenance[command], Purging):
                 self._ledger.keep()
                 self._call(command)
             case _:
                 self._call(command)
 
     def _start(self, lease: Lease) -> Work:
-        job = self._binding.jobs[lease.name]
+        job = self._app_context.jobs[lease.name]
         if not job._is_async:
             yield partial(self._handlers.run_plain, self._attempts, job, lease)
             return
@@ -143,17 +145,17 @@ class Driver:
         yield self._handlers.spawn(self._attempts, job, lease)
 
     def _call(self, call: m.Call) -> None:
-        answer = self._errands.perform(call)
+        answer = self._store_calls.perform(call)
         self._feed(answer)
         wait = None
         match answer:
             case m.ClaimDone():
                 wait = answer.claimed.wait
-            case m.ChoreDone():
+            case m.MaintenanceDone():
                 wait = answer.wait
                 self._changed |= answer.made_work
-            case m.Failed() if self._errands.fault:
+            case m.Failed() if self._store_calls.fault:
                 # A worker would ride it out, but in a test nobody is going to mend the store.
-                self.errors.append(self._errands.fault)
+                self.errors.append(self._store_calls.fault)
         if wait:
             self._due_at = min(self._due_at, self._clock.now + wait)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from backwave.core.instants import NEVER, SECOND
-from backwave.core.records import Lease, Outcome, Told
+from backwave.core.records import Lease, Outcome, StopReason
 from backwave.jobs.job import Job
 from backwave.testing import timers
 from backwave.testing.timers import Clock, Timer, Timers
@@ -54,7 +54,7 @@ class Handlers:
             alarm.cancel()
 
     def _time_out(self, lease: Lease) -> None:
-        lease.told = Told.TIMEOUT
+        lease.stop_reason = StopReason.TIMEOUT
         if task := self._awaited.get(lease):
             self.loop.call_soon_threadsafe(task.cancel)
 
@@ -92,7 +92,7 @@ class Handlers:
         self.running[lease] = _Running(job, task, own, deadline)
         await asyncio.sleep(0)
 
-    def tell(self, leases: list[Lease]) -> None:
+    def interrupt(self, leases: list[Lease]) -> None:
         for lease in leases:
             if each := self.running.get(lease):
                 each.timers.stirred = time.monotonic()

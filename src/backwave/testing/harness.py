@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Any, Self
 
 from backwave.app import App
-from backwave.core.checks import check_type, names_options
+from backwave.core.checks import check_type, reject_unknown_kwargs
 from backwave.core.errors import ConfigurationError, InvalidArguments
 from backwave.core.instants import SECOND, Duration, as_datetime, instant, positive_span, span
 from backwave.jobs.job import Job
@@ -28,7 +28,7 @@ class Harness:
     of real time, and then counts as hanging: the clock moves on without it.
     """
 
-    @names_options
+    @reject_unknown_kwargs
     def __init__(
         self,
         app: App,
@@ -42,7 +42,7 @@ class Harness:
         if store is not None:
             check_type(store, "A harness's store", Store)
         if start is None:
-            self._clock = Clock(app._binding.now())
+            self._clock = Clock(app._app_context.now())
         else:
             self._clock = Clock(instant(start, "start", ConfigurationError))
         self._app = app
@@ -100,18 +100,18 @@ class Harness:
     def __enter__(self) -> Self:
         if self._stack is not None:
             raise ConfigurationError("This harness is open already: make another.")
-        binding, store = self._app._binding, self._store
+        app_context, store = self._app._app_context, self._store
         self._stack = ExitStack()
         if store is None:
-            real = binding._store
+            real = app_context._store
             options: Any = {"bounds": real.bounds, "history": real.history} if real else {}
             store = self._stack.enter_context(SQLiteStore(":memory:", **options))
             store._engine.ignores_transactions = True
-        self._stack.callback(self._restore, binding.stand_in, binding.clock)
-        binding.stand_in, binding.clock = store, lambda: self.now
-        for job in binding.jobs.values():  # Another app may have included them since.
-            self._stack.callback(setattr, job, "_binding", job._binding)
-            job._binding = binding
+        self._stack.callback(self._restore, app_context.stand_in, app_context.clock)
+        app_context.stand_in, app_context.clock = store, lambda: self.now
+        for job in app_context.jobs.values():  # Another app may have included them since.
+            self._stack.callback(setattr, job, "_app_context", job._app_context)
+            job._app_context = app_context
         return self
 
     def __exit__(self, *exc_info: object) -> None:
@@ -138,7 +138,7 @@ class Harness:
                 await self._aperform(self._driver.shut_down())
 
     def _restore(self, stand_in: Store | None, clock: Callable[[], datetime] | None) -> None:
-        self._app._binding.stand_in, self._app._binding.clock = stand_in, clock
+        self._app._app_context.stand_in, self._app._app_context.clock = stand_in, clock
         self._stack = self._async_stack = self._own_loop = self._driver = None
 
     def _opened(self) -> ExitStack:

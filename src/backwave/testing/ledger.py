@@ -53,7 +53,7 @@ class Ledger:
 
     def _call(self, info: JobInfo) -> EnqueuedCall:
         arguments = info.arguments
-        if job := self._app._binding.jobs.get(info.name):
+        if job := self._app._app_context.jobs.get(info.name):
             args, kwargs = job._codec.decode(json.encode(arguments).decode())
             arguments = inspect.signature(job._function).bind(*args, **kwargs).arguments
         return EnqueuedCall(

@@ -9,16 +9,16 @@ from typing import Any, Protocol
 from backwave.core import verdicts
 from backwave.core.errors import InvalidArguments, StaleLease
 from backwave.core.failures import storable
+from backwave.core.handler_exceptions import PermanentFailure
 from backwave.core.instants import SECOND
-from backwave.core.records import Lease, Outcome, Told
-from backwave.core.signals import PermanentFailure
+from backwave.core.records import Lease, Outcome, StopReason
 from backwave.core.states import FAILURES, JobState
 from backwave.jobs import telemetry
-from backwave.jobs.binding import Binding
+from backwave.jobs.app_context import AppContext
 from backwave.jobs.current import CurrentJob, log_fields, running
 from backwave.jobs.job import Job
-from backwave.store.endings import encode_output
-from backwave.worker.hooks import Unswallowed, held_open
+from backwave.store.outcome_groups import encode_output
+from backwave.worker.hooks import ReraiseHandlerError, held_open
 
 logger = logging.getLogger("backwave")
 
@@ -36,27 +36,27 @@ class Attempts:
 
     def __init__(
         self,
-        binding: Binding,
+        app_context: AppContext,
         worker: str,
         wait_for: WaitFor,
         on_failure: Callable[[BaseException], None] | None = None,
     ) -> None:
-        self._binding = binding
+        self._app_context = app_context
         self._worker = worker
         self._wait_for = wait_for
         self._on_failure = on_failure
-        self._bounds = binding.engine.bounds
-        self._hooks = [*telemetry.hooks(), *binding.store._hooks, *binding.around]
+        self._bounds = app_context.engine.bounds
+        self._hooks = [*telemetry.hooks(), *app_context.store._hooks, *app_context.around]
 
     def run_plain(self, job: Job[..., Any], lease: Lease) -> Outcome:
-        current = CurrentJob(lease, self._binding, self._worker)
+        current = CurrentJob(lease, self._app_context, self._worker)
         running.set(current)
         try:
-            if lease.told is not None:
+            if lease.stop_reason is not None:
                 return self._judge(job, current, None, None)
             if not self._hooks:
                 return self._judge(job, current, self._call_plain(job, current), None)
-            with Unswallowed() as raised, ExitStack() as stack:
+            with ReraiseHandlerError() as raised, ExitStack() as stack:
                 for hook in self._hooks:
                     if not isinstance(around := hook(current), AbstractContextManager):
                         around = held_open(around, self._wait_for)
@@ -68,10 +68,10 @@ class Attempts:
             return self._judge(job, current, None, error)
 
     async def run_async(self, job: Job[..., Any], lease: Lease) -> Outcome:
-        current = CurrentJob(lease, self._binding, self._worker)
+        current = CurrentJob(lease, self._app_context, self._worker)
         running.set(current)
         try:
-            if lease.told is not None:
+            if lease.stop_reason is not None:
                 return self._judge(job, current, None, None)
             if self._hooks:
                 output = await self._call_hooked(job, current)
@@ -79,7 +79,7 @@ class Attempts:
                 args, kwargs = job._codec.decode(lease.payload)
                 if (output := await job._function(*args, **kwargs)) is not None:
                     output = self._encode(current, output)
-            if lease.told is None and not lease.completing and current._pretended is None:
+            if lease.stop_reason is None and not lease.completing and current._pretended is None:
                 return Outcome(lease, _SUCCEEDED, None, output)
             return self._judge(job, current, output, None)
         except BaseException as error:
@@ -93,7 +93,7 @@ class Attempts:
         return self._encode(current, result)
 
     async def _call_hooked(self, job: Job[..., Any], current: CurrentJob) -> str | None:
-        with Unswallowed() as raised:
+        with ReraiseHandlerError() as raised:
             async with AsyncExitStack() as stack:
                 for hook in self._hooks:
                     if isinstance(around := hook(current), AbstractContextManager):
@@ -123,9 +123,11 @@ class Attempts:
         error: BaseException | None,
     ) -> Outcome:
         lease = current._lease
-        if lease.told is not None:
+        if lease.stop_reason is not None:
             outcome = job._interrupted(lease)
-            error = TimeoutError(outcome.detail) if lease.told is Told.TIMEOUT else None
+            error = (
+                TimeoutError(outcome.detail) if lease.stop_reason is StopReason.TIMEOUT else None
+            )
         elif error is not None:
             outcome = verdicts.raised(lease, job._retry, error)
         elif lease.completing:

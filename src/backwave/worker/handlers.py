@@ -15,8 +15,8 @@ from backwave.jobs.current import log_fields
 from backwave.jobs.job import Job
 from backwave.worker.attempts import Attempts
 from backwave.worker.plan import Plan
-from backwave.worker.relay import Relay
-from backwave.worker.threads import Lane
+from backwave.worker.serial_executor import SerialExecutor
+from backwave.worker.thread_pool import HandlerThreadPool
 
 logger = logging.getLogger("backwave")
 
@@ -24,19 +24,19 @@ BLOCKED_SECONDS = 0.5
 
 
 class Handlers:
-    """Built on the loop. `start`, `tell` and `check_loop` are called under the machine's lock."""
+    """Built on the loop. `start`, `interrupt` and `check_loop` run under the machine's lock."""
 
     def __init__(self, plan: Plan, feed: Callable[[m.Event], None]) -> None:
-        self._jobs = dict(plan.binding.jobs)
+        self._jobs = dict(plan.app_context.jobs)
         self._feed = feed
         self._loop = asyncio.get_running_loop()
         self._context = contextvars.copy_context()
-        self._attempts = Attempts(plan.binding, plan.claimer.worker, self.wait_for)
+        self._attempts = Attempts(plan.app_context, plan.claimer.worker, self.wait_for)
         self._tasks: dict[Lease, asyncio.Task[Any] | None] = {}
         self._ended_on_loop: list[Outcome] = []
-        self._threads = Relay(self._run_plain)
+        self._threads = HandlerThreadPool(self._run_plain)
         self._ended_on_threads: deque[Outcome] = deque()
-        self._collector = Lane[bool]("backwave-outcomes", self._collect)
+        self._collector = SerialExecutor[bool]("backwave-outcomes", self._collect)
         self._collecting = False
         self._pinged_at: float | None = None
         self._named_blocker: Lease | None = None
@@ -49,7 +49,7 @@ class Handlers:
         if len(on_loop) < len(leases):
             self._threads.add([lease for lease in leases if not jobs[lease.name]._is_async])
 
-    def tell(self, leases: list[Lease]) -> None:
+    def interrupt(self, leases: list[Lease]) -> None:
         """A plain handler learns of it by asking `current_job().cancelled`."""
         self._call_on_loop(self._cancel, leases)
 
@@ -78,7 +78,7 @@ class Handlers:
         async def attend() -> tuple[Any, BaseException | None]:
             if lease is not None:
                 self._tasks[lease] = asyncio.current_task()
-                if lease.told is not None:
+                if lease.stop_reason is not None:
                     self._cancel([lease])
             try:
                 return await awaitable, None

@@ -6,7 +6,7 @@ from contextlib import AbstractAsyncContextManager, ExitStack, contextmanager
 from typing import Any, Self
 
 
-class Unswallowed:
+class ReraiseHandlerError:
     """A hook sees the handler's exception and may raise another, but cannot make it a success."""
 
     def __init__(self) -> None:

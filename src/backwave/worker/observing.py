@@ -9,12 +9,12 @@ from contextlib import ExitStack
 from backwave.core.checks import check_choice, check_text
 from backwave.core.errors import ConfigurationError
 from backwave.core.instants import MINUTE, SECOND, as_datetime
-from backwave.core.messages import Chore, ChoreDone
+from backwave.core.messages import MaintenanceDone, MaintenanceSpec
 from backwave.core.records import Subscription
 from backwave.core.retry import default_delay
 from backwave.core.states import JobState
 from backwave.core.views import Transition
-from backwave.jobs.binding import Binding
+from backwave.jobs.app_context import AppContext
 from backwave.store.rows import Delivery
 
 FIRST_BATCH = 16
@@ -59,20 +59,20 @@ def _check_states(states: Iterable[JobState | str] | None, name: str) -> tuple[J
 
 
 class Delivering:
-    """One observer's duty. A delivery is leased, and deleted only after the observer returns."""
+    """One observer's task. A delivery is leased, and deleted only after the observer returns."""
 
     def __init__(
         self,
-        binding: Binding,
+        app_context: AppContext,
         observer: Observer,
         interval: int,
         wait_for: Callable[[Awaitable[object]], object],
         lease: int = 30 * SECOND,
     ) -> None:
-        self.chore = Chore(f"observer {observer.name}", interval, follows_reports=True)
+        self.spec = MaintenanceSpec(f"observer {observer.name}", interval, follows_reports=True)
         self.on_error: Callable[[BaseException], None] | None = None
         """Set by the test harness."""
-        self._binding = binding
+        self._app_context = app_context
         self._observer = observer
         self._wait_for = wait_for
         self._lease = lease
@@ -80,29 +80,29 @@ class Delivering:
         self._made: list[int] = []
         self._postponed: dict[int, int] = {}
 
-    def perform(self) -> ChoreDone:
+    def perform(self) -> MaintenanceDone:
         deliveries, next_at = self._exchange(self._limit)
         if not deliveries:
             # What is due but was not handed out is being taken by another worker this instant.
-            return ChoreDone(self.chore, wait=self._wait(next_at, least=SECOND // 50))
+            return MaintenanceDone(self.spec, wait=self._wait(next_at, least=SECOND // 50))
         with ExitStack() as stack:
-            for hook in self._binding.store._hooks:
+            for hook in self._app_context.store._hooks:
                 stack.enter_context(hook(None))
             self._deliver(deliveries)
         _, next_at = self._exchange(0)
         wait = self._wait(next_at, least=0)
         # An observer may have enqueued a job, which a burst worker must still see.
-        return ChoreDone(self.chore, made_work=True, wait=wait, unfinished=wait == 0)
+        return MaintenanceDone(self.spec, made_work=True, wait=wait, unfinished=wait == 0)
 
     def _wait(self, next_at: int | None, least: int) -> int | None:
         if next_at is None:
             return None
-        wait = next_at - self._binding.now()
+        wait = next_at - self._app_context.now()
         return wait if wait > 0 else least
 
     def _exchange(self, limit: int) -> tuple[list[Delivery], int | None]:
-        name, now = self._observer.name, self._binding.now()
-        answer = self._binding.engine.backend.exchange_deliveries(
+        name, now = self._observer.name, self._app_context.now()
+        answer = self._app_context.engine.backend.exchange_deliveries(
             now, name, self._made, self._postponed, limit, self._lease
         )
         self._made, self._postponed = [], {}

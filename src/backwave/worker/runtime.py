@@ -16,10 +16,10 @@ from backwave.core.instants import SECOND
 from backwave.core.machine import Machine
 from backwave.core.records import Lease
 from backwave.jobs.current import log_fields
-from backwave.worker.errands import Errands
 from backwave.worker.handlers import Handlers
 from backwave.worker.plan import Plan
-from backwave.worker.threads import Lane
+from backwave.worker.serial_executor import SerialExecutor
+from backwave.worker.store_calls import StoreCalls
 from backwave.worker.verifying import Verifying
 
 logger = logging.getLogger("backwave")
@@ -40,7 +40,7 @@ class Worker:
         *,
         burst: bool = False,
         stop_when_stuck: bool = False,
-        is_worn: Callable[[int], bool] | None = None,
+        should_recycle: Callable[[int], bool] | None = None,
     ) -> None:
         self.plan = plan
         self.ended = 0
@@ -54,7 +54,7 @@ class Worker:
         self.on_start: list[Callable[[], object]] = []
         """Called when that first happens, before any handler runs."""
         self.on_finish: list[Callable[[], object]] = []
-        self._is_worn = is_worn
+        self._should_recycle = should_recycle
         self._burst = burst
         self._stop_when_stuck = stop_when_stuck
         self._machine: Machine | None = None
@@ -62,7 +62,7 @@ class Worker:
         self._lock = threading.Lock()
         self._timer = threading.Condition(self._lock)
         self._timer_at = 0
-        self._lanes: dict[Hashable, Lane[m.Call]] = {}
+        self._executors: dict[Hashable, SerialExecutor[m.Call]] = {}
 
     @property
     def live(self) -> bool:
@@ -72,7 +72,9 @@ class Worker:
     @property
     def ready(self) -> bool:
         """Whether it reaches its store, and takes new jobs."""
-        return self.has_claimed and self.live and not self.stopping and self._errands.fault is None
+        return (
+            self.has_claimed and self.live and not self.stopping and self._store_calls.fault is None
+        )
 
     @property
     def has_begun(self) -> bool:
@@ -95,8 +97,8 @@ class Worker:
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[asyncio.Event]:
         """Work on the running loop until the block ends. The event says that it has finished."""
-        binding = self.plan.binding
-        await asyncio.to_thread(binding.engine.open)
+        app_context = self.plan.app_context
+        await asyncio.to_thread(app_context.engine.open)
         async with self.plan.lifespan():
             loop, finished = asyncio.get_running_loop(), asyncio.Event()
             self.on_finish.append(lambda: loop.call_soon_threadsafe(finished.set))
@@ -115,17 +117,17 @@ class Worker:
             raise self.error
 
     def _start(self) -> None:
-        plan, engine = self.plan, self.plan.binding.engine
+        plan, engine = self.plan, self.plan.app_context.engine
         self._handlers = Handlers(plan, self._feed)
-        duties = plan.duties(self._handlers.wait_for)
+        maintenance = plan.maintenance(self._handlers.wait_for)
         if not self._burst:
-            duties.append(Verifying(engine, plan.groups, self._fail))
-        self._errands = Errands(plan.binding, plan.claimer, duties)
+            maintenance.append(Verifying(engine, plan.groups, self._fail))
+        self._store_calls = StoreCalls(plan.app_context, plan.claimer, maintenance)
         with self._lock:
             self._stop_hints = engine.backend.watch(lambda queue: self._feed(m.Hint(queue)))
             self._machine = Machine(
                 plan.groups,
-                [duty.chore for duty in duties],
+                [task.spec for task in maintenance],
                 max_batch=plan.max_batch,
                 burst=self._burst,
                 stop_when_stuck=self._stop_when_stuck,
@@ -144,7 +146,11 @@ class Worker:
         try:
             if type(event) is m.Ended:
                 self.ended += len(event.outcomes)
-                if self._is_worn and not machine.stopping and self._is_worn(self.ended):
+                if (
+                    self._should_recycle
+                    and not machine.stopping
+                    and self._should_recycle(self.ended)
+                ):
                     machine.drain()
             for command in machine.step(event, _monotonic()):
                 self._obey(command)
@@ -166,10 +172,10 @@ class Worker:
             case m.Heartbeat():
                 self._handlers.check_loop()
                 self._send(("heartbeat", command.group), command)
-            case m.Chore():
+            case m.MaintenanceSpec():
                 self._send((command.name,), command)
-            case m.Tell(leases):
-                self._handlers.tell(leases)
+            case m.Interrupt(leases):
+                self._handlers.interrupt(leases)
             case m.Stuck(leases):
                 self._name_stuck(leases)
             case m.Abandon(leases) if leases:
@@ -177,19 +183,19 @@ class Worker:
                 self._step(self._handlers.given_up(leases))
 
     def _send(self, key: tuple[object, ...], call: m.Call) -> None:
-        if (lane := self._lanes.get(key)) is None:
-            lane = self._lanes[key] = Lane(f"backwave-{key[0]}", self._perform)
-        lane.put(call)
+        if (executor := self._executors.get(key)) is None:
+            executor = self._executors[key] = SerialExecutor(f"backwave-{key[0]}", self._perform)
+        executor.put(call)
 
     def _perform(self, call: m.Call) -> None:
-        answer = self._errands.perform(call)
+        answer = self._store_calls.perform(call)
         if not self.has_claimed:
             self._check_start(answer)
         self._feed(answer)
 
     def _check_start(self, answer: m.Answer) -> None:
         # At start-up a missing right is a mistake to report, not an outage to ride out.
-        if isinstance(fault := self._errands.fault, ConfigurationError | SchemaError):
+        if isinstance(fault := self._store_calls.fault, ConfigurationError | SchemaError):
             self._fail(fault)
         elif type(answer) is m.ClaimDone:
             with self._lock:
@@ -226,15 +232,15 @@ class Worker:
     def _finish(self, machine: Machine) -> None:
         self._stop_hints()
         self._handlers.close()
-        for lane in self._lanes.values():
-            lane.close()
+        for executor in self._executors.values():
+            executor.close()
         if machine.unreported:
             logger.error(
                 "The worker stopped with outcomes that it could not write (%d), "
                 "so those jobs will run again.",
                 machine.unreported,
             )
-        if self._errands.fault is None:
+        if self._store_calls.fault is None:
             retiring = threading.Thread(target=self._retire, name="backwave-retire", daemon=True)
             retiring.start()
             retiring.join(_RETIRE_SECONDS)
@@ -244,10 +250,12 @@ class Worker:
 
     def _retire(self) -> None:
         deadline = time.monotonic() + _RETIRE_SECONDS / 2
-        for lane in self._lanes.values():  # Or a late call could announce it, or connect, again.
-            lane.thread.join(max(0, deadline - time.monotonic()))
+        for (
+            executor
+        ) in self._executors.values():  # Or a late call could announce it, or connect, again.
+            executor.thread.join(max(0, deadline - time.monotonic()))
         with suppress(BackwaveError):  # Its presence lapses by itself.
-            self.plan.binding.engine.backend.retire(self.plan.claimer.worker)
+            self.plan.app_context.engine.backend.retire(self.plan.claimer.worker)
 
 
 def _monotonic() -> int:

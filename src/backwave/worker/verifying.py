@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from backwave.core.errors import SchemaError
 from backwave.core.groups import WorkerGroup
 from backwave.core.instants import span
-from backwave.core.messages import Chore, ChoreDone
+from backwave.core.messages import MaintenanceDone, MaintenanceSpec
 from backwave.store.engine import Engine
 
 logger = logging.getLogger("backwave")
@@ -16,18 +16,20 @@ class Verifying:
     def __init__(
         self, engine: Engine, groups: Sequence[WorkerGroup], fail: Callable[[SchemaError], None]
     ) -> None:
-        self.chore = Chore("verify", min(span(group.lease, "lease") for group in groups) // 2)
+        self.spec = MaintenanceSpec(
+            "verify", min(span(group.lease, "lease") for group in groups) // 2
+        )
         self._engine = engine
         self._fail = fail
         self._just_opened = True
 
-    def perform(self) -> ChoreDone:
+    def perform(self) -> MaintenanceDone:
         if self._just_opened:
             self._just_opened = False
         else:
             try:
-                self._engine.unverified.open(auto_migrate=False)
+                self._engine.raw_backend.open(auto_migrate=False)
             except SchemaError as error:
                 logger.error("%s The worker stops.", error)
                 self._fail(error)
-        return ChoreDone(self.chore)
+        return MaintenanceDone(self.spec)

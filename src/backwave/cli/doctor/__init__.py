@@ -49,11 +49,11 @@ def doctor(
 
 
 def _examine(app: App, old_after: float) -> Iterator[tuple[str, Finding]]:
-    backend = app.store._engine.unverified
+    backend = app.store._engine.raw_backend
     reader = backend.reader
     checks: dict[str, Check]
     if isinstance(reader, PostgresReader):
-        checks = on_postgres.checks(reader.database, app._binding.now, old_after)
+        checks = on_postgres.checks(reader.database, app._app_context.now, old_after)
     else:
         assert isinstance(reader, SQLiteReader)
         checks = on_sqlite.checks(reader.connections)

@@ -29,7 +29,7 @@ def names(app: App) -> list[Finding]:
     findings = []
     for name, queue in app.monitor.known().unfinished:
         served = {name for each in workers if queue in each.queues for name in each.names}
-        known = served or set(app._binding.jobs)
+        known = served or set(app._app_context.jobs)
         if not known or name in known:
             continue
         who = "none of its live workers knows" if served else "this app does not declare"

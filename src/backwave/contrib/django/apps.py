@@ -7,7 +7,7 @@ from django.core.management import CommandError
 from django.db.backends.signals import connection_created
 from django.db.models.signals import pre_migrate
 
-from backwave.contrib.django import project, stores, upheavals
+from backwave.contrib.django import project, stores, test_db_hooks
 from backwave.core.errors import BackwaveError
 
 
@@ -17,7 +17,7 @@ class BackwaveConfig(AppConfig):
     verbose_name = "backwave"
 
     def ready(self) -> None:
-        connection_created.connect(upheavals.follow)
+        connection_created.connect(test_db_hooks.follow)
         pre_migrate.connect(_install_schema, sender=self)
         project.discover()
 
@@ -28,6 +28,6 @@ def _install_schema(using: str, **details: Any) -> None:
         project.build_stores()
         for store in stores.on(using):
             with store:
-                store._engine.unverified.open(auto_migrate=True)
+                store._engine.raw_backend.open(auto_migrate=True)
     except BackwaveError as error:
         raise CommandError(error) from error

@@ -70,8 +70,8 @@ class DjangoEngine(Engine):
         if open_transaction(self._alias) is None:
             return super().open()
         # Nothing is remembered, since all of it may yet be rolled back.
-        self.unverified.open(self.auto_migrate)
-        self.unverified.subscribe(self.unsubscribed)
+        self.raw_backend.open(self.auto_migrate)
+        self.raw_backend.subscribe(self.unsubscribed)
 
 
 class _Joining(Connections):

@@ -8,7 +8,7 @@ from django.db import connections
 
 from backwave.contrib.django import on_postgres, on_sqlite
 from backwave.contrib.django.hygiene import healthy_connections
-from backwave.core.checks import check_type, names_options, nearest
+from backwave.core.checks import check_type, nearest, reject_unknown_kwargs
 from backwave.core.errors import ConfigurationError
 from backwave.core.instants import Duration
 from backwave.core.settings import Bounds, HistoryPolicy
@@ -21,7 +21,7 @@ _WHERE = ("NAME", "HOST", "PORT", "USER", "PASSWORD")
 _stores: WeakSet["DjangoStore"] = WeakSet()
 
 
-@names_options
+@reject_unknown_kwargs
 def store(
     alias: str = "default",
     *,
@@ -79,7 +79,7 @@ class DjangoStore(Store):
         self._engines.clear()
 
     def _empty(self) -> None:
-        connection, backend = connections[self._alias], self._engine.unverified
+        connection, backend = connections[self._alias], self._engine.raw_backend
         _VENDORS[connection.vendor].empty(connection, backend)
 
     def _ambient_transaction(self) -> object | None:

@@ -7,9 +7,9 @@ from starlette.responses import Response
 from backwave.core.checks import nearest
 from backwave.core.errors import NotFound, OperationRefused
 from backwave.core.states import JobState
-from backwave.dashboard.desk import Desk
+from backwave.dashboard.context import PageContext
 from backwave.dashboard.replies import Done, Page, respond
-from backwave.dashboard.visit import Visit, whole
+from backwave.dashboard.request import PageRequest, whole
 
 
 class Filter(TypedDict):
@@ -20,28 +20,28 @@ class Filter(TypedDict):
     error: str | None
 
 
-def filter_of(visit: Visit) -> Filter:
+def filter_of(request: PageRequest) -> Filter:
     """An empty `error` is a filter too: it matches the dead letters that have none."""
     return Filter(
-        state=visit.text("state"),
-        queue=visit.text("queue"),
-        name=visit.text("name"),
-        tag=visit.text("tag"),
-        error=visit.query.get("error"),
+        state=request.text("state"),
+        queue=request.text("queue"),
+        name=request.text("name"),
+        tag=request.text("tag"),
+        error=request.query.get("error"),
     )
 
 
-def counts_of(desk: Desk, match: Filter) -> dict[JobState, int] | None:
+def counts_of(context: PageContext, match: Filter) -> dict[JobState, int] | None:
     """None for a filter whose jobs only a walk could count."""
     if match["tag"] is not None or match["error"] is not None:
         return None
-    return desk.app.monitor.counts(match["queue"], name=match["name"])
+    return context.app.monitor.counts(match["queue"], name=match["name"])
 
 
-def listing(desk: Desk) -> Page:
-    monitor, match, size = desk.app.monitor, filter_of(desk.visit), desk.page_size
-    jobs = monitor.jobs(**match, limit=size + 1, before=desk.visit.number("before"))
-    known = desk.recent.read(monitor.known, fresh=not jobs)
+def listing(context: PageContext) -> Page:
+    monitor, match, size = context.app.monitor, filter_of(context.request), context.page_size
+    jobs = monitor.jobs(**match, limit=size + 1, before=context.request.number("before"))
+    known = context.recent.read(monitor.known, fresh=not jobs)
     typed = {"queue": (match["queue"], known.queues), "name": (match["name"], known.names)}
     return Page(
         "jobs.html",
@@ -49,7 +49,7 @@ def listing(desk: Desk) -> Page:
             "jobs": jobs[:size],
             "older": jobs[size - 1].id if jobs[size:] else None,
             "match": match,
-            "counts": counts_of(desk, match),
+            "counts": counts_of(context, match),
             "known": known,
             "typos": [
                 f"No job has the {what} {word!r}: {nearest(word, words)}"
@@ -60,14 +60,14 @@ def listing(desk: Desk) -> Page:
     )
 
 
-def find(desk: Desk) -> Response:
-    job_id = whole(desk.visit.query.get("id", "").strip().removeprefix("#"), "A job's id")
+def find(context: PageContext) -> Response:
+    job_id = whole(context.request.query.get("id", "").strip().removeprefix("#"), "A job's id")
     path = "/jobs" if job_id is None else f"/jobs/{job_id}"
-    return respond("", 303, headers={"Location": desk.visit.link(path)})
+    return respond("", 303, headers={"Location": context.request.link(path)})
 
 
-def job(desk: Desk, job_id: int) -> Page:
-    monitor = desk.app.monitor
+def job(context: PageContext, job_id: int) -> Page:
+    monitor = context.app.monitor
     if (found := monitor.job(job_id)) is None:
         raise NotFound(f"There is no job {job_id}: check the id, or it may have been purged.")
     history = monitor.history(job_id)
@@ -82,21 +82,21 @@ def job(desk: Desk, job_id: int) -> Page:
     )
 
 
-def dead_letters(desk: Desk) -> Page:
-    size = desk.page_size
-    groups = desk.shared(desk.app.monitor.errors, None, None, size + 1)
+def dead_letters(context: PageContext) -> Page:
+    size = context.page_size
+    groups = context.shared(context.app.monitor.errors, None, None, size + 1)
     return Page("dead_letters.html", {"groups": groups[:size], "more": len(groups) > size})
 
 
-def retry(desk: Desk, job_id: int) -> Done:
-    desk.app.admin.retry(job_id)
+def retry(context: PageContext, job_id: int) -> Done:
+    context.app.admin.retry(job_id)
     return Done(f"Job {job_id} will run again.", f"/jobs/{job_id}")
 
 
-def cancel(desk: Desk, job_id: int) -> Done:
-    if not desk.app.admin.cancel(job_id):
+def cancel(context: PageContext, job_id: int) -> Done:
+    if not context.app.admin.cancel(job_id):
         raise OperationRefused(f"Job {job_id} has already finished.")
-    after = desk.app.monitor.job(job_id)
+    after = context.app.monitor.job(job_id)
     running = after is not None and after.state is JobState.LEASED
     message = f"Told job {job_id} to stop." if running else f"Cancelled job {job_id}."
     return Done(message, f"/jobs/{job_id}")

@@ -9,9 +9,9 @@ from backwave.core.errors import InvalidArguments, NotFound
 from backwave.core.instants import positive_span
 from backwave.core.states import JobState
 from backwave.dashboard import attention
-from backwave.dashboard.desk import Desk
+from backwave.dashboard.context import PageContext
 from backwave.dashboard.replies import Done, Page
-from backwave.dashboard.visit import address, whole
+from backwave.dashboard.request import address, whole
 from backwave.monitor import Monitor
 
 RANGES = {
@@ -24,9 +24,9 @@ MAX_QUEUES = 200
 _LIMITS = {"limit": "The limit", "key_limit": "The limit for each key", "rate": "The rate"}
 
 
-def overview(desk: Desk) -> Page:
-    monitor = desk.app.monitor
-    queues, workers = desk.shared(monitor.queues), monitor.workers()
+def overview(context: PageContext) -> Page:
+    monitor = context.app.monitor
+    queues, workers = context.shared(monitor.queues), monitor.workers()
     deepest = sorted(queues, key=lambda queue: -queue.due)[:MAX_QUEUES]
     return Page(
         "overview.html",
@@ -36,15 +36,15 @@ def overview(desk: Desk) -> Page:
             "workers": workers,
             "counts": {state: sum(queue.counts[state] for queue in queues) for state in JobState},
             "due": sum(queue.due for queue in queues),
-            "concerns": attention.concerns(desk, queues, workers),
-            **_charts(desk, None),
+            "concerns": attention.concerns(context, queues, workers),
+            **_charts(context, None),
         },
     )
 
 
-def queue(desk: Desk) -> Page:
-    name, monitor = desk.visit.required("name"), desk.app.monitor
-    queues = {each.name: each for each in desk.shared(monitor.queues)}
+def queue(context: PageContext) -> Page:
+    name, monitor = context.request.required("name"), context.app.monitor
+    queues = {each.name: each for each in context.shared(monitor.queues)}
     if (found := queues.get(name)) is None:
         raise NotFound(f"Queue {name!r} has no job, setting or worker: {nearest(name, queues)}")
     return Page(
@@ -53,24 +53,24 @@ def queue(desk: Desk) -> Page:
             "queue": found,
             "workers": [worker for worker in monitor.workers() if name in worker.queues],
             "concerns": [*filter(None, [attention.of_queue(found)])],
-            **_charts(desk, name),
+            **_charts(context, name),
         },
     )
 
 
-def pause(desk: Desk) -> Done:
-    desk.app.admin.pause(name := desk.visit.required("name"))
+def pause(context: PageContext) -> Done:
+    context.app.admin.pause(name := context.request.required("name"))
     return Done(f"Paused queue {name!r}. Its running jobs will finish.", "/")
 
 
-def resume(desk: Desk) -> Done:
-    desk.app.admin.resume(name := desk.visit.required("name"))
+def resume(context: PageContext) -> Done:
+    context.app.admin.resume(name := context.request.required("name"))
     return Done(f"Resumed queue {name!r}.", "/")
 
 
-def set_limits(desk: Desk) -> Done:
+def set_limits(context: PageContext) -> Done:
     """All the fields are checked before any is stored."""
-    name, form, admin = desk.visit.required("name"), desk.visit.form, desk.app.admin
+    name, form, admin = context.request.required("name"), context.request.form, context.app.admin
     limit, key_limit, rate = (_count(form.get(field, ""), what) for field, what in _LIMITS.items())
     per = _seconds(form.get("per", "").strip() or "1")
     admin.set_limit(name, limit)
@@ -92,9 +92,13 @@ def _seconds(text: str) -> float:
     return seconds
 
 
-def _charts(desk: Desk, queue: str | None) -> dict[str, object]:
-    over = desk.visit.choice("over", RANGES, "1h")
-    return {"ranges": RANGES, "over": over, **desk.shared(_series, desk.app.monitor, queue, over)}
+def _charts(context: PageContext, queue: str | None) -> dict[str, object]:
+    over = context.request.choice("over", RANGES, "1h")
+    return {
+        "ranges": RANGES,
+        "over": over,
+        **context.shared(_series, context.app.monitor, queue, over),
+    }
 
 
 def _series(monitor: Monitor, queue: str | None, over: str) -> dict[str, object]:

@@ -3,13 +3,13 @@
 from datetime import UTC, datetime
 
 from backwave.dashboard.attention import BEHIND
-from backwave.dashboard.desk import Desk
+from backwave.dashboard.context import PageContext
 from backwave.dashboard.replies import Done, Page
 
 
-def listing(desk: Desk) -> Page:
-    size = desk.page_size
-    found = desk.app.schedules.list(after=desk.visit.text("after"), limit=size + 1)
+def listing(context: PageContext) -> Page:
+    size = context.page_size
+    found = context.app.schedules.list(after=context.request.text("after"), limit=size + 1)
     return Page(
         "schedules.html",
         {
@@ -20,16 +20,18 @@ def listing(desk: Desk) -> Page:
     )
 
 
-def pause(desk: Desk) -> Done:
-    schedule = desk.app.schedules.pause(desk.visit.required("name"))
+def pause(context: PageContext) -> Done:
+    schedule = context.app.schedules.pause(context.request.required("name"))
     return Done(f"Paused schedule {schedule.name!r}.", "/schedules")
 
 
-def resume(desk: Desk) -> Done:
-    schedule = desk.app.schedules.resume(desk.visit.required("name"))
+def resume(context: PageContext) -> Done:
+    schedule = context.app.schedules.resume(context.request.required("name"))
     return Done(f"Resumed schedule {schedule.name!r}.", "/schedules")
 
 
-def trigger(desk: Desk) -> Done:
-    job_id = desk.app.schedules.trigger(name := desk.visit.required("name")).raise_for_status()
+def trigger(context: PageContext) -> Done:
+    job_id = context.app.schedules.trigger(
+        name := context.request.required("name")
+    ).raise_for_status()
     return Done(f"Schedule {name!r} made job {job_id}.", f"/jobs/{job_id}")

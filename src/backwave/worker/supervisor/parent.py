@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from backwave.worker.process import Urgency, on_signals
-from backwave.worker.supervisor.tether import Child
+from backwave.worker.supervisor.link import Child
 
 logger = logging.getLogger("backwave")
 
@@ -22,7 +22,7 @@ _TICK = 0.05
 
 
 @dataclass
-class _Seat:
+class _WorkerSlot:
     """The place of one child that claims jobs."""
 
     child: Child | None = None
@@ -38,7 +38,7 @@ class Supervisor:
         self._size = size
         self._burst = burst
         # The first child starts alone, so that a mistake in the set-up is reported once.
-        self._seats = [_Seat()]
+        self._seats = [_WorkerSlot()]
         self._started = False
         self._children: list[Child] = []
         self._signals = 0
@@ -78,7 +78,7 @@ class Supervisor:
                 else:
                     child.order(urgency)
 
-    def _fill(self, seat: _Seat) -> None:
+    def _fill(self, seat: _WorkerSlot) -> None:
         # Those that are leaving may take any time, so their number needs a bound too.
         if seat.child or time.monotonic() < seat.fill_at or len(self._children) >= 2 * self._size:
             return
@@ -96,7 +96,7 @@ class Supervisor:
         if status.started and not self._started:
             self._started = True
             if not self._signals:
-                self._seats += [_Seat() for _ in range(self._size - 1)]
+                self._seats += [_WorkerSlot() for _ in range(self._size - 1)]
                 on_start()
         seat = next((seat for seat in self._seats if seat.child is child), None)
         if seat and status.started and child.age >= STEADY_AGE:
@@ -113,7 +113,7 @@ class Supervisor:
         elif seat and status.started and status.leaving:
             seat.child = None
 
-    def _bury(self, child: Child, seat: _Seat | None, code: int) -> None:
+    def _bury(self, child: Child, seat: _WorkerSlot | None, code: int) -> None:
         child.close()
         self._children = [other for other in self._children if other is not child]
         ending = f"Worker process {child.process.pid} {_describe(code)}"
@@ -136,7 +136,7 @@ class Supervisor:
         else:
             seat.child = None
 
-    def _vacate(self, seat: _Seat, why: str) -> None:
+    def _vacate(self, seat: _WorkerSlot, why: str) -> None:
         seat.pause = min(max(FIRST_PAUSE, 2 * seat.pause), LONGEST_PAUSE)
         seat.child, seat.fill_at = None, time.monotonic() + seat.pause
         logger.warning("%s. Another starts in %g s.", why, seat.pause)

@@ -55,7 +55,7 @@ class TaskBackend(BaseTaskBackend):
             due_at = timezone.make_aware(due_at)
         args, kwargs = json.loads(json.dumps(normalize_json([args, kwargs])))  # Keys become text.
         job = declaring.job_of(task).using(queue=task.queue_name, due_at=due_at)
-        now = as_datetime(declaring.host()._binding.now())
+        now = as_datetime(declaring.host()._app_context.now())
         job_id = job.enqueue(args, kwargs).raise_for_status()
         result = results.new(task, job_id, args, kwargs, now)
         signals.task_enqueued.send(type(self), task_result=result)

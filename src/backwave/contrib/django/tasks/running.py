@@ -7,12 +7,12 @@ from typing import Any
 from backwave.contrib.django.tasks import results
 from backwave.contrib.django.tasks.api import base, normalize_json, signals
 from backwave.core.errors import JobOutputTooLarge
+from backwave.core.handler_exceptions import PermanentFailure, Snooze
 from backwave.core.instants import as_datetime
 from backwave.core.retry import Retry
-from backwave.core.signals import PermanentFailure, Snooze
 from backwave.jobs.current import current_job
 from backwave.monitor import Monitor
-from backwave.store.endings import encode_output
+from backwave.store.outcome_groups import encode_output
 
 
 def run(
@@ -20,24 +20,28 @@ def run(
 ) -> Any:
     """An async task gets a loop of its own from Django, and its ORM calls come to this thread."""
     job = current_job()
-    binding = job._binding
-    history = Monitor(binding).history(job.id) if job.attempt > 1 else []
-    result = results.running(task, job, args, kwargs, history, as_datetime(binding.now()))
+    app_context = job._app_context
+    history = Monitor(app_context).history(job.id) if job.attempt > 1 else []
+    result = results.running(task, job, args, kwargs, history, as_datetime(app_context.now()))
     signals.task_started.send_robust(sender, task_result=result)
     context = [base.TaskContext(task_result=result)] if task.takes_context else []
     try:
         value = normalize_json(task.call(*context, *args, **kwargs))
-        encode_output(job.id, value, binding.engine.bounds)  # Before a signal says that it worked.
+        encode_output(
+            job.id, value, app_context.engine.bounds
+        )  # Before a signal says that it worked.
     except Snooze:
         raise
     except BaseException as error:
         result.errors.append(results.noted(error))
         is_last = job.failures + 1 >= retry.max_attempts
         if is_last or isinstance(error, PermanentFailure | JobOutputTooLarge):
-            results.finish(result, base.TaskResultStatus.FAILED, as_datetime(binding.now()))
+            results.finish(result, base.TaskResultStatus.FAILED, as_datetime(app_context.now()))
             signals.task_finished.send_robust(sender, task_result=result)
         raise
     if not job.cancelled:  # Else the attempt does not count, whatever it returns.
-        results.finish(result, base.TaskResultStatus.SUCCESSFUL, as_datetime(binding.now()), value)
+        results.finish(
+            result, base.TaskResultStatus.SUCCESSFUL, as_datetime(app_context.now()), value
+        )
         signals.task_finished.send_robust(sender, task_result=result)
     return value

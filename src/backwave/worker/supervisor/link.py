@@ -73,7 +73,7 @@ class Child:
         self._socket.close()
 
 
-class Tether:
+class SupervisorLink:
     """The child's end."""
 
     def __init__(self, descriptor: int) -> None:
@@ -83,7 +83,7 @@ class Tether:
         self._socket.set_inheritable(False)
         self._socket.setblocking(False)
         self._lock = threading.Lock()
-        threading.Thread(target=self._attend, name="backwave-tether", daemon=True).start()
+        threading.Thread(target=self._attend, name="backwave-supervisor-link", daemon=True).start()
 
     @classmethod
     def inherited(cls) -> Self | None:

@@ -12,13 +12,13 @@ _RSS_UNIT = 1 if sys.platform == "darwin" else 1_024
 
 
 @dataclass(frozen=True)
-class Wear:
+class RecyclePolicy:
     """It is asked only when an attempt ends, so a limit that is too low still lets jobs run."""
 
     max_jobs: int | None
     max_bytes: int | None
 
-    def is_worn(self, ended: int) -> bool:
+    def should_recycle(self, ended: int) -> bool:
         if self.max_jobs and ended >= self.max_jobs:
             reason = f"--max-jobs is {self.max_jobs}"
         elif self.max_bytes and (peak := _peak_bytes()) > self.max_bytes:

@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 
 
-class Lane(Generic[T]):
+class SerialExecutor(Generic[T]):
     def __init__(self, name: str, work: Callable[[T], None]) -> None:
         self._work = work
         self._queue: SimpleQueue[T | None] = SimpleQueue()

@@ -30,7 +30,7 @@ Around: TypeAlias = Callable[
 ]
 
 
-class Binding:
+class AppContext:
     def __init__(
         self,
         source: Store | Callable[[], Store],

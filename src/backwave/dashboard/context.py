@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from backwave.app import App
 from backwave.dashboard.recent import Recent
-from backwave.dashboard.visit import Visit
+from backwave.dashboard.request import PageRequest
 
 T = TypeVar("T")
 
@@ -14,14 +14,14 @@ PAGE_SIZE = 50
 
 
 @dataclass(frozen=True)
-class Desk:
+class PageContext:
     app: App
-    visit: Visit
+    request: PageRequest
     recent: Recent
 
     def shared(self, reading: Callable[..., T], *arguments: Hashable) -> T:
         """For a reading whose cost grows with the store. Only a self-refresh gets an older one."""
-        return self.recent.read(reading, *arguments, fresh=not self.visit.is_refresh)
+        return self.recent.read(reading, *arguments, fresh=not self.request.is_refresh)
 
     @property
     def page_size(self) -> int:

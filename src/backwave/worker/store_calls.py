@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from backwave.core import messages as m
 from backwave.core.errors import BackwaveError, ConfigurationError, SchemaError, StoreUnavailable
 from backwave.core.records import Claimer, Lease, Outcome, Reported
-from backwave.jobs.binding import Binding
+from backwave.jobs.app_context import AppContext
 from backwave.jobs.current import log_fields
 from backwave.store.contract import Backend
-from backwave.store.endings import endings
-from backwave.worker.duties import Duty
+from backwave.store.outcome_groups import outcome_groups
+from backwave.worker.maintenance import MaintenanceTask
 
 logger = logging.getLogger("backwave")
 
@@ -20,13 +20,15 @@ _QUIET_SECONDS = 30
 _NOT_ONE_JOBS_FAULT = (StoreUnavailable, SchemaError, ConfigurationError)
 
 
-class Errands:
-    def __init__(self, binding: Binding, claimer: Claimer, duties: Sequence[Duty]) -> None:
+class StoreCalls:
+    def __init__(
+        self, app_context: AppContext, claimer: Claimer, maintenance: Sequence[MaintenanceTask]
+    ) -> None:
         self.fault: BaseException | None = None
         """What the last call that failed raised, until a claim or a heartbeat works again."""
-        self._binding = binding
+        self._app_context = app_context
         self._claimer = claimer
-        self._duties = {duty.chore: duty for duty in duties}
+        self._maintenance = {task.spec: task for task in maintenance}
         self._quiet_until: dict[type, float] = {}
         self._said_down = False
 
@@ -39,8 +41,8 @@ class Errands:
                     return self._report(call)
                 case m.Heartbeat():
                     answer = self._heartbeat(call)
-                case m.Chore():
-                    return self._duties[call].perform()
+                case m.MaintenanceSpec():
+                    return self._maintenance[call].perform()
         except Exception as error:
             self._complain(error)
             return m.Failed(call)
@@ -52,26 +54,26 @@ class Errands:
         return answer
 
     def _claim(self, claim: m.Claim) -> m.ClaimDone:
-        binding, claimer = self._binding, self._claimer
-        backend = binding.engine.backend
+        app_context, claimer = self._app_context, self._claimer
+        backend = app_context.engine.backend
         if claim.lost_claims:
-            backend.release_claims(binding.now(), claimer.worker, claim.lost_claims)
-        claimed = backend.claim(binding.now(), claimer, claim.request)
+            backend.release_claims(app_context.now(), claimer.worker, claim.lost_claims)
+        claimed = backend.claim(app_context.now(), claimer, claim.request)
         if children := [x for x in claimed.leases if x.extras is not None and x.extras.parents]:
             _fetch_parent_outputs(backend, children)
         return m.ClaimDone(claim, claimed)
 
     def _heartbeat(self, beat: m.Heartbeat) -> m.HeartbeatDone:
         attempts = {lease.id: lease.attempt for lease in beat.leases}
-        renewed = self._binding.engine.backend.heartbeat(
-            self._binding.now(), self._claimer.worker, attempts, beat.length, beat.progress
+        renewed = self._app_context.engine.backend.heartbeat(
+            self._app_context.now(), self._claimer.worker, attempts, beat.length, beat.progress
         )
         return m.HeartbeatDone(beat, renewed)
 
     def _report(self, report: m.Report) -> m.ReportDone:
         outcomes, locked = report.outcomes, []
         if completing := [each.lease.id for each in outcomes if each.lease.completing]:
-            held = set(self._binding.engine.backend.locked(completing))
+            held = set(self._app_context.engine.backend.locked(completing))
             locked = [each for each in outcomes if each.lease.id in held]
             outcomes = [each for each in outcomes if each.lease.id not in held]
         reported = self._write(outcomes) if outcomes else Reported()
@@ -87,10 +89,12 @@ class Errands:
 
     def _write(self, outcomes: list[Outcome]) -> Reported:
         """If the store refuses a batch, its halves are tried, so one outcome holds up no other."""
-        engine = self._binding.engine
-        now = self._binding.now()
+        engine = self._app_context.engine
+        now = self._app_context.now()
         try:
-            return engine.backend.report(now, self._claimer.worker, endings(outcomes, engine))
+            return engine.backend.report(
+                now, self._claimer.worker, outcome_groups(outcomes, engine)
+            )
         except _NOT_ONE_JOBS_FAULT:
             raise
         except Exception:

@@ -1,4 +1,4 @@
-"""The awaitable twin of a method that does I/O."""
+"""The awaitable form of a method that does I/O."""
 
 import asyncio
 import functools
@@ -13,7 +13,7 @@ def awaitable(method: Callable[P, R]) -> Callable[P, Coroutine[Any, Any, R]]:
     """Run `method` in a thread, as in `ajob = awaitable(job)`."""
 
     @functools.wraps(method)
-    async def twin(*args: P.args, **kwargs: P.kwargs) -> R:
+    async def wrapper(*args: P.args, **kwargs: P.kwargs) -> R:
         return await asyncio.to_thread(method, *args, **kwargs)
 
-    return twin
+    return wrapper

@@ -12,7 +12,7 @@ _WHOLE = re.compile(r"[0-9]{1,19}")
 
 
 @dataclass(frozen=True)
-class Visit:
+class PageRequest:
     method: str
     root: str
     """The prefix under which the dashboard is mounted, with no slash at its end."""

@@ -6,12 +6,12 @@ import threading
 import weakref
 from collections.abc import Callable
 
-_links: weakref.WeakSet["Link"] = weakref.WeakSet()
+_links: weakref.WeakSet["LockedConnection"] = weakref.WeakSet()
 _enrolling = threading.Lock()
-_held: list["Link"] = []
+_held: list["LockedConnection"] = []
 
 
-class Link:
+class LockedConnection:
     """A connection that opens on first need. Whoever uses or closes it holds `lock`."""
 
     def __init__(self, connect: Callable[[], sqlite3.Connection], holds_data: bool = False) -> None:

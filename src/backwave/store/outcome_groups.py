@@ -9,7 +9,7 @@ from backwave.core.records import Outcome
 from backwave.core.settings import Bounds
 from backwave.core.states import FAILURES, Cause, JobState
 from backwave.store.engine import Engine
-from backwave.store.rows import Ending, Note
+from backwave.store.rows import Note, OutcomeGroup
 
 _BY_ATTEMPT = attrgetter("lease.attempt")
 
@@ -24,17 +24,17 @@ def encode_output(job_id: int, value: object, bounds: Bounds) -> str | None:
         raise JobOutputTooLarge(job_id, refusal.size, bounds.max_output_bytes) from None
 
 
-def endings(outcomes: list[Outcome], engine: Engine) -> list[Ending]:
+def outcome_groups(outcomes: list[Outcome], engine: Engine) -> list[OutcomeGroup]:
     by_job = {outcome.lease.id: outcome for outcome in outcomes}
     if len(by_job) < len(outcomes):  # Only the newest attempt at a job can still hold its lease.
         by_job = {outcome.lease.id: outcome for outcome in sorted(outcomes, key=_BY_ATTEMPT)}
-    groups: dict[tuple[JobState, Cause | None], Ending] = {}
+    groups: dict[tuple[JobState, Cause | None], OutcomeGroup] = {}
     group = None
     for job_id in sorted(by_job):
         outcome = by_job[job_id]
         lease, state, cause = outcome.lease, outcome.state, outcome.cause
         if group is None or group.state is not state or group.cause is not cause:
-            new = Ending(state, cause, int(cause in FAILURES), [], [], {})
+            new = OutcomeGroup(state, cause, int(cause in FAILURES), [], [], {})
             group = groups.setdefault((state, cause), new)
         group.ids.append(job_id)
         group.attempts.append(lease.attempt)

@@ -14,7 +14,7 @@ from backwave.core.records import Lease
 logger = logging.getLogger("backwave")
 
 
-class Relay:
+class HandlerThreadPool:
     def __init__(self, run: Callable[[Lease], None]) -> None:
         self._run = run
         self._waiting: deque[Lease] = deque()

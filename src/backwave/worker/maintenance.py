@@ -1,0 +1,76 @@
+"""Housekeeping that every worker does. Each task is safe on all of them at once."""
+
+from typing import Protocol
+
+from backwave.core.instants import DAY, SECOND
+from backwave.core.messages import MaintenanceDone, MaintenanceSpec
+from backwave.core.states import JobState
+from backwave.jobs.app_context import AppContext
+from backwave.store.rows import Presence
+
+BATCH = 1_000
+MINUTES_KEPT = DAY
+PRESENCE_INTERVAL = 10 * SECOND
+
+_LEASE_EXPIRED = "LeaseExpired: the worker died, froze or lost the database during this attempt."
+
+
+class MaintenanceTask(Protocol):
+    """`perform` runs on a thread of its own, and is called again soon if it raises."""
+
+    spec: MaintenanceSpec
+
+    def perform(self) -> MaintenanceDone: ...
+
+
+class Reaping:
+    def __init__(self, app_context: AppContext, interval: int) -> None:
+        self.spec = MaintenanceSpec("reap", interval)
+        self._app_context = app_context
+
+    def perform(self) -> MaintenanceDone:
+        engine = self._app_context.engine
+        detail = _LEASE_EXPIRED if engine.records_detail else None
+        reaped = engine.backend.reap(self._app_context.now(), BATCH, detail)
+        more = reaped == BATCH
+        return MaintenanceDone(self.spec, reaped > 0, 0 if more else None, more)
+
+
+class Settling:
+    def __init__(self, app_context: AppContext) -> None:
+        self.spec = MaintenanceSpec("settle", None)
+        self._app_context = app_context
+
+    def perform(self) -> MaintenanceDone:
+        settled = self._app_context.engine.backend.settle(self._app_context.now(), BATCH)
+        # What is left without progress is locked by someone else, most often for an instant.
+        wait = (0 if settled.progressed else SECOND // 50) if settled.remaining else None
+        return MaintenanceDone(self.spec, settled.progressed, wait, settled.remaining)
+
+
+class Purging:
+    def __init__(self, app_context: AppContext, interval: int) -> None:
+        self.spec = MaintenanceSpec("purge", interval)
+        self._app_context = app_context
+
+    def perform(self) -> MaintenanceDone:
+        engine, now = self._app_context.engine, self._app_context.now()
+        limit = engine.bounds.max_purge_batch
+        purged = [
+            engine.backend.purge(now, JobState(state), now - kept, limit)
+            for state, kept in self._app_context.retention._spans().items()
+        ]
+        more = engine.backend.tidy(now, now - MINUTES_KEPT, limit) or limit in purged
+        return MaintenanceDone(self.spec, wait=0 if more else None)
+
+
+class Announcing:
+    def __init__(self, app_context: AppContext, presence: Presence) -> None:
+        self.spec = MaintenanceSpec("announce", PRESENCE_INTERVAL)
+        self._app_context = app_context
+        self._presence = presence
+
+    def perform(self) -> MaintenanceDone:
+        expires_at = self._app_context.now() + 3 * PRESENCE_INTERVAL
+        self._app_context.engine.backend.announce(self._presence, expires_at)
+        return MaintenanceDone(self.spec)
