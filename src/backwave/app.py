@@ -12,10 +12,10 @@ from typing import Any, TypeAlias, TypeVar
 
 from backwave.admin import Admin
 from backwave.core.checks import MAX_KEY_BYTES, check_text, check_type, reject_unknown_kwargs
+from backwave.core.enqueues import WorkflowHead
 from backwave.core.errors import ConfigurationError, InvalidArguments, NotFound
 from backwave.core.groups import WorkerGroup, choose_groups
 from backwave.core.instants import DAY, SECOND, Clock, Duration, as_timedelta, span
-from backwave.core.records import WorkflowHead
 from backwave.core.results import EnqueueResult, JobId, job_id_of
 from backwave.core.settings import DEFAULT_RETENTION, HistoryPolicy, Retention
 from backwave.core.states import JobState
@@ -26,11 +26,10 @@ from backwave.jobs.enqueueing import asubmit, submit
 from backwave.jobs.job import Call, Job
 from backwave.jobs.registry import Jobs
 from backwave.monitor import Monitor
-from backwave.postgres import PostgresStore
 from backwave.schedules import Schedules
-from backwave.sqlite import SQLiteStore
 from backwave.store.admission import MAX_CALL_JOBS
 from backwave.store.base import Store
+from backwave.store_urls import store_for
 from backwave.worker.observing import Observer
 from backwave.worker.plan import Plan
 from backwave.worker.process import run_worker
@@ -237,29 +236,6 @@ class App(Jobs):
             list(self.schedules._declared),
             self.schedules._maintenance_task,
         )
-
-
-def store_for(url: str, schema: str | None = None) -> Store:
-    """The store at a `sqlite:///` URL, or else at a PostgreSQL DSN."""
-    scheme, is_url, rest = url.partition("://")
-    kind = scheme.partition("+")[0]
-    if is_url and kind == "sqlite":
-        if schema is not None:
-            raise ConfigurationError("SQLite has no schemas: leave that option out.")
-        if rest and not rest.startswith("/"):
-            raise ConfigurationError(
-                "A SQLite URL has three slashes before a relative path, as in sqlite:///jobs.db, "
-                "and four before an absolute one."
-            )
-        if "?" in rest:
-            raise ConfigurationError("A SQLite URL takes no options: give them to SQLiteStore.")
-        return SQLiteStore(rest[1:] or ":memory:")
-    if (is_url and kind in ("postgres", "postgresql")) or ("=" in scheme):
-        return PostgresStore(url, schema=schema or "backwave")
-    raise ConfigurationError(
-        "That is not a database URL that backwave knows: "
-        "write postgresql://USER@HOST/DATABASE, or sqlite:///jobs.db."
-    )
 
 
 def _source(store: object) -> Store | Callable[[], Store]:

@@ -4,16 +4,9 @@ import psycopg
 import pytest
 
 from backwave import JobState, PostgresStore
+from backwave.core.enqueues import JobGroup, Options, Origin
 from backwave.core.instants import DAY, SECOND
-from backwave.core.records import (
-    Claimer,
-    ClaimRequest,
-    JobGroup,
-    Options,
-    Origin,
-    QueueQuota,
-    Suspects,
-)
+from backwave.core.records import Claimer, ClaimRequest, QueueQuota, Suspects
 from backwave.store.rows import Batch, OutcomeGroup
 
 NOW = 1_800_000_000 * SECOND

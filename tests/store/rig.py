@@ -1,15 +1,8 @@
 """Drives a store's backend directly, at instants that the test chooses."""
 
+from backwave.core.enqueues import JobGroup, Options, Origin
 from backwave.core.instants import SECOND
-from backwave.core.records import (
-    Claimer,
-    ClaimRequest,
-    JobGroup,
-    Options,
-    Origin,
-    QueueQuota,
-    Suspects,
-)
+from backwave.core.records import Claimer, ClaimRequest, QueueQuota, Suspects
 from backwave.core.states import FAILURES, Cause, JobState
 from backwave.store.handles import run_enlisted
 from backwave.store.rows import Batch, Note, OutcomeGroup

@@ -1,7 +1,8 @@
 import pytest
 
+from backwave.core.enqueues import JobGroup, Options, Origin, WorkflowHead
 from backwave.core.instants import DAY, SECOND
-from backwave.core.records import Extras, JobGroup, Options, Origin, QueueQuota, WorkflowHead
+from backwave.core.records import Extras, QueueQuota
 from backwave.store.rows import UNKNOWN_PARENT, Entry
 from tests.store.rig import START, ids
 

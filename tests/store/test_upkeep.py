@@ -5,7 +5,7 @@ from backwave import Bounds, HistoryPolicy
 from backwave.core.instants import MINUTE, SECOND
 from backwave.core.records import Subscription
 from backwave.core.states import JobState
-from backwave.store.readings import ActivityRow
+from backwave.store.reader_rows import ActivityRow
 from backwave.store.rows import UNKNOWN_PARENT, Presence
 from support.waiting import wait_until
 from tests.store.rig import START

@@ -9,9 +9,10 @@ from backwave.core.instants import Duration, positive_span
 from backwave.core.results import JobId
 from backwave.core.states import JobState
 from backwave.core.views import BulkResult
+from backwave.core.workflow_ids import WorkflowId, workflow_id_of
 from backwave.jobs.app_context import AppContext
 from backwave.store.async_wrappers import awaitable
-from backwave.store.readings import WorkflowId, matching, workflow_id_of
+from backwave.store.filters import matching
 from backwave.store.rows import QueueChanges
 
 

@@ -8,8 +8,8 @@ from backwave.core.states import FINAL, JobState
 from backwave.core.views import BulkResult
 from backwave.jobs.app_context import AppContext
 from backwave.store.contract import KeyHeld
+from backwave.store.filters import EVERY_STATE, Match
 from backwave.store.reader import NEWEST
-from backwave.store.readings import EVERY_STATE, Match
 
 UNFINISHED = EVERY_STATE - FINAL
 FAILED = FINAL - {JobState.SUCCEEDED}

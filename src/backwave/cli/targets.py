@@ -10,11 +10,12 @@ from contextlib import closing
 from pathlib import Path
 from types import ModuleType
 
-from backwave.app import App, store_for
+from backwave.app import App
 from backwave.core.checks import nearest
 from backwave.core.errors import ConfigurationError
 from backwave.sqlite.reader import SQLiteReader
 from backwave.store.base import Store
+from backwave.store_urls import store_for
 
 _DOTTED = r"[\w-]+(?:\.[\w-]+)*"
 _APP = re.compile(rf"({_DOTTED}):({_DOTTED})")

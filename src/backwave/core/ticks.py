@@ -6,8 +6,8 @@ from typing import Literal, TypeAlias
 from msgspec import Struct
 from msgspec.structs import replace
 
+from backwave.core.enqueues import JobGroup, Options, Origin
 from backwave.core.instants import MINUTE, SECOND
-from backwave.core.records import JobGroup, Options, Origin
 from backwave.core.timetable import Timetable
 
 CatchUp: TypeAlias = Literal["latest", "all", "none"]

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import msgspec
 
 from backwave.core.codec import TooLarge, encode_plain
+from backwave.core.enqueues import Origin
 from backwave.core.errors import ConfigurationError, InvalidArguments
 from backwave.core.instants import Clock, instant
-from backwave.core.records import Origin, Subscription
+from backwave.core.records import Subscription
 from backwave.core.settings import HistoryPolicy, Retention
 from backwave.store.base import Store
 from backwave.store.engine import Engine

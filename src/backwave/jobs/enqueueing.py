@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import Sequence
 
+from backwave.core.enqueues import WorkflowHead
 from backwave.core.errors import UnsupportedTransaction
-from backwave.core.records import WorkflowHead
 from backwave.jobs import telemetry
 from backwave.jobs.app_context import AppContext
 from backwave.store.admission import Prepared, Submission

@@ -12,9 +12,10 @@ from msgspec import Struct
 from backwave.core import verdicts
 from backwave.core.checks import check_text, check_type
 from backwave.core.codec import Codec
+from backwave.core.enqueues import Options
 from backwave.core.errors import ConfigurationError
 from backwave.core.instants import SECOND, Duration, positive_span
-from backwave.core.records import Lease, Options, Outcome
+from backwave.core.records import Lease, Outcome
 from backwave.core.results import EnqueueResult
 from backwave.core.retry import Retry
 from backwave.core.weighing import CEILING

@@ -8,9 +8,9 @@ from typing import Any, Literal, TypeAlias, TypedDict
 from msgspec.structs import replace
 
 from backwave.core.checks import MAX_KEY_BYTES, check_choice, check_text, nearest
+from backwave.core.enqueues import Options
 from backwave.core.errors import InvalidArguments, UnknownOption
 from backwave.core.instants import Duration, instant, span
-from backwave.core.records import Options
 from backwave.core.results import JobId, job_id_of
 
 MAX_TAGS = 64

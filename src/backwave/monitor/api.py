@@ -9,11 +9,13 @@ from backwave.core.instants import DAY, MINUTE, Duration, as_datetime, span
 from backwave.core.results import JobId, job_id_of
 from backwave.core.settings import HistoryPolicy
 from backwave.core.states import JobState
+from backwave.core.workflow_ids import WorkflowId, workflow_id_of
 from backwave.jobs.app_context import AppContext
 from backwave.monitor import reasons, showing
 from backwave.store.async_wrappers import awaitable
+from backwave.store.filters import matching
 from backwave.store.reader import NEWEST, Reader
-from backwave.store.readings import ActivityRow, QueueSettings, WorkflowId, matching, workflow_id_of
+from backwave.store.reader_rows import ActivityRow, QueueSettings
 
 
 class Monitor:

@@ -7,7 +7,7 @@ from backwave.core.states import JobState, Stage
 from backwave.core.views import Obstacle, Reason
 from backwave.monitor.phrases import counted, instant, period
 from backwave.store.reader import MAX_AHEAD, Reader
-from backwave.store.readings import ClaimObstacles, JobRow, QueueSettings
+from backwave.store.reader_rows import ClaimObstacles, JobRow, QueueSettings
 from backwave.store.rows import Presence
 
 _PARENTS_NAMED = 5

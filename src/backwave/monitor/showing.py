@@ -10,7 +10,7 @@ from backwave.core import views
 from backwave.core.instants import as_datetime, as_timedelta, optional_datetime
 from backwave.core.states import JobState, Stage
 from backwave.jobs.app_context import AppContext
-from backwave.store.readings import ActivityRow, Depth, JobRow, QueueSettings, StepCount, Total
+from backwave.store.reader_rows import ActivityRow, Depth, JobRow, QueueSettings, StepCount, Total
 from backwave.store.rows import Entry, Presence
 
 _NOT_PENDING = {Stage.AWAITING_PARENTS: JobState.AWAITING_PARENTS, Stage.LEASED: JobState.LEASED}

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.json import encode
 
-from backwave.core.records import JobGroup
+from backwave.core.enqueues import JobGroup
 from backwave.store.rows import Batch, OutcomeGroup, ScheduleChange
 
 

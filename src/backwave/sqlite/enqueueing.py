@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
-from backwave.core.records import JobGroup
+from backwave.core.enqueues import JobGroup
 from backwave.core.states import JobState, Stage
 from backwave.sqlite import moves
 from backwave.sqlite.statements import Stamp, Statements, gathered, one

@@ -4,8 +4,8 @@ import logging
 from collections.abc import Sequence
 from typing import Protocol
 
+from backwave.core.enqueues import JobGroup, Options, Origin, WorkflowHead
 from backwave.core.errors import InvalidArguments
-from backwave.core.records import JobGroup, Options, Origin, WorkflowHead
 from backwave.core.results import EnqueueResult, EnqueueStatus
 from backwave.core.settings import Bounds
 from backwave.store.rows import UNKNOWN_PARENT, Admitted, Batch

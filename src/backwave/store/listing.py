@@ -6,7 +6,7 @@ planner with stale statistics nothing to get wrong.
 """
 
 from backwave.core.states import FINAL, JobState
-from backwave.store.readings import EVERY_STATE, Match
+from backwave.store.filters import EVERY_STATE, Match
 
 STATE_OF_STAGE = (
     "CASE stage WHEN 'leased' THEN 'leased' WHEN 'awaiting_parents' THEN 'awaiting_parents' "

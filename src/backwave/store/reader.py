@@ -17,13 +17,12 @@ from backwave.core.results import EnqueueResult, JobId, job_id_of
 from backwave.core.states import FINAL, JobState
 from backwave.core.views import StepInfo
 from backwave.store import listing
-from backwave.store.readings import (
-    EVERY_STATE,
+from backwave.store.filters import EVERY_STATE, Match
+from backwave.store.reader_rows import (
     ActivityRow,
     ClaimObstacles,
     Depth,
     JobRow,
-    Match,
     QueueSettings,
     StepCount,
     Total,

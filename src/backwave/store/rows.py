@@ -4,7 +4,7 @@ from typing import TypedDict
 
 from msgspec import Struct
 
-from backwave.core.records import JobGroup, WorkflowHead
+from backwave.core.enqueues import JobGroup, WorkflowHead
 from backwave.core.states import Cause, JobState
 
 UNKNOWN_PARENT = -1

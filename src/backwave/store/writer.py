@@ -10,9 +10,9 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable
 from operator import attrgetter
 
+from backwave.core.enqueues import JobGroup
 from backwave.core.errors import StoreUnavailable
 from backwave.core.instants import SECOND
-from backwave.core.records import JobGroup
 from backwave.store.contract import KeyBusy, Producing
 from backwave.store.forks import reset_after_fork
 from backwave.store.rows import Admitted, Batch

@@ -1,74 +1,8 @@
-"""What a reader is asked and answers. Instants are microseconds."""
-
-from typing import Protocol, TypeAlias
+"""The rows that a reader answers with. Instants are microseconds."""
 
 from msgspec import Struct
 
-from backwave.core.checks import check_text, nearest
-from backwave.core.errors import InvalidArguments, NotFound
-from backwave.core.results import job_id_of
 from backwave.core.states import JobState, Stage
-
-EVERY_STATE = frozenset(JobState)
-
-
-class Match(Struct, frozen=True):
-    """A filter on jobs. Already validated."""
-
-    states: frozenset[JobState] = EVERY_STATE
-    queue: str | None = None
-    name: str | None = None
-    tag: str | None = None
-    error: str | None = None
-    """Of dead letters only. Empty for those that have none."""
-
-
-def matching(
-    state: JobState | str | None = None,
-    queue: str | None = None,
-    name: str | None = None,
-    tag: str | None = None,
-    error: str | None = None,
-    *,
-    default: frozenset[JobState] = EVERY_STATE,
-) -> Match:
-    """Check a caller's filter. `default` holds the states that match when none is given."""
-    if state is not None and state not in list(JobState):
-        advice = nearest(str(state), map(str, JobState))
-        raise InvalidArguments(f"{state!r:.80} is not a job state: {advice}")
-    states = default if state is None else frozenset({JobState(state)})
-    if error is not None:
-        states &= {JobState.DEAD_LETTERED}
-
-    def text(value: str | None, what: str) -> str | None:
-        return None if value is None else check_text(value, what, None)
-
-    return Match(
-        states,
-        text(queue, "queue"),
-        text(name, "name"),
-        text(tag, "tag"),
-        "" if error == "" else text(error, "error"),
-    )
-
-
-class InWorkflow(Protocol):
-    @property
-    def workflow_id(self) -> int | None: ...
-
-
-WorkflowId: TypeAlias = int | InWorkflow
-
-
-def workflow_id_of(workflow: WorkflowId) -> int:
-    given = getattr(workflow, "workflow_id", workflow)
-    if given is None:
-        raise NotFound("That has no workflow id: it was never stored as a workflow, or in one.")
-    if not isinstance(given, int):
-        raise InvalidArguments(
-            f"A workflow id is an int or a WorkflowResult, not {type(given).__name__}."
-        )
-    return job_id_of(given)
 
 
 class JobRow(Struct, frozen=True, array_like=True):
