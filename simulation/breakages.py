@@ -27,11 +27,7 @@ _POSTGRES_FENCE = {
     "attempt": "attempt = p_attempts[width_bucket(id, p_ids)]",
     "expiry": "lease_expires > s.now",
 }
-_POSTGRES_FENCED = {
-    "finish": "sql/v1/02_moves.sql",
-    "put_back": "sql/v1/02_moves.sql",
-    "heartbeat": "sql/v1/05_outcomes.sql",
-}
+_POSTGRES_FENCED = ("finish", "put_back", "heartbeat")
 _SQLITE_FENCE = {
     "worker": "worker = :worker",
     "attempt": "attempt = held.value",
@@ -39,8 +35,8 @@ _SQLITE_FENCE = {
 }
 
 
-def _postgres(name: str, file: str, function: str, old: str, new: str, tests: str) -> Mutant:
-    return Mutant("postgres", name, file, f"CREATE FUNCTION backwave.{function}(", old, new, tests)
+def _postgres(name: str, function: str, old: str, new: str, tests: str) -> Mutant:
+    return Mutant("postgres", name, f"sql/functions/{function}.sql", "AS $$", old, new, tests)
 
 
 def _sqlite(name: str, file: str, statement: str, old: str, new: str, tests: str) -> Mutant:
@@ -49,30 +45,33 @@ def _sqlite(name: str, file: str, statement: str, old: str, new: str, tests: str
 
 MUTANTS = [
     *(
-        _postgres(f"fence-{part}-in-{function}", file, function, condition, "true", _LEASES)
+        _postgres(f"fence-{part}-in-{function}", function, condition, "true", _LEASES)
         for part, condition in _POSTGRES_FENCE.items()
-        for function, file in _POSTGRES_FENCED.items()
+        for function in _POSTGRES_FENCED
     ),
     *(
-        _sqlite(f"fence-{part}", "sql/outcomes.sql", "fence", condition, "true", _LEASES)
+        _sqlite(f"fence-{part}", "sql/queries/outcomes.sql", "fence", condition, "true", _LEASES)
         for part, condition in _SQLITE_FENCE.items()
     ),
-    _postgres("queue-row-lock", "sql/v1/04_claim.sql", "claim", "name FOR UPDATE", "name", _RACES),
+    _postgres("queue-row-lock", "lock_queue", " FOR UPDATE SKIP LOCKED", "", _RACES),
     _postgres(
         "queue-slots-uncounted",
-        "sql/v1/04_claim.sql",
-        "allowance",
+        "queue_room",
         " - count(*)",
         " + min(0)",
         _CLAIM,
     ),
     # SQLite has no row locks: a claim counts the slots under the file's write lock.
     _sqlite(
-        "queue-slots-uncounted", "sql/claim.sql", "running", "count(*)", "0 * count(*)", _CLAIM
+        "queue-slots-uncounted",
+        "sql/queries/claim.sql",
+        "running",
+        "count(*)",
+        "0 * count(*)",
+        _CLAIM,
     ),
     _postgres(
         "parent-not-flagged",
-        "sql/v1/06_settle.sql",
         "settle_edges",
         "SET has_children = true",
         "SET has_children = false",
@@ -80,27 +79,25 @@ MUTANTS = [
     ),
     _postgres(
         "parent-flagged-unlocked",
-        "sql/v1/06_settle.sql",
         "settle_edges",
         "ORDER BY id FOR UPDATE SKIP LOCKED\n    ) parents",
         "ORDER BY id\n    ) parents",
         _RACES,
     ),
-    _postgres(
-        "parent-outcome-not-passed-on", "sql/v1/02_moves.sql", "finish", "NOT met", "false", _SETTLE
-    ),
+    _postgres("parent-outcome-not-passed-on", "finish", "NOT met", "false", _SETTLE),
     _postgres(
         "child-freed-by-one-parent",
-        "sql/v1/06_settle.sql",
         "meet",
         "count(*) AS parents",
         "(SELECT unmet_parents FROM backwave.live WHERE id = child) AS parents",
         _SETTLE,
     ),
-    _sqlite("parent-not-flagged", "sql/settle.sql", "flag_parents", "true", "false", _SETTLE),
+    _sqlite(
+        "parent-not-flagged", "sql/queries/settle.sql", "flag_parents", "true", "false", _SETTLE
+    ),
     _sqlite(
         "parent-outcome-not-passed-on",
-        "sql/moves.sql",
+        "sql/queries/moves.sql",
         "unsettle_children",
         "NOT met",
         "false",
@@ -108,7 +105,7 @@ MUTANTS = [
     ),
     _sqlite(
         "child-freed-by-one-parent",
-        "sql/settle.sql",
+        "sql/queries/settle.sql",
         "count_parents",
         "unmet_parents - met.value",
         "0",
@@ -116,7 +113,6 @@ MUTANTS = [
     ),
     _postgres(
         "tick-written-twice",
-        "sql/v1/08_schedules.sql",
         "save_schedules",
         " AND revision = c.revision AND passed = c.was_passed",
         "",

@@ -28,7 +28,7 @@ def mutated(mutant: Mutant, source: Path) -> tuple[Path, str]:
     """The file to change under `source`, and its new text."""
     path = source / "backwave" / mutant.store / mutant.file
     head, anchor, tail = path.read_text(encoding="utf-8").partition(mutant.after)
-    section = re.split(r"\nCREATE FUNCTION |\n-- name: |\ndef ", tail)[0]
+    section = re.split(r"\n-- name: |\ndef ", tail)[0]
     if mutant.old not in section:
         raise LookupError(
             f"{mutant.store} {mutant.name} no longer applies to {mutant.file}: "

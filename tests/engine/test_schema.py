@@ -21,7 +21,6 @@ from backwave import (
     postgres,
     sqlite,
 )
-from backwave.postgres import migrator
 from support.apps import working
 from support.postgres import url_with
 from support.waiting import wait_until
@@ -73,7 +72,7 @@ def role(pg_dsn):
 def test_no_statement_reads_the_databases_clock():
     package, texts = Path(backwave.__file__).parent, []
     for path in package.rglob("*"):
-        if "doctor" in path.relative_to(package).parts:
+        if "doctor" in path.with_suffix("").relative_to(package).parts:
             continue
         if path.suffix == ".sql":
             texts.append((path.name, path.read_text()))
@@ -107,30 +106,13 @@ def test_migrate_leaves_a_connection_open_and_changes_nothing_the_second_time(
     assert dump() == before
 
 
-def test_later_scripts_are_applied_in_order_once_and_whole_or_not_at_all(pg_dsn):
-    def upgrade(*scripts):
-        later = [migrator.Migration(n, 1, sql) for n, sql in enumerate(scripts, first)]
-        migrator.apply(pg_dsn, "backwave", [*migrator.migrations(), *later])
-
-    first = postgres.SCHEMA_VERSION + 1
-    scripts = ["CREATE TABLE backwave.added (n int);", "INSERT INTO backwave.added VALUES (1);"]
-    upgrade(scripts[0])
-    with pytest.raises(backwave.BackwaveError, match="division by zero"):
-        upgrade(*scripts, "SELECT 1 / 0;")
-    with psycopg.connect(pg_dsn, autocommit=True) as connection:
-        assert connection.execute("SELECT * FROM backwave.added").fetchall() == []
-        upgrade(*scripts)
-        upgrade(*scripts)
-        assert connection.execute("SELECT * FROM backwave.added").fetchall() == [(1,)]
-
-
 def test_without_a_schema_every_first_use_names_the_fix_and_then_the_fix_works(
     make_store, connect, dialect
 ):
     app, tx = App(make_store(auto_migrate=False)), connect()
     echo = echo_job(app)
     for use in (echo.enqueue, echo.using(tx=tx).enqueue, app.monitor.counts, app.run):
-        with pytest.raises(SchemaError, match="not installed.*version 1.*migrate.*auto_migrate"):
+        with pytest.raises(SchemaError, match="not installed.*version 2.*migrate.*auto_migrate"):
             use()
     tx.rollback()
     dialect.migrate(tx)

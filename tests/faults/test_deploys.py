@@ -9,20 +9,20 @@ import pytest
 
 from backwave import JobState, SchemaError, StoreUnavailable
 from backwave.postgres import SCHEMA_VERSION, migrator, verify_schema
+from backwave.postgres.migrator import script
+from support.migrations import with_next_version
 from support.waiting import wait_until
 from tests.faults.scene import started
 
 NEXT = SCHEMA_VERSION + 1
-ADD_COLUMNS = """
-    ALTER TABLE backwave.live ADD COLUMN colour text;
-    ALTER TABLE backwave.jobs ADD COLUMN colour text;
-    ALTER TABLE backwave.finished ADD COLUMN colour text;
-"""
+ADD_COLUMNS = {
+    f"{table}.sql": f"ALTER TABLE backwave.{table} ADD COLUMN colour text;"
+    for table in ("live", "jobs", "finished")
+}
 
 
 def upgrade(url, serves_from):
-    step = migrator.Migration(NEXT, serves_from, ADD_COLUMNS)
-    migrator.apply(url, "backwave", [*migrator.migrations(), step])
+    migrator.apply(url, "backwave", with_next_version(script, ADD_COLUMNS, serves_from))
 
 
 def version(url):
@@ -128,10 +128,10 @@ def test_an_upgrade_that_waits_for_an_open_enqueue_lets_the_workers_through(pg_s
 
 
 def test_an_upgrade_gives_up_on_a_transaction_that_never_ends(pg_scene, monkeypatch):
-    monkeypatch.setattr(migrator, "_LOCK_TRIES", 1)
+    monkeypatch.setattr(script, "PATIENCE", 0)
     with psycopg.connect(pg_scene.url) as connection:
         job = pg_scene.jobs.quick.using(tx=connection).enqueue("a")
-        with pytest.raises(StoreUnavailable, match="An open transaction .* nothing was migrated"):
+        with pytest.raises(StoreUnavailable, match="An open transaction .* still works as it did"):
             upgrade(pg_scene.url, SCHEMA_VERSION)
 
     assert version(pg_scene.url) == SCHEMA_VERSION

@@ -1,8 +1,10 @@
 """Installing the schema from a user's own pipeline, with the files and grants of the docs."""
 
 import re
+import sqlite3
 import sys
 import uuid
+from contextlib import closing
 
 import psycopg
 import pytest
@@ -54,6 +56,32 @@ def test_a_revision_installs_the_schema_and_autogenerate_leaves_it(alembic, data
     if not database_url.startswith("sqlite"):
         env.write_text(env.read_text().replace("include_schemas=True", "include_schemas=False"))
         command.check(alembic)
+
+
+@pytest.mark.parametrize("offline", [False, True])
+@pytest.mark.parametrize("recipe", ["documented", "released", "script"])
+def test_a_revision_upgrades_version_1(alembic, database_url, tmp_path, capsys, recipe, offline):
+    path = database_url.removeprefix("sqlite:///")
+    revision = tmp_path / "migrations/versions/backwave_2.py"
+    head, _, _ = revision.read_text().partition("    with op.")
+    if recipe == "released" or (recipe == "script" and path != database_url):
+        revision.write_text(f"{head}    migrate(op.get_bind())")
+    elif recipe == "script":
+        head = head.replace("import migrate", "import migration_sql")
+        revision.write_text(f"{head}    op.execute(migration_sql(target=2))")
+    assert main(["migrate", database_url, "--to", "1"]) == 0
+    capsys.readouterr()
+    command.upgrade(alembic, "head", sql=offline)
+    if offline and path != database_url:
+        with closing(sqlite3.connect(path)) as connection:
+            connection.executescript(capsys.readouterr().out)
+    elif offline:
+        rows(database_url, capsys.readouterr().out)
+    with closing(App(database_url)) as app:
+        job = app.job("job")(lambda: None).using(priority=1).enqueue()
+        app.run(burst=True)
+        assert app.monitor.job(job).state == "succeeded"
+    assert main(["migrate", database_url, "--check"]) == 0
 
 
 def test_a_role_with_the_documented_grants_enqueues_and_works(pg_dsn, capsys):

@@ -7,7 +7,8 @@ import psycopg
 import pytest
 
 from backwave import App
-from backwave.cli.doctor import on_postgres, on_sqlite
+from backwave.postgres import doctor as on_postgres
+from backwave.sqlite import doctor as on_sqlite
 from support.postgres import scratch_database, url_with
 from support.waiting import wait_until
 

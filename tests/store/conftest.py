@@ -8,6 +8,7 @@ from backwave import PostgresStore, SQLiteStore, postgres
 from support.postgres import scratch_database
 from tests.store.rig import Rig
 
+KEPT = {"schema_version", "migration_steps"}
 TABLES = "SELECT tablename FROM pg_tables WHERE schemaname = 'backwave'"
 
 
@@ -22,7 +23,7 @@ def migrated_dsn(pg_server):
 def emptied_dsn(migrated_dsn):
     """Emptying one database for each test is several times quicker than migrating a new one."""
     with psycopg.connect(migrated_dsn) as connection:
-        tables = {name for (name,) in connection.execute(TABLES)} - {"schema_version"}
+        tables = {name for (name,) in connection.execute(TABLES)} - KEPT
         connection.execute(";".join(f"DELETE FROM backwave.{table}" for table in tables))
     return migrated_dsn
 

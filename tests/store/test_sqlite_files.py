@@ -169,7 +169,7 @@ def test_migrating_an_idle_connection_commits_and_leaves_it_open(connect, path, 
     migrate(connection), migrate(connection)
     verify_schema(path), verify_schema(connection)
     assert not connection.in_transaction
-    assert connection.execute(VERSIONS).fetchall() == [(SCHEMA_VERSION,)]
+    assert connection.execute(VERSIONS).fetchall() == [(n + 1,) for n in range(SCHEMA_VERSION)]
 
 
 def test_migrating_inside_a_transaction_is_undone_with_it(connect):

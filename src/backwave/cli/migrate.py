@@ -4,40 +4,33 @@ from typing import Annotated
 
 import typer
 
-from backwave import postgres, sqlite
 from backwave.cli.options import Schema, Target
 from backwave.cli.targets import opened
 from backwave.cli.terminal import say
-from backwave.postgres.reader import PostgresReader
-from backwave.sqlite.reader import SQLiteReader
+from backwave.store.migrations import SCHEMA_VERSION
 
 
 def migrate(
     target: Target,
     schema: Schema = None,
+    to: Annotated[
+        int | None, typer.Option(metavar="VERSION", help="Stop at this version of the schema.")
+    ] = None,
     check: Annotated[
         bool, typer.Option("--check", help="Change nothing, and fail unless it is up to date.")
     ] = False,
     sql: Annotated[bool, typer.Option("--sql", help="Print the SQL, and do not connect.")] = False,
 ) -> None:
-    """Install or upgrade the schema."""
-    if check and sql:
-        raise typer.BadParameter("give --check or --sql, not both.")
+    """Install or upgrade the schema. Enqueues and workers go on meanwhile."""
+    if check and (sql or to is not None):
+        raise typer.BadParameter(f"give --check or {'--sql' if sql else '--to'}, not both.")
     with opened(target, schema, create=True) as app:
         backend = app.store._engine.raw_backend
-        reader = backend.reader
-        if isinstance(reader, PostgresReader):
-            script, version = (
-                postgres.migration_sql(reader.database.schema),
-                postgres.SCHEMA_VERSION,
-            )
-        else:
-            script, version = sqlite.migration_sql(), sqlite.SCHEMA_VERSION
         if sql:
-            print(script)
+            print(backend.migration_sql(to))
             return
-        if check and isinstance(reader, SQLiteReader):
-            sqlite.verify_schema(reader.connections.path)  # Opening would set the journal mode.
+        if check:
+            backend.verify()
         else:
-            backend.open(auto_migrate=not check)
-        say(f"The schema is up to date for version {version}.")
+            backend.migrate(to, say)
+        say(f"The schema is up to date for version {to or SCHEMA_VERSION}.")

@@ -10,8 +10,8 @@ from backwave.cli.targets import opened
 from backwave.cli.terminal import print_json, print_table, say, warn
 from backwave.core.checks import MAX_COUNT, nearest
 from backwave.core.instants import positive_span
+from backwave.core.phrases import period
 from backwave.monitor import QueueInfo
-from backwave.monitor.phrases import period
 
 commands = typer.Typer(name="queues", help="Pause, resume and limit queues, for every worker.")
 

@@ -7,7 +7,7 @@ import typer
 
 from backwave.admin import BulkResult
 from backwave.cli.terminal import print_json, say, warn
-from backwave.monitor.phrases import counted
+from backwave.core.phrases import counted
 
 T = TypeVar("T")
 

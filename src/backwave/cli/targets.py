@@ -13,8 +13,6 @@ from types import ModuleType
 from backwave.app import App
 from backwave.core.checks import nearest
 from backwave.core.errors import ConfigurationError
-from backwave.sqlite.reader import SQLiteReader
-from backwave.store.base import Store
 from backwave.store_urls import store_for
 
 _DOTTED = r"[\w-]+(?:\.[\w-]+)*"
@@ -68,24 +66,12 @@ def load_target(text: str, schema: str | None = None, *, create: bool = False) -
     store = store_for(text, schema)
     store._engine.auto_migrate = False
     if not create:
-        check_exists(store)
+        store._engine.raw_backend.check_exists()
     return App(lambda: store)
 
 
 def opened(text: str, schema: str | None = None, *, create: bool = False) -> closing[App]:
     return closing(load_target(text, schema, create=create))
-
-
-def check_exists(store: Store) -> None:
-    reader = store._engine.raw_backend.reader
-    if not isinstance(reader, SQLiteReader):
-        return
-    if reader.connections.in_memory:
-        raise ConfigurationError("No command can reach a store in memory: use a file.")
-    if not os.path.exists(path := reader.connections.path):
-        raise ConfigurationError(
-            f"There is no file {path}: check the path, or create it with `backwave migrate`."
-        )
 
 
 def _import(name: str) -> ModuleType:

@@ -13,8 +13,8 @@ from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 from rich.text import Text
 
+from backwave.core.phrases import harmless, length
 from backwave.core.states import JobState
-from backwave.monitor.phrases import harmless, length
 
 _COLOURS = {
     JobState.LEASED: "cyan",

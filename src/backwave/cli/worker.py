@@ -17,7 +17,7 @@ from backwave.cli.options import AppName
 from backwave.cli.targets import load_app
 from backwave.core.errors import BackwaveError
 from backwave.core.groups import WorkerGroup
-from backwave.monitor.phrases import counted, harmless
+from backwave.core.phrases import counted, harmless
 from backwave.worker.health import HealthServer, serving_health
 from backwave.worker.process import run_worker
 from backwave.worker.runtime import Worker

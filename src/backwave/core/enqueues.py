@@ -1,12 +1,18 @@
 """What an enqueue asks a store to keep. Instants and spans are microseconds."""
 
-from msgspec import Struct
+from typing import Any
+
+from msgspec import Struct, to_builtins
+from msgspec.structs import astuple
 
 from backwave.core.instants import DAY
 
 
 class Options(Struct, frozen=True, omit_defaults=True, gc=False):
-    """Everything about an enqueue but the arguments and the instant. Already validated."""
+    """Everything about an enqueue but the arguments and the instant. Already validated.
+
+    A store's SQL reads each field under its name here. A schedule stores them all as JSON.
+    """
 
     name: str
     queue: str
@@ -23,6 +29,8 @@ class Options(Struct, frozen=True, omit_defaults=True, gc=False):
     limit_key: str | None = None
     order_key: str | None = None
     scheduled_for: int | None = None
+    # Version 1 of the schema knows none of the fields from here on.
+    priority: int = 0
 
     @property
     def keyed(self) -> bool:
@@ -31,8 +39,18 @@ class Options(Struct, frozen=True, omit_defaults=True, gc=False):
     @property
     def is_plain(self) -> bool:
         """Whether nothing but a name, a queue and a due time is asked for."""
-        linked = self.parents or self.tags or self.limit_key or self.order_key
-        return not (linked or self.keyed) and self.scheduled_for is None
+        return astuple(self)[_FIRST_EXTRA:] == _DEFAULTS[_FIRST_EXTRA:]
+
+    @property
+    def is_extended(self) -> bool:
+        """Whether it has an option that the workers of schema version 1 would overlook."""
+        return astuple(self)[_FIRST_EXTENDED:] != _DEFAULTS[_FIRST_EXTENDED:]
+
+
+_DEFAULTS = astuple(Options("", ""))
+_FIRST_EXTRA = Options.__struct_fields__.index("parents")
+_FIRST_EXTENDED = Options.__struct_fields__.index("priority")
+EXTENDED_FIELDS = Options.__struct_fields__[_FIRST_EXTENDED:]
 
 
 class Origin(Struct, frozen=True, gc=False):
@@ -44,7 +62,7 @@ class Origin(Struct, frozen=True, gc=False):
 
 
 class JobGroup(Struct, gc=False):
-    """Consecutive jobs that differ only in their arguments. A keyed job is a run of its own."""
+    """Consecutive jobs that differ only in their arguments. A keyed job is a group of its own."""
 
     options: Options
     origin: Origin
@@ -54,6 +72,17 @@ class JobGroup(Struct, gc=False):
     def due_at(self) -> int:
         options = self.options
         return self.origin.at + options.delay if options.due_at is None else options.due_at
+
+    def fields(self) -> dict[str, Any]:
+        """Every option that is not at its default, with the instants that follow from them."""
+        options, origin = self.options, self.origin
+        fields: dict[str, Any] = to_builtins(options)
+        fields["enqueued_at"], fields["due_at"] = origin.at, self.due_at
+        if origin.context or origin.trace:
+            fields["context"], fields["trace"] = origin.context, origin.trace
+        if options.idempotency_key is not None:
+            fields["key_expires_at"] = origin.at + options.idempotency_ttl
+        return fields
 
 
 class WorkflowHead(Struct, frozen=True):

@@ -42,6 +42,7 @@ class JobInfo(Struct, frozen=True, kw_only=True):
     unique_key: str | None
     limit_key: str | None
     order_key: str | None
+    priority: int = 0
 
 
 class Transition(Struct, frozen=True, kw_only=True):

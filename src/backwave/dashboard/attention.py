@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 
+from backwave.core.phrases import counted, length, period
 from backwave.core.states import JobState
 from backwave.dashboard.context import PageContext
 from backwave.dashboard.request import address
 from backwave.monitor import QueueInfo, WorkerInfo
-from backwave.monitor.phrases import counted, length, period
 
 BEHIND = timedelta(minutes=1)
 """A queue whose oldest due job has waited this long is pointed out."""

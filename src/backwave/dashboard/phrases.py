@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 import msgspec
 
 from backwave.core.codec import encode_plain
+from backwave.core.phrases import counted, length
 from backwave.core.views import BulkResult
-from backwave.monitor.phrases import counted, length
 
 
 def number(value: float) -> str:

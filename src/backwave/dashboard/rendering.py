@@ -5,11 +5,11 @@ import hashlib
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from backwave.core.phrases import counted, harmless, instant, length, period
 from backwave.core.states import JobState
 from backwave.dashboard import assets, phrases
 from backwave.dashboard.replies import Page
 from backwave.dashboard.request import PageRequest
-from backwave.monitor.phrases import counted, harmless, instant, length, period
 
 
 def _finalize(value: object) -> object:

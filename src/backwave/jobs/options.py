@@ -1,9 +1,9 @@
-"""Checking what `using(...)` is given."""
+"""The options of an enqueue. Each is one line of `Using`: its name, its type and its check."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from itertools import islice
-from typing import Any, Literal, TypeAlias, TypedDict
+from typing import Annotated, Any, Literal, TypeAlias, TypedDict, get_type_hints
 
 from msgspec.structs import replace
 
@@ -14,29 +14,84 @@ from backwave.core.instants import Duration, instant, span
 from backwave.core.results import JobId, job_id_of
 
 MAX_TAGS = 64
+MAX_PRIORITY = 100
 
 OnParentFailure: TypeAlias = Literal["cancel", "run"]
 
+_Check: TypeAlias = Callable[[Any, str], dict[str, Any]]
+"""From an option's value and name to the fields of `Options` that it sets."""
+
 _MAX_ITEMS = 1_000_000
-_KEYS = ("idempotency_key", "unique_key", "limit_key", "order_key")
+
+
+def _sets(check: Callable[[Any, str], object], field: str | None = None, **also: object) -> _Check:
+    """The option sets `field`, by default the one of its own name, to what `check` returns."""
+    return lambda value, name: {field or name: check(value, name), **also}
+
+
+def _key(value: object, name: str) -> str:
+    return check_text(value, name, MAX_KEY_BYTES)
+
+
+def _queue(value: object, name: str) -> str:
+    return check_text(value, "A queue's name")
+
+
+def _parents(value: object, name: str) -> tuple[int, ...]:
+    return tuple(dict.fromkeys(map(job_id_of, several(value, name))))
+
+
+def _flag(field: str, off: str, on: str) -> _Check:
+    def is_on(value: object, name: str) -> bool:
+        check_choice(value, name, (off, on))
+        return value == on
+
+    return _sets(is_on, field)
+
+
+def _tags(given: object, name: str) -> tuple[str, ...]:
+    if isinstance(given, str | bytes) or not isinstance(given, Iterable):
+        raise InvalidArguments('tags must be a list of strings, as in tags=["tenant:7"].')
+    tags: dict[str, None] = {}
+    for tag in several(given, name):
+        tags[check_text(tag, "A tag")] = None
+        if len(tags) > MAX_TAGS:
+            raise InvalidArguments(f"A job can have at most {MAX_TAGS} tags.")
+    return tuple(tags)
+
+
+def check_priority(value: object, name: str = "priority") -> int:
+    if not isinstance(value, int) or isinstance(value, bool):
+        raise InvalidArguments(f"{name} must be a whole number, not {type(value).__name__}.")
+    if abs(value) > MAX_PRIORITY:
+        raise InvalidArguments(f"{name} must be from -{MAX_PRIORITY} to {MAX_PRIORITY}.")
+    return int(value)
 
 
 class Using(TypedDict, total=False):
     """The options of an enqueue. `None` leaves one as it was."""
 
-    tx: object
-    queue: str | None
-    delay: Duration | None
-    due_at: datetime | None
-    after: JobId | Iterable[JobId] | None
-    on_parent_failure: OnParentFailure | None
-    tags: Iterable[str] | None
-    idempotency_key: str | None
-    idempotency_ttl: Duration | None
-    unique_key: str | None
-    unique_until: Literal["finished", "started"] | None
-    limit_key: str | None
-    order_key: str | None
+    tx: Annotated[object, lambda value, name: {}]
+    queue: Annotated[str | None, _sets(_queue)]
+    delay: Annotated[Duration | None, _sets(span, due_at=None)]
+    due_at: Annotated[datetime | None, _sets(instant, delay=0)]
+    after: Annotated[JobId | Iterable[JobId] | None, _sets(_parents, "parents")]
+    on_parent_failure: Annotated[OnParentFailure | None, _flag("despite_parents", "cancel", "run")]
+    tags: Annotated[Iterable[str] | None, _sets(_tags)]
+    idempotency_key: Annotated[str | None, _sets(_key)]
+    idempotency_ttl: Annotated[Duration | None, _sets(span)]
+    unique_key: Annotated[str | None, _sets(_key)]
+    unique_until: Annotated[
+        Literal["finished", "started"] | None, _flag("unique_until_started", "finished", "started")
+    ]
+    limit_key: Annotated[str | None, _sets(_key)]
+    order_key: Annotated[str | None, _sets(_key)]
+    priority: Annotated[int | None, _sets(check_priority)]
+
+
+_CHECKS: dict[str, _Check] = {
+    name: hint.__metadata__[0] for name, hint in get_type_hints(Using, include_extras=True).items()
+}
 
 
 def changed(options: Options, given: Using) -> Options:
@@ -44,35 +99,11 @@ def changed(options: Options, given: Using) -> Options:
         raise InvalidArguments("Give `delay` or `due_at`, not both.")
     changes: dict[str, Any] = {}
     for name, value in given.items():
-        if name not in Using.__optional_keys__:
-            known = Using.__optional_keys__
-            raise UnknownOption(f"using() has no option {name!r}: {nearest(name, known)}")
-        if value is not None and name != "tx":
-            changes.update(_checked(name, value))
+        if name not in _CHECKS:
+            raise UnknownOption(f"using() has no option {name!r}: {nearest(name, _CHECKS)}")
+        if value is not None:
+            changes.update(_CHECKS[name](value, name))
     return replace(options, **changes) if changes else options
-
-
-def _checked(name: str, value: Any) -> dict[str, Any]:
-    if name in _KEYS:
-        return {name: check_text(value, name, MAX_KEY_BYTES)}
-    match name:
-        case "queue":
-            return {"queue": check_text(value, "A queue's name")}
-        case "delay":
-            return {"delay": span(value, name), "due_at": None}
-        case "due_at":
-            return {"delay": 0, "due_at": instant(value, name)}
-        case "after":
-            return {"parents": tuple(dict.fromkeys(map(job_id_of, several(value, name))))}
-        case "on_parent_failure":
-            check_choice(value, name, ("cancel", "run"))
-            return {"despite_parents": value == "run"}
-        case "tags":
-            return {"tags": _tags(value)}
-        case "unique_until":
-            check_choice(value, name, ("finished", "started"))
-            return {"unique_until_started": value == "started"}
-    return {"idempotency_ttl": span(value, name)}
 
 
 def several(given: Any, what: str) -> list[Any]:
@@ -82,14 +113,3 @@ def several(given: Any, what: str) -> list[Any]:
     if len(items := list(islice(given, _MAX_ITEMS + 1))) > _MAX_ITEMS:
         raise InvalidArguments(f"`{what}` has more than {_MAX_ITEMS:,} items: give it fewer.")
     return items
-
-
-def _tags(given: object) -> tuple[str, ...]:
-    if isinstance(given, str | bytes) or not isinstance(given, Iterable):
-        raise InvalidArguments('tags must be a list of strings, as in tags=["tenant:7"].')
-    tags: dict[str, None] = {}
-    for tag in several(given, "tags"):
-        tags[check_text(tag, "A tag")] = None
-        if len(tags) > MAX_TAGS:
-            raise InvalidArguments(f"A job can have at most {MAX_TAGS} tags.")
-    return tuple(tags)

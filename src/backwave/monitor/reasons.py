@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from backwave.core.instants import as_datetime, as_timedelta
+from backwave.core.phrases import counted, instant, period
 from backwave.core.states import JobState, Stage
 from backwave.core.views import Obstacle, Reason
-from backwave.monitor.phrases import counted, instant, period
 from backwave.store.reader import MAX_AHEAD, Reader
 from backwave.store.reader_rows import ClaimObstacles, JobRow, QueueSettings
 from backwave.store.rows import Presence

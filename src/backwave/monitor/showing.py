@@ -44,6 +44,7 @@ def job(row: JobRow, app_context: AppContext) -> views.JobInfo:
         unique_key=row.unique_key,
         limit_key=row.limit_key,
         order_key=row.order_key,
+        priority=row.priority,
     )
 
 

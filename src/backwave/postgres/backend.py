@@ -10,13 +10,18 @@ from backwave.core import records
 from backwave.core.errors import BackwaveError, OperationRefused, UnsupportedTransaction
 from backwave.core.instants import SECOND
 from backwave.core.states import JobState
-from backwave.postgres import faults, migrator, wire
+from backwave.postgres import doctor, faults, migrator, wire
 from backwave.postgres.database import TIMEOUT, Database
+from backwave.postgres.migrator.script import read_migrations
+from backwave.postgres.migrator.state import verify
+from backwave.postgres.names import qualify
 from backwave.postgres.reader import PostgresReader
 from backwave.postgres.wire import number, numbers, texts
 from backwave.store import rows
 from backwave.store.contract import KeyBusy, KeyHeld
+from backwave.store.findings import Check
 from backwave.store.handles import sync_handle
+from backwave.store.migrations import SCHEMA_VERSION, Progress, log_progress
 from backwave.store.scripts import Dialect, Script
 
 _KEY_HELD = "BW001"
@@ -57,11 +62,24 @@ class PostgresBackend:
         self._stamp = f"(%d,{recording.keep},{recording.detail},{database.hints})".encode()
 
     def open(self, auto_migrate: bool) -> None:
-        database, schema = self.database, self.database.schema
         if auto_migrate:
-            migrator.apply(database.address, schema, migrator.migrations())
-        database.use(lambda link: migrator.verify(sync_handle(link, self.dialect), schema))
-        database.learn_isolation()
+            self.migrate()
+        self.verify()
+        self.database.learn_isolation()
+
+    def migrate(self, target: int | None = None, progress: Progress = log_progress) -> None:
+        database = self.database
+        migrator.apply(database.address, database.schema, read_migrations(), target, progress)
+
+    def migration_sql(self, target: int | None) -> str:
+        return migrator.migration_sql(self.database.schema, target=target)
+
+    def verify(self) -> None:
+        database = self.database
+        database.use(lambda link: verify(sync_handle(link, self.dialect), database.schema))
+
+    def check_exists(self) -> None:
+        """Connecting creates nothing, and says by itself what is missing."""
 
     def subscribe(self, subscriptions: Sequence[records.Subscription]) -> None:
         self._call("subscribe", encode(subscriptions))
@@ -95,7 +113,7 @@ class PostgresBackend:
     def _on_handle(self, sql: str, now: int, *values: str | int | None) -> Script[str]:
         schema = self.database.schema
         try:
-            answer = yield migrator.qualify(sql, schema), ((self._stamp % now).decode(), *values)
+            answer = yield qualify(sql, schema), ((self._stamp % now).decode(), *values)
         except Exception as error:
             # The transaction is the caller's, and so are its deadlocks and lost connections.
             if fault := faults.lasting(error, schema):
@@ -216,7 +234,9 @@ class PostgresBackend:
         return decode(reply, type=list[rows.ScheduleRow])
 
     def due_schedules(self, now: int, limit: int) -> tuple[list[rows.ScheduleRow], int | None]:
-        due, next_at = decode(self._call("due_schedules", number(now), number(limit)))
+        due, next_at = decode(
+            self._call("due_added_schedules", number(now), number(limit), number(SCHEMA_VERSION))
+        )
         return convert(due, list[rows.ScheduleRow]), next_at
 
     def save_schedules(self, now: int, changes: list[rows.ScheduleChange]) -> dict[str, list[int]]:
@@ -279,3 +299,8 @@ class PostgresBackend:
         self._call(
             "change_queue", stamp, queue.encode(), encode(changes), timeout=_OPERATOR_TIMEOUT
         )
+
+    def checks(
+        self, now: Callable[[], int], old_after: float, has_schema: bool
+    ) -> dict[str, Check]:
+        return doctor.checks(self.database, now, old_after)

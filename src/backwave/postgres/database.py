@@ -11,7 +11,7 @@ from backwave.core.errors import StoreUnavailable
 from backwave.postgres import faults
 from backwave.postgres.address import Address
 from backwave.postgres.listener import Listener, hints_arrive
-from backwave.postgres.migrator import check_schema_name, qualify
+from backwave.postgres.names import check_schema_name, qualify
 from backwave.postgres.pool import Connection, Pool
 
 T = TypeVar("T")

@@ -8,7 +8,7 @@ import msgspec
 from psycopg import ClientCursor
 
 from backwave.postgres.database import TIMEOUT, Database
-from backwave.postgres.migrator import qualify
+from backwave.postgres.names import qualify
 from backwave.postgres.pool import Connection
 from backwave.store.reader import Reader, statement
 from backwave.store.rows import Entry, Presence
@@ -29,6 +29,7 @@ class PostgresReader(Reader):
     _AMONG = "= ANY (ARRAY({}))"
     _IDS = "SELECT value::bigint FROM json_array_elements_text(:ids)"
     _LISTED_ID = "id + 0"
+    _WAITING = "backwave.live"
     _STATES = "states::text[]"
 
     def __init__(self, database: Database) -> None:

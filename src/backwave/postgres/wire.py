@@ -5,7 +5,6 @@ from typing import Any
 
 from msgspec.json import encode
 
-from backwave.core.enqueues import JobGroup
 from backwave.store.rows import Batch, OutcomeGroup, ScheduleChange
 
 
@@ -34,12 +33,20 @@ def plain_run(batch: Batch) -> tuple[str | None, ...] | None:
 
 def request(batch: Batch, patient: bool) -> dict[str, Any]:
     """What the function `enqueue` takes. A flag that is absent lets it skip a statement."""
-    runs: list[dict[str, Any]] = []
-    asked: dict[str, Any] = {"size": batch.size, "runs": runs}
+    groups: list[dict[str, Any]] = []
+    asked: dict[str, Any] = {"size": batch.size, "runs": groups}
     first = 1
-    for run in batch.runs:
-        runs.append(_run(run, first, asked))
-        first += len(run.payloads)
+    for group in batch.runs:
+        options, fields, size = group.options, group.fields(), len(group.payloads)
+        fields.update(first=first, size=size, payloads="\n".join(group.payloads))
+        groups.append(fields)
+        first += size
+        if options.tags or options.order_key or options.parents:
+            asked["linked"] = True
+        if options.parents or options.keyed:
+            asked["guarded"] = True
+        if options.is_extended:
+            asked["extended"] = True
     if head := batch.workflow:
         asked["guarded"] = True
         asked["workflow"] = {
@@ -50,41 +57,6 @@ def request(batch: Batch, patient: bool) -> dict[str, Any]:
     if patient:
         asked["patient"] = True
     return asked
-
-
-def _run(run: JobGroup, first: int, flags: dict[str, Any]) -> dict[str, Any]:
-    options, origin = run.options, run.origin
-    fields: dict[str, Any] = {
-        "first": first,
-        "size": len(run.payloads),
-        "payloads": "\n".join(run.payloads),
-        "name": options.name,
-        "queue": options.queue,
-        "enqueued_at": origin.at,
-        "due_at": run.due_at,
-    }
-    if origin.context or origin.trace:
-        fields.update(context=origin.context, trace=origin.trace)
-    if options.scheduled_for is not None or options.limit_key:
-        fields.update(scheduled_for=options.scheduled_for, limit_key=options.limit_key)
-    if options.tags:
-        flags["linked"] = True
-        fields["tags"] = options.tags
-    if options.order_key:
-        flags["linked"] = True
-        fields["order_key"] = options.order_key
-    if options.parents:
-        flags["linked"] = flags["guarded"] = True
-        fields.update(parents=options.parents, despite_parents=options.despite_parents)
-    if options.idempotency_key:
-        flags["guarded"] = True
-        fields["idempotency_key"] = options.idempotency_key
-        fields["key_expires_at"] = origin.at + options.idempotency_ttl
-    if options.unique_key:
-        flags["guarded"] = True
-        fields["unique_key"] = options.unique_key
-        fields["unique_until_started"] = options.unique_until_started
-    return fields
 
 
 def outcome_group(group: OutcomeGroup) -> dict[str, Any]:

@@ -49,7 +49,7 @@ class Schedules:
         check_size(name, definition, self._app_context.engine.bounds)
 
         def added(read: ScheduleRow | None, now: int) -> ScheduleRow:
-            if name in self._definitions or (read and read.in_code):
+            if name in self._definitions or (read and read.is_declared):
                 raise OperationRefused(
                     f"Schedule {name!r} is declared in code: change it there, choose another "
                     "name, or remove it first if no code declares it any more."

@@ -57,7 +57,7 @@ def describe(row: ScheduleRow) -> ScheduleInfo:
         arguments=json.decode(definition.payload),
         catch_up=definition.catch_up,
         overlap=definition.overlap,
-        in_code=row.in_code,
+        in_code=row.is_declared,
         paused=row.paused,
         next_tick=optional_datetime(row.next_at),
         last_job_id=row.last_job_id,

@@ -5,7 +5,13 @@ from msgspec.structs import replace
 
 from backwave.core.instants import MINUTE
 from backwave.core.ticks import Definition, Skip, runs
-from backwave.store.rows import Batch, ScheduleChange, ScheduleRow
+from backwave.store.rows import (
+    ADDED_EXTENDED,
+    DECLARED_EXTENDED,
+    Batch,
+    ScheduleChange,
+    ScheduleRow,
+)
 
 MAX_SKEW = MINUTE
 """A schedule that has passed an instant further ahead than this met a clock that was wrong."""
@@ -27,6 +33,8 @@ def defined(
 ) -> ScheduleRow:
     """`row` with this definition. A new timetable has no ticks to catch up from before `since`."""
     text = json.encode(definition).decode()
+    if definition.options.is_extended:
+        text, in_code = (DECLARED_EXTENDED if in_code else ADDED_EXTENDED) + text[1:], True
     if row is None:
         row = ScheduleRow(name, 0, text, in_code, False, since, None, "[]")
     elif (row.definition, row.in_code) == (text, in_code):

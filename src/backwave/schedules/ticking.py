@@ -68,7 +68,7 @@ class Ticking:
         next_at = min(
             NEVER if next_added is None else next_added,
             self._heap[0][0] if self._heap else NEVER,
-            *(change.row.next_at or NEVER for change in changes if not change.row.in_code),
+            *(change.row.next_at or NEVER for change in changes if not change.row.is_declared),
         )
         more = bool(unsettled) or len(added) == BATCH or next_at <= now
         wait = None if next_at == NEVER else max(0, next_at - self._app_context.now())

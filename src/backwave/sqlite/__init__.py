@@ -1,8 +1,9 @@
 """The SQLite store, and the migrator of its schema."""
 
-from backwave.sqlite.migrator import SCHEMA_VERSION, migrate, migration_sql, verify_schema
+from backwave.sqlite.migrator import migrate, migration_sql, verify_schema
 from backwave.sqlite.store import SQLiteStore
 from backwave.store.async_wrappers import awaitable
+from backwave.store.migrations import SCHEMA_VERSION
 
 amigrate = awaitable(migrate)
 averify_schema = awaitable(verify_schema)

@@ -1,11 +1,14 @@
 """The store contract on SQLite. Each method runs one script as one transaction."""
 
+import os
 from collections.abc import Callable, Sequence
 
 from backwave.core import records
+from backwave.core.errors import ConfigurationError
 from backwave.core.states import JobState
 from backwave.sqlite import (
     claiming,
+    doctor,
     enlisting,
     enqueueing,
     migrator,
@@ -22,6 +25,8 @@ from backwave.sqlite.presence import announced_here
 from backwave.sqlite.reader import SQLiteReader
 from backwave.sqlite.statements import Stamp
 from backwave.store import rows
+from backwave.store.findings import Check
+from backwave.store.migrations import Progress, log_progress
 from backwave.store.scripts import Dialect, Script
 
 
@@ -42,8 +47,30 @@ class SQLiteBackend:
         self._write_if_needed = connections.write_if_needed
 
     def open(self, auto_migrate: bool) -> None:
-        # Nobody else can reach a database in memory to migrate it.
-        migrator.prepare(self.connections, auto_migrate or self.connections.in_memory)
+        connections = self.connections
+        if auto_migrate or connections.in_memory:  # Nobody else can reach one in memory.
+            migrator.apply(connections, migrator.read_migrations())
+        else:
+            self.verify()
+            connections.use_wal()
+
+    def migrate(self, target: int | None = None, progress: Progress = log_progress) -> None:
+        known = migrator.read_migrations()
+        migrator.apply(self.connections, known, target, migrator.PATIENCE, progress)
+
+    def migration_sql(self, target: int | None) -> str:
+        return migrator.migration_sql(target=target)
+
+    def verify(self) -> None:
+        migrator.verify(self.connections)
+
+    def check_exists(self) -> None:
+        if self.connections.in_memory:
+            raise ConfigurationError("No command can reach a store in memory: use a file.")
+        if not os.path.exists(path := self.connections.path):
+            raise ConfigurationError(
+                f"There is no file {path}: check the path, or create it with `backwave migrate`."
+            )
 
     def subscribe(self, subscriptions: Sequence[records.Subscription]) -> None:
         self._write_if_needed(lambda: observers.subscribe(subscriptions))
@@ -172,3 +199,9 @@ class SQLiteBackend:
 
     def change_queue(self, now: int, queue: str, changes: rows.QueueChanges) -> None:
         self._write(lambda: operating.change_queue(queue, changes))
+
+    def checks(
+        self, now: Callable[[], int], old_after: float, has_schema: bool
+    ) -> dict[str, Check]:
+        checks = doctor.checks(self.connections)
+        return checks if has_schema else {"rights": checks["rights"]}  # It may be another's file.

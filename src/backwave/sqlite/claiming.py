@@ -1,6 +1,7 @@
 """Choosing and leasing jobs. Nothing is written unless there is something to lease or park."""
 
 from collections import Counter, defaultdict
+from functools import partial
 
 from msgspec import Struct
 from msgspec.json import Decoder, encode
@@ -57,6 +58,8 @@ class _Claim:
             "suspects": request.suspects is not Suspects.NONE,
         }
         self._leases: list[Lease] = []
+        self._priorities: list[int] = []
+        """Those of the ranked jobs of the queue whose turn it is."""
         self._next_due = NEVER
         self._again = False
         self._throttled = False
@@ -72,6 +75,7 @@ class _Claim:
                 break
             queue, wanted = quota.queue, min(quota.jobs, left)
             rules = ruled.get(queue, _UNRULED)
+            self._priorities = yield from gathered(sql.priorities(queue=queue))
             room = yield from self._room(queue, rules, wanted)
             ids: list[int] = []
             if room and suspects in (Suspects.PROBE, Suspects.SOLO):
@@ -119,8 +123,10 @@ class _Claim:
         saturated: list[str] = []
         if rules.key_limit is not None:
             _, saturated = yield from _key_usage(queue, rules.key_limit)
-        found = yield sql.last_chance(queue=queue, saturated=saturated, **self._filter)
-        return [job_id for (job_id,) in found]
+        heads = yield from one(sql.last_chance(queue=queue, saturated=saturated, **self._filter))
+        if heads == "[null,null]":
+            return []
+        return [(yield from gathered(sql.in_claim_order(ids=heads)))[0][0]]
 
     def _choose(self, quota: QueueQuota, rules: _QueueSettings, room: int) -> Script[list[int]]:
         if rules.key_limit is not None:
@@ -128,10 +134,25 @@ class _Claim:
         # The cursor saves nothing here. It is honoured so that both stores choose the same jobs.
         starts = [quota.cursor, _HEAD] if quota.cursor and rules is _UNRULED else [_HEAD]
         ids: list[int] = []
-        for due_at, job_id in starts:
-            ids = yield from gathered(
+        for cursor in starts:
+            ids = yield from self._ready(quota.queue, room, cursor)
+            if len(ids) == room:
+                break
+        return ids
+
+    def _ready(self, queue: str, room: int, cursor: tuple[int, int] = _HEAD) -> Script[list[int]]:
+        """One priority at a time, so that jobs which are not due cost nothing."""
+        ids: list[int] = []
+        for priority in sorted({0, *self._priorities}, reverse=True):
+            after_due, after_id = _HEAD if priority else cursor
+            ids += yield from gathered(
                 sql.ready(
-                    queue=quota.queue, room=room, after_due=due_at, after_id=job_id, **self._filter
+                    queue=queue,
+                    priority=priority,
+                    room=room - len(ids),
+                    after_due=after_due,
+                    after_id=after_id,
+                    **self._filter,
                 )
             )
             if len(ids) == room:
@@ -143,27 +164,25 @@ class _Claim:
         running, saturated = yield from _key_usage(queue, key_limit)
         window = room
         for _ in range(_PARKING_ROUNDS):
-            candidates = yield from gathered(
-                sql.candidates(
-                    queue=queue,
-                    window=window,
-                    per_key=min(room, key_limit),
-                    saturated=saturated,
-                    **self._filter,
-                )
+            ready = set((yield from self._ready(queue, window)))
+            parked_keys = yield from gathered(sql.parked_keys(queue=queue))
+            keys, per_key = list(set(parked_keys).difference(saturated)), min(room, key_limit)
+            heads = yield from gathered(
+                sql.parked_heads(queue=queue, keys=keys, per_key=per_key, **self._filter)
             )
+            candidates = yield from gathered(sql.in_claim_order(ids=[*ready, *heads]))
             used = Counter(running)
-            allowed, excess, seen = [], [], 0
-            for _, job_id, key, parked in sorted(candidates):
+            allowed, excess = [], []
+            for job_id, key in candidates:
                 used[key] += 1
-                seen += not parked
                 if key is None or used[key] <= key_limit:
                     allowed.append(job_id)
-                elif not parked:
+                elif job_id in ready:
                     excess.append(job_id)
             if excess:
                 yield sql.park(ids=excess)
-            if not excess or seen < window or seen - len(excess) >= room:
+                yield sql.park_ranked(ids=excess)
+            if not excess or len(ready) < window or len(ready) - len(excess) >= room:
                 break
             window = max(window, min(window * 8, _WIDEST_WINDOW))
         else:
@@ -171,7 +190,7 @@ class _Claim:
         return allowed[:room]
 
     def _lease(self, queue: str, rules: _QueueSettings, ids: list[int]) -> Script[QueueClaimResult]:
-        ((text, last_due, keyed),) = yield sql.leases(ids=ids)
+        ((text, last_due, last, keyed, ranked),) = yield sql.leases(ids=ids)
         leases = _leases(text)
         by_max_attempts = defaultdict(list)
         for lease in leases:
@@ -186,6 +205,8 @@ class _Claim:
                 expires=self._now + self._request.lease,
                 max_attempts=max_attempts,
             )
+        if ranked:
+            yield sql.unrank(ids=ids)
         if keyed:
             yield moves.sql.release_unique_keys(ids=ids, finished=False)
         if rules.rate is not None:
@@ -193,13 +214,19 @@ class _Claim:
             yield sql.use_rate(queue=queue, jobs=len(ids))
         yield from moves.observe(self._stamp, ids, JobState.LEASED)
         self._leases += leases
-        return QueueClaimResult(len(ids), (last_due, ids[-1]))
+        return QueueClaimResult(len(ids), None if last is None else (last_due, ids[last]))
 
     def _look_ahead(self, queue: str, rules: _QueueSettings) -> Script[None]:
-        for (due_at,) in (yield sql.next_due(queue=queue, now=self._now)):
+        first_due = partial(sql.first_due, queue=queue, priorities=self._priorities)
+        if (
+            due_at := (yield from one(first_due(after=self._now, until=NEVER, names=None)))
+        ) is not None:
             self._next_due = min(self._next_due, due_at)
         if rules is not _UNRULED and not self._throttled:
-            self._throttled = bool((yield from one(sql.held_back(queue=queue, **self._filter))))
+            names = self._filter["names"]
+            due_at = yield from one(first_due(after=-NEVER, until=self._now, names=names))
+            parked = yield from one(sql.has_parked(queue=queue, names=names))
+            self._throttled = due_at is not None or bool(parked)
 
 
 def _key_usage(queue: str, key_limit: int) -> Script[tuple[dict[str, int], list[str]]]:

@@ -8,6 +8,7 @@ import os
 
 from backwave.core.errors import UnsupportedTransaction
 from backwave.sqlite import faults, migrator
+from backwave.store.migrations import SCHEMA_VERSION, Version
 from backwave.store.scripts import Script
 
 
@@ -17,11 +18,11 @@ def join(path: str, auto_migrate: bool) -> Script[None]:
     except Exception as error:
         if not faults.lacks_table(error):
             raise  # The transaction is the caller's, and so are its lock timeouts.
-        found = 0, 0
+        found = Version()
     else:
         found = yield from migrator.newest()
     _check_file(path, (yield migrator.sql.files())[0][2])
-    if auto_migrate and found[0] < migrator.SCHEMA_VERSION:
+    if auto_migrate and found.number < SCHEMA_VERSION:
         yield from migrator.upgrade(path)
     else:
         migrator.check(found, path)

@@ -1,11 +1,9 @@
 """Storing a batch: its ids, the verdicts on its parents and keys, and its rows."""
 
-from collections.abc import Iterator, Sequence
-from typing import TypeAlias
+from collections.abc import Iterator
+from typing import Any, TypeAlias
 
-from msgspec import Struct
-
-from backwave.core.enqueues import JobGroup
+from backwave.core.enqueues import EXTENDED_FIELDS, JobGroup
 from backwave.core.states import JobState, Stage
 from backwave.sqlite import moves
 from backwave.sqlite.statements import Stamp, Statements, gathered, one
@@ -18,26 +16,6 @@ Key: TypeAlias = tuple[str, str, str]
 """Its scope, the name of its job or workflow, and the key itself."""
 _Placed: TypeAlias = list[tuple[int, JobGroup]]
 """Runs, each with the position of its first job in the batch."""
-
-
-class _Fields(Struct, omit_defaults=True, gc=False):
-    """A run as `add_jobs` reads it."""
-
-    first: int
-    enqueued_at: int
-    name: str
-    queue: str
-    payloads: list[str]
-    tags: Sequence[str] | None = None
-    context: str | None = None
-    trace: str | None = None
-    scheduled_for: int | None = None
-    parents: list[int] | None = None
-    despite_parents: bool | None = None
-    unique_key: str | None = None
-    unique_until_started: bool | None = None
-    limit_key: str | None = None
-    order_key: str | None = None
 
 
 def enqueue(stamp: Stamp, batch: Batch) -> Script[Admitted]:
@@ -115,39 +93,30 @@ def _store(stamp: Stamp, batch: Batch, runs: _Placed, ids: list[int]) -> Script[
     head = batch.workflow
     yield sql.add_jobs(runs=fields, workflow_id=head and ids[0], workflow=head and head.name)
     yield sql.add_live(runs=[_live(run, ids[position], stamp.keep) for position, run in runs])
-    if any(run.tags for run in fields):
+    if extended := [f for f, (_, run) in zip(fields, runs, strict=True) if run.options.is_extended]:
+        yield sql.add_options(groups=[*map(_extended, extended)])
+        yield sql.rank(first=ids[0], last=ids[-1])
+    if any(run.options.tags for _, run in runs):
         yield sql.add_tags(first=ids[0], last=ids[-1])
-    if any(run.order_key for run in fields):
+    if any(run.options.order_key for _, run in runs):
         yield moves.sql.unsettle_orders(ids=ids)
-    has_parents = any(run.parents for run in fields)
+    has_parents = any(run.options.parents for _, run in runs)
     if has_parents:
         yield sql.add_edges(first=ids[0], last=ids[-1])
         yield sql.unsettle_edges(first=ids[0], last=ids[-1])
     yield from moves.observe(stamp, ids, None if has_parents else JobState.PENDING)
 
 
-def _fields(run: JobGroup, first: int, ids: list[int]) -> _Fields:
-    options, origin = run.options, run.origin
-    fields = _Fields(
-        first,
-        origin.at,
-        options.name,
-        options.queue,
-        run.payloads,
-        tags=options.tags or None,
-        context=origin.context,
-        trace=origin.trace,
-        scheduled_for=options.scheduled_for,
-        limit_key=options.limit_key,
-        order_key=options.order_key,
-    )
-    if options.parents:
-        fields.parents = [ids[-parent - 1] if parent < 0 else parent for parent in options.parents]
-        fields.despite_parents = options.despite_parents
-    if options.unique_key is not None:
-        fields.unique_key = options.unique_key
-        fields.unique_until_started = options.unique_until_started
+def _fields(group: JobGroup, first: int, ids: list[int]) -> dict[str, Any]:
+    fields = group.fields() | {"first": first, "payloads": group.payloads}
+    if parents := group.options.parents:
+        fields["parents"] = [ids[-parent - 1] if parent < 0 else parent for parent in parents]
     return fields
+
+
+def _extended(fields: dict[str, Any]) -> tuple[object, ...]:
+    options = {name: fields[name] for name in EXTENDED_FIELDS if name in fields}
+    return fields["first"], fields["first"] + len(fields["payloads"]) - 1, options
 
 
 def _live(run: JobGroup, first: int, keep: int) -> tuple[object, ...]:
@@ -156,6 +125,5 @@ def _live(run: JobGroup, first: int, keep: int) -> tuple[object, ...]:
         stage, state = Stage.AWAITING_PARENTS, JobState.AWAITING_PARENTS
     else:
         stage, state = Stage.BEHIND if options.order_key else Stage.READY, JobState.PENDING
-    due_at = at + options.delay if options.due_at is None else options.due_at
     history = [(at, state, 0, None, None)] if keep else []
-    return first, first + len(run.payloads) - 1, due_at, stage, history
+    return first, first + len(run.payloads) - 1, run.due_at, stage, history

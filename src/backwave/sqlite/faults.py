@@ -11,7 +11,7 @@ _BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL)
 _PASSING = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_NOMEM)
 
 
-def is_busy(error: sqlite3.Error) -> bool:
+def is_busy(error: BaseException | None) -> bool:
     return _code(error) in _BUSY
 
 
@@ -55,6 +55,6 @@ def _forbidden(path: str) -> bool:
     return any(os.path.exists(place) and not os.access(place, os.W_OK) for place in places)
 
 
-def _code(error: sqlite3.Error) -> int:
+def _code(error: BaseException | None) -> int:
     """The primary result code. An error that Python's module raised by itself has none."""
     return getattr(error, "sqlite_errorcode", 0) & 0xFF

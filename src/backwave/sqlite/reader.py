@@ -22,13 +22,15 @@ class SQLiteReader(Reader):
     _AMONG = "IN ({})"
     _IDS = "SELECT value FROM json_each(:ids)"
     _LISTED_ID = "id"
+    _WAITING = "backwave.waiting"
     _STATES = "states"
 
     def __init__(self, connections: Connections) -> None:
         self.connections = connections
 
     def _query(self, sql: str, values: Mapping[str, object], scan: bool) -> list[tuple[Any, ...]]:
-        sql = sql.replace("backwave.tallies", _NO_TALLIES).replace("backwave.", "backwave_")
+        sql = sql.replace("backwave.tallies", _NO_TALLIES).replace("job_rows", "job_rows_2")
+        sql = sql.replace("backwave.", "backwave_")
         return self.connections.query(sql, values)
 
     def _list(self, stored: Any) -> Any:

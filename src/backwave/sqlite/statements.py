@@ -1,4 +1,4 @@
-"""The named statements of `sql/`, as calls that give what a script yields.
+"""The named statements of `sql/queries/`, as calls that give what a script yields.
 
 `-- name: x` starts a statement, `:x` is a value, and `{x}` stands for the text of the one named so.
 Lists and dicts are passed as JSON. Only a statement that reads starts with SELECT or WITH.
@@ -47,7 +47,9 @@ class Statements:
     """Those of one file, as attributes."""
 
     def __init__(self, topic: str) -> None:
-        fragments = _sections("fragments")
+        fragments: dict[str, str] = {}
+        for name, text in _sections("fragments").items():
+            fragments[name] = text.format_map(fragments)
         for name, text in _sections(topic).items():
             setattr(self, name, Named(text.format_map(fragments)))
 
@@ -66,6 +68,6 @@ def gathered(statement: Statement) -> Script[Any]:
 
 
 def _sections(topic: str) -> dict[str, str]:
-    _, *parts = _NAME.split((SQL / f"{topic}.sql").read_text(encoding="utf-8"))
+    _, *parts = _NAME.split((SQL / "queries" / f"{topic}.sql").read_text(encoding="utf-8"))
     texts = (_COMMENT.sub("", part).strip().removesuffix(";") for part in parts[1::2])
     return dict(zip(parts[::2], texts, strict=True))

@@ -18,6 +18,8 @@ from backwave.core.records import (
 )
 from backwave.core.states import JobState
 from backwave.store import rows
+from backwave.store.findings import Check
+from backwave.store.migrations import Progress, log_progress
 from backwave.store.reader import Reader
 from backwave.store.scripts import Dialect, Script
 
@@ -100,7 +102,7 @@ class Orchestrating(Protocol):
         """The schedules whose names sort after `after`, in order."""
 
     def due_schedules(self, now: int, limit: int) -> tuple[list[rows.ScheduleRow], int | None]:
-        """Those not `in_code` whose `next_at` has come, and the first `next_at` after `now`."""
+        """The run-time ones whose `next_at` has come, and the first `next_at` after `now`."""
 
     def save_schedules(self, now: int, changes: list[rows.ScheduleChange]) -> dict[str, list[int]]:
         """Returns, for each schedule that was written, the ids of its batch's jobs."""
@@ -134,8 +136,27 @@ class Operating(Protocol):
 
     def change_queue(self, now: int, queue: str, changes: rows.QueueChanges) -> None: ...
 
+    def checks(
+        self, now: Callable[[], int], old_after: float, has_schema: bool
+    ) -> dict[str, Check]:
+        """What `backwave doctor` looks at. A transaction is old after `old_after` seconds."""
 
-class Backend(Producing, Leasing, Housekeeping, Orchestrating, Operating, Protocol):
+
+class Migrating(Protocol):
+    def migrate(self, target: int | None = None, progress: Progress = log_progress) -> None:
+        """Bring the schema up to version `target`, or else to this release's."""
+
+    def migration_sql(self, target: int | None) -> str:
+        """The same as a script. It does not connect."""
+
+    def verify(self) -> None:
+        """Raise `SchemaError` unless this release can work on the schema. It writes nothing."""
+
+    def check_exists(self) -> None:
+        """Raise `ConfigurationError` if using the store would create a new, empty database."""
+
+
+class Backend(Migrating, Producing, Leasing, Housekeeping, Orchestrating, Operating, Protocol):
     """Building one opens nothing. It mends itself after a fork, and reconnects after `close`."""
 
     dialect: Dialect

@@ -55,6 +55,8 @@ class Reader(ABC):
     """Selects the ids in the JSON array `:ids`."""
     _LISTED_ID: ClassVar[str]
     """The id as the indexes that end in it hold it."""
+    _WAITING: ClassVar[str]
+    """The pending jobs, with their stages and priorities."""
     _STATES: ClassVar[str]
     """Selects an observer's states as a list."""
 
@@ -160,7 +162,8 @@ class Reader(ABC):
     def surroundings(self, now: int, job: JobRow, rules: QueueSettings) -> ClaimObstacles:
         return self._read(
             ClaimObstacles,
-            statement("surroundings").format(listed_id=self._LISTED_ID),
+            statement("surroundings").format(listed_id=self._LISTED_ID, waiting=self._WAITING),
+            now=now,
             **msgspec.structs.asdict(job),
             window_start=now - (rules.rate_per or 0),
             most=MAX_AHEAD,

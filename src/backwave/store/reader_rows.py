@@ -35,6 +35,7 @@ class JobRow(Struct, frozen=True, array_like=True):
     unique_key: str | None
     limit_key: str | None
     order_key: str | None
+    priority: int
 
 
 class QueueSettings(Struct, frozen=True, array_like=True):

@@ -10,6 +10,13 @@ from backwave.core.states import Cause, JobState
 UNKNOWN_PARENT = -1
 UNSEEN_HOLDER = 0
 
+ADDED_EXTENDED, DECLARED_EXTENDED = '{"added": true,', '{"added": false,'
+"""How a schedule's definition starts if its call has an option that schema version 1 lacks.
+
+Both kinds are stored as `in_code`, because a worker of that version fires only those that it
+declares, and would drop the option from any other.
+"""
+
 
 class Recording(Struct, frozen=True):
     """How much history a backend writes."""
@@ -69,13 +76,14 @@ class QueueChanges(TypedDict, total=False):
 
 
 class ScheduleRow(Struct, frozen=True, array_like=True):
-    """A stored schedule. A backend does not look inside `definition` or `skipped`."""
+    """A stored schedule. A backend looks only at the start of `definition`."""
 
     name: str
     revision: int
     """Zero for one that is not stored yet."""
     definition: str
     in_code: bool
+    """It is declared in code, or else is `ADDED_EXTENDED`."""
     paused: bool
     passed: int
     """Every tick up to here has been run or skipped."""
@@ -83,6 +91,10 @@ class ScheduleRow(Struct, frozen=True, array_like=True):
     skipped: str
     last_job_id: int | None = None
     last_job_live: bool = False
+
+    @property
+    def is_declared(self) -> bool:
+        return self.in_code and not self.definition.startswith(ADDED_EXTENDED)
 
 
 class ScheduleChange(Struct, frozen=True):

@@ -7,14 +7,12 @@ from typing import Annotated
 import typer
 
 from backwave import App, BackwaveError, StoreUnavailable
-from backwave.cli.doctor import on_postgres, on_sqlite, work
-from backwave.cli.doctor.findings import Check, Finding
+from backwave.cli.doctor import work
 from backwave.cli.options import AsJson, Schema, Target
-from backwave.cli.targets import check_exists, opened
+from backwave.cli.targets import opened
 from backwave.cli.terminal import print_json, say
-from backwave.monitor.phrases import counted
-from backwave.postgres.reader import PostgresReader
-from backwave.sqlite.reader import SQLiteReader
+from backwave.core.phrases import counted
+from backwave.store.findings import Finding
 
 
 def doctor(
@@ -27,7 +25,7 @@ def doctor(
 ) -> None:
     """Look for what keeps jobs from running, and say how to mend it."""
     with opened(target, schema) as app:
-        check_exists(app.store)
+        app.store._engine.raw_backend.check_exists()
         found = list(_examine(app, old_after))
     problems = sum(not finding.ok for _, finding in found)
     if as_json:
@@ -50,24 +48,16 @@ def doctor(
 
 def _examine(app: App, old_after: float) -> Iterator[tuple[str, Finding]]:
     backend = app.store._engine.raw_backend
-    reader = backend.reader
-    checks: dict[str, Check]
-    if isinstance(reader, PostgresReader):
-        checks = on_postgres.checks(reader.database, app._app_context.now, old_after)
-    else:
-        assert isinstance(reader, SQLiteReader)
-        checks = on_sqlite.checks(reader.connections)
-
     try:
         backend.open(auto_migrate=False)
     except BackwaveError as error:
         yield "connection" if isinstance(error, StoreUnavailable) else "schema", Finding.of(error)
         if isinstance(error, StoreUnavailable):
             return
-        if isinstance(reader, SQLiteReader):
-            checks = {"rights": checks["rights"]}  # The file may be another program's.
+        checks = backend.checks(app._app_context.now, old_after, has_schema=False)
     else:
         yield "schema", Finding("This release can work on it.")
+        checks = backend.checks(app._app_context.now, old_after, has_schema=True)
         checks |= {"queues": partial(work.queues, app), "names": partial(work.names, app)}
 
     for name, check in checks.items():

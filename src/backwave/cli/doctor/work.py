@@ -3,9 +3,9 @@
 import shlex
 
 from backwave import App, JobState
-from backwave.cli.doctor.findings import Finding
 from backwave.core.checks import nearest
-from backwave.monitor.phrases import counted
+from backwave.core.phrases import counted
+from backwave.store.findings import Finding
 
 _WAITING = (JobState.PENDING, JobState.AWAITING_PARENTS, JobState.LEASED)
 

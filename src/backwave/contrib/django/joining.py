@@ -14,7 +14,7 @@ from backwave.store.handles import run_enlisted
 from backwave.store.rows import Admitted, Batch
 from backwave.store.writer import Writer
 
-KEPT_BY_FLUSH = ("schema_version", "job_ids", "observers", "workers")
+KEPT_BY_FLUSH = ("schema_version", "migration_steps", "job_ids", "observers", "workers")
 """A running process counts on these, and would not write them again."""
 
 _of_main_thread: dict[str, BaseDatabaseWrapper] = {}

@@ -15,8 +15,12 @@ SELECT
     (SELECT min(at) FROM backwave.starts WHERE queue = :queue AND at > :window_start),
     (
         SELECT count(*) FROM (
-            SELECT id FROM backwave.live
-            WHERE stage = 'ready' AND queue = :queue AND (due_at, id) < (:due_at, :id)
-            ORDER BY due_at, id LIMIT :most
+            SELECT id FROM {waiting} w
+            WHERE stage = 'ready' AND queue = :queue AND priority > :priority AND due_at <= :now
+            UNION ALL
+            SELECT id FROM {waiting} w
+            WHERE stage = 'ready' AND queue = :queue AND priority = :priority
+                AND (due_at, id) < (:due_at, :id)
+            LIMIT :most
         ) ahead
     )

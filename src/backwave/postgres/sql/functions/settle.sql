@@ -1,0 +1,40 @@
+-- Works off up to about `p_limit` edges and order keys. Returns a `Settled`, as JSON.
+CREATE OR REPLACE FUNCTION backwave.settle(s backwave.stamp, p_limit integer) RETURNS text
+LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET jit = off
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
+SET lock_timeout = 5000
+AS $$
+DECLARE
+    v_left integer := p_limit;
+    v_after bigint := 0;
+    v_parents bigint[];
+    v_children bigint[];
+    v_later bigint[];
+    v_progressed boolean := false;
+BEGIN
+    -- A cancelled child leaves edges of its own, so a cascade goes down one level each round.
+    WHILE v_left > 0 LOOP
+        WITH taken AS (
+            DELETE FROM backwave.unsettled_edges WHERE id = ANY (ARRAY(
+                SELECT id FROM backwave.unsettled_edges WHERE id > v_after
+                ORDER BY id LIMIT v_left FOR UPDATE SKIP LOCKED
+            ))
+            RETURNING *
+        )
+        SELECT array_agg(parent), array_agg(child), max(id) INTO v_parents, v_children, v_after
+        FROM taken;
+        EXIT WHEN v_parents IS NULL;
+
+        v_later := backwave.settle_edges(s, v_parents, v_children);
+        v_progressed := v_progressed OR cardinality(v_later) < cardinality(v_parents);
+        IF v_later <> '{}' THEN
+            INSERT INTO backwave.unsettled_edges (parent, child)
+            SELECT v_parents[n], v_children[n] FROM unnest(v_later) n;
+            EXIT;
+        END IF;
+        v_left := v_left - greatest(cardinality(v_parents), 10);
+    END LOOP;
+    v_progressed := backwave.settle_orders(s, p_limit) OR v_progressed;
+    RETURN json_build_object('progressed', v_progressed, 'remaining', backwave.unsettled());
+END $$;

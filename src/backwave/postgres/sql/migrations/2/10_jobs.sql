@@ -1,0 +1,2 @@
+-- Each table has a step of its own, so that no step waits for one lock while it holds another.
+ALTER TABLE backwave.jobs ADD COLUMN priority smallint;

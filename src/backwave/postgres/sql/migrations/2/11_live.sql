@@ -1,0 +1,1 @@
+ALTER TABLE backwave.live ADD COLUMN priority smallint NOT NULL DEFAULT 0;

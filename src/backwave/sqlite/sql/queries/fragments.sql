@@ -1,0 +1,42 @@
+-- Pieces that the statements of the other files share.
+
+-- name: ids
+(SELECT value FROM json_each(:ids))
+
+-- name: known_name
+name IN (SELECT value FROM json_each(:names))
+
+-- name: history_end
+-- The first two arguments of a json_insert that logs a transition: what is kept of the history, and
+-- the place after it. With history off the place is the root, which exists, so nothing is inserted.
+CASE
+    WHEN :keep = 0 OR json_array_length(history) < :keep THEN history
+    ELSE (
+        SELECT json_group_array(json(entry.value)) FROM json_each(history) entry
+        WHERE entry.key > json_array_length(history) - :keep
+    )
+END,
+iif(:keep = 0, '$', '$[#]')
+
+-- name: schedule_rows
+json_group_array(json_array(
+    s.name, revision, definition, in_code, paused, passed, next_at, skipped, last_job_id,
+    EXISTS (SELECT 1 FROM backwave_live WHERE id = last_job_id)
+))
+
+-- name: key_has_live_job
+EXISTS (SELECT 1 FROM json_each(k.job_ids) held CROSS JOIN backwave_live l ON l.id = held.value)
+
+-- name: is_added
+(NOT in_code OR substr(definition, 1, 14) = '{{"added": true')
+
+-- name: oldest_first
+due_at, id
+
+-- name: claim_order
+-- The order in which a queue's due jobs are claimed. The claim's indexes end in it. Where only one
+-- priority can occur, a statement says `oldest_first`, or SQLite would sort.
+priority DESC, {oldest_first}
+
+-- name: claimable
+queue = :queue AND due_at <= :now AND {known_name} AND (:suspects OR NOT suspect)
