@@ -3,8 +3,9 @@
 import json
 from typing import Any
 
+from backwave.core.states import FAILURES
 from simulation.checks import claims, leases, lifecycle, relations
-from simulation.databases import Database, Row, entries
+from simulation.databases import Database, Entry, Row, entries
 from simulation.ledger import FINAL, OBSERVED, Attempt, Call, Job, Ledger, Move
 from simulation.timeline import Timeline, fail
 
@@ -24,6 +25,8 @@ class Audit:
         if call.method in _TIMED:
             ledger.latest = max(ledger.latest, call.now)
         moves = self._compare(call) if self._database.changed else []
+        if call.method == "reap":
+            leases.note_neighbours(ledger, moves)
         for move in moves:
             lifecycle.check_move(ledger, call, move)
             relations.check_move(ledger, call, move)
@@ -54,9 +57,11 @@ class Audit:
         if changed and len({row[0] for row in read}) < len(read):
             fail("A job is stored as finished and as unfinished at once.")
         moves = [self._move(call, Row(*row)) for row in sorted(changed)]
-        for job_id in sorted({row[0] for row in gone} - {row[0] for row in changed}):
-            lifecycle.check_removal(ledger, call, ledger.jobs[job_id])
-            ledger.jobs[job_id].purged = True
+        removed = [ledger.jobs[i] for i in sorted({r[0] for r in gone} - {r[0] for r in changed})]
+        for job in removed:
+            job.purged = True
+        for job in removed:
+            lifecycle.check_removal(ledger, call, job)
             ledger.seen["purged"] += 1
         return [move for move in moves if move]
 
@@ -71,7 +76,9 @@ class Audit:
             before, job = None, self._admit(row)
         history = entries(row)
         job.history += history[-1:]
-        if job.purged or history != job.history[-ledger.scenario.bounds.max_transitions_per_job :]:
+        if job.purged or history != _trimmed(
+            job.history, ledger.scenario.bounds.max_transitions_per_job
+        ):
             fail(f"{call.method} left {job} with the history {history}, not {job.history}.")
         if row.state in FINAL:
             ledger.unfinished.pop(row.id, None)
@@ -93,10 +100,18 @@ class Audit:
         ledger.seen[f"{entry.state}: {entry.cause}" if entry.cause else entry.state] += 1
         if entry.state == "leased":
             suspect = job.history[-2].cause == "lease_expired"
-            last_chance = suspect and job.row.failures + 1 == job.max_attempts
+            last_chance = suspect and job.row.failures + 1 >= job.max_attempts
             ledger.attempts[job.row.id, entry.attempt] = Attempt(suspect, last_chance)
             ledger.seen["last chance"] += last_chance
         if entry.state in FINAL:
             job.cancel_asked_at = None
         if entry.state in OBSERVED:
             ledger.undelivered.add((job.row.id, entry.at, entry.state, entry.attempt))
+
+
+def _trimmed(history: list[Entry], keep: int) -> list[Entry]:
+    """The newest entries. The latest failure before the last entry is never among the lost."""
+    failures = [n for n, entry in enumerate(history[:-1]) if entry.cause in FAILURES]
+    if keep > 2 and failures and failures[-1] < len(history) - keep:
+        return [history[failures[-1]], *history[1 - keep :]]
+    return history[-keep:]

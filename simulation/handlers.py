@@ -110,8 +110,8 @@ class Handlers:
 def _check_inputs(job: Job, current: CurrentJob, ticket: int) -> None:
     if ticket != job.ticket.number:
         fail(f"{job} was given the arguments of another job.")
-    # A parent is certain to be there only while its child is unfinished.
-    if not job.ticket.despite_parents and not any(parent.purged for parent in job.parents):
+    # An attempt that has lost its lease may find that the job has finished, and its parents gone.
+    if not job.ticket.despite_parents and job.row.state == "leased":
         earned = {parent.row.id: parent.row.attempt for parent in job.parents}
         if current.parent_outputs != earned:
             fail(f"{job} read the outputs {current.parent_outputs}, not {earned}.")

@@ -28,6 +28,8 @@ class Ticket:
     unique_until: str = "finished"
     limit_key: str | None = None
     order_key: str | None = None
+    workflow: object = None
+    """The same for the steps of one workflow."""
     kills: bool = False
     interval: int | None = None
     """Set for a schedule's, from which each tick makes a job."""
@@ -71,6 +73,8 @@ class Attempt:
     act: str | None = None
     """How the handler ended, once it has."""
     shut_down: bool = False
+    had_neighbours: bool = False
+    """Whether its lease expired in a worker that held others."""
     ended: bool = False
     """Whether the store has recorded an outcome."""
 
@@ -106,6 +110,8 @@ class Ledger:
         self.rules: dict[str, dict[str, Any]] = {queue: {} for queue in QUEUES}
         self.starts: dict[str, list[int]] = {queue: [] for queue in QUEUES}
         """The instants of the claims made under each queue's present rate."""
+        self.crashed: set[str | None] = set()
+        """Workers that have lost one of several leases, and still hold another."""
         self.latest = 0
         """The furthest instant that any caller has given the store."""
         self.undelivered: set[tuple[int, int, str, int]] = set()

@@ -66,6 +66,7 @@ class Producer:
         for place, ticket in enumerate(tickets):
             earlier = self._random.sample(tickets[:place], min(place, self._random.randint(0, 2)))
             ticket.parents += earlier
+            ticket.workflow = flow
             after = [steps[parent] for parent in earlier]
             steps[ticket] = flow.add(prepare(self._host, ticket), after=after)
         result = self._host.app.enqueue_workflow(flow)

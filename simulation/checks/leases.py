@@ -1,5 +1,7 @@
 """Every write about an attempt is fenced, and its one outcome is what its handler earned."""
 
+from collections import Counter
+
 from simulation.databases import Row
 from simulation.ledger import Attempt, Call, Job, Ledger, Move
 from simulation.scenario import KINDS
@@ -61,6 +63,18 @@ def check_answer(ledger: Ledger, call: Call, moves: list[Move]) -> None:
             fail(f"{call.method} for {job}: {allowed=}, {landed=}, {stale=}.")
 
 
+def note_neighbours(ledger: Ledger, moves: list[Move]) -> None:
+    """Before a reap's moves are judged: which workers lost one of several leases."""
+    reaped = [move.before for move in moves if move.before]
+    running = [job.row for job in ledger.unfinished.values() if job.row.state == "leased"]
+    held = Counter(row.worker for row in (*reaped, *running))
+    shared = ledger.crashed | {row.worker for row in reaped if held[row.worker] > 1}
+    for row in reaped:
+        ledger.attempts[row.id, row.attempt].had_neighbours = row.worker in shared
+    if reaped:
+        ledger.crashed = shared & {row.worker for row in running}
+
+
 def check_outcome(ledger: Ledger, call: Call, move: Move, true_now: int) -> None:
     job, before, entry = move
     attempt = ledger.attempts[before.id, before.attempt]
@@ -83,7 +97,12 @@ def check_outcome(ledger: Ledger, call: Call, move: Move, true_now: int) -> None
         return
     if not _earned(call, move, attempt, true_now):
         fail(f"{call.method} recorded {entry} for {job}, after {attempt}.")
-    if spent != (entry.cause in ("error", "timeout", "lease_expired")):
+    if entry.cause == "lease_expired" and before.failures + 1 >= job.max_attempts:
+        # Its last attempt goes only if it may be what killed the process.
+        ledger.seen["neighbour spared"] += not spent
+        if not spent if attempt.suspect else spent == attempt.had_neighbours:
+            fail(f"The expiry of the last attempt at {job} cost {spent} failures, after {attempt}.")
+    elif spent != (entry.cause in ("error", "timeout", "lease_expired")):
         fail(f"{entry} cost {job} {spent} failures.")
     hopeless = entry.cause == "error" and attempt.act in _HOPELESS
     if (entry.state == "dead_lettered") != (hopeless or job.row.failures >= job.max_attempts):

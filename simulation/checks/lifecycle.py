@@ -56,6 +56,16 @@ def check_removal(ledger: Ledger, call: Call, job: Job) -> None:
     for child in ledger.unfinished.values():
         if job in child.parents:
             fail(f"{job} was purged before its child, {child}, had finished.")
+    for other in (other for other in ledger.jobs.values() if not other.purged):
+        if other.row.state in FAILED and job.row.state == "succeeded" and job in other.parents:
+            fail(f"{job} was purged while its child, {other}, could be retried.")
+        revives = job.history[-1].cause == "parent_failed" and other in job.parents
+        if revives and other.row.state in FAILED:
+            fail(f"{job} was purged while a retry of its parent, {other}, could bring it back.")
+        if job.ticket.workflow is not None and other.ticket.workflow is job.ticket.workflow:
+            ledger.seen["step purged"] += 1
+            if other.row.state not in FINAL:
+                fail(f"{job} was purged before {other}, of the same workflow, had finished.")
 
 
 def check_cancel(ledger: Ledger, call: Call, true_now: int) -> None:

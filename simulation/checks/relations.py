@@ -28,8 +28,7 @@ def check_move(ledger: Ledger, call: Call, move: Move) -> None:
 def _is_met(child: Job, parent: Job) -> bool:
     if child.ticket.despite_parents:
         return any(entry.state in FINAL for entry in parent.history)
-    # An operator may retry a child whose failed parent has been purged.
-    return parent.row.state == "succeeded" or (parent.purged and child.was_retried)
+    return parent.row.state == "succeeded"
 
 
 def _check_order(ledger: Ledger, job: Job) -> None:

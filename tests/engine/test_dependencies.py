@@ -105,7 +105,7 @@ def test_finished_jobs_are_purged_after_a_day_and_dead_letters_after_two_weeks(a
         return [job for job in jobs if app.monitor.job(job) or app.monitor.history(job)]
 
     assert kept_after(days=1, seconds=-1) == jobs
-    assert kept_after(days=1) == kept_after(days=14, seconds=-1) == [dead]
+    assert kept_after(days=1) == kept_after(days=14, seconds=-1) == jobs[1:]
     assert kept_after(days=14) == []
     assert "secret" not in str(dump())
     assert echo.using(after=done).enqueue().status == "unknown_parent"

@@ -79,4 +79,5 @@ def test_any_worker_reaps_whether_or_not_it_knows_the_job(make_app, clock):
         wait_until(lambda: holder.monitor.counts()["leased"] == 30)
         reaper.run(burst=True)
     # The holder's release at shutdown is fenced too.
-    assert holder.monitor.counts()["dead_lettered"] == 30
+    last = [holder.monitor.history(job.id)[-1] for job in holder.monitor.jobs()]
+    assert [(each.state, each.cause) for each in last] == [("pending", "lease_expired")] * 30

@@ -110,7 +110,7 @@ def test_counts_stay_exact_through_folding_retries_and_purges(shop):
     assert shop.monitor.counts(name="charge") == NONE | {"awaiting_parents": 1}
 
     shop.admin.retry(ids[2])
-    shop.backend.purge(shop.now, JobState.SUCCEEDED, shop.now, 100)
+    shop.backend.purge(shop.now, JobState.SUCCEEDED, {JobState.SUCCEEDED: shop.now}, 100)
     after = NONE | emails | {"pending": 2, "succeeded": 0, "dead_lettered": 1}
     assert shop.monitor.counts("emails") == after
     shop.fold()

@@ -3,7 +3,7 @@
 from backwave.core.enqueues import JobGroup, Options, Origin
 from backwave.core.instants import SECOND
 from backwave.core.records import Claimer, ClaimRequest, QueueQuota, Suspects
-from backwave.core.states import FAILURES, Cause, JobState
+from backwave.core.states import FAILURES, FINAL, Cause, JobState
 from backwave.store.handles import run_enlisted
 from backwave.store.rows import Batch, Note, OutcomeGroup
 
@@ -93,8 +93,9 @@ class Rig:
         while (settled := self.backend.settle(self.now, 1_000)).remaining:
             assert settled.progressed
 
-    def purge(self, state=JobState.SUCCEEDED, limit=1_000):
-        return self.backend.purge(self.now, state, self.now, limit)
+    def purge(self, state=JobState.SUCCEEDED, limit=1_000, **cutoffs):
+        """Every job has expired, but for the states that are given an instant."""
+        return self.backend.purge(self.now, state, dict.fromkeys(FINAL, self.now) | cutoffs, limit)
 
     def tidy(self, limit=1_000):
         return self.backend.tidy(self.now, 0, limit)

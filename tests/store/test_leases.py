@@ -121,7 +121,8 @@ def test_reaping_is_bounded(rig):
 
 def test_the_reaper_goes_by_each_wire_names_max_attempts(rig):
     once, often = rig.add(name="once"), rig.add(name="often")
-    rig.claim(names={"once": 1, "often": 5})
+    for worker in "ab":
+        rig.claim(1, names={"once": 1, "often": 5}, worker=worker)
     assert rig.expire() == 2
     assert rig.states(once, often) == ["dead_lettered", "pending"]
     assert (rig.job(once).failures, rig.job(once).error) == (1, "expired")

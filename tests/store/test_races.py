@@ -8,7 +8,7 @@ import pytest
 
 from backwave import UnsupportedTransaction
 from backwave.core.instants import SECOND
-from backwave.core.records import Renewed
+from backwave.core.records import QueueQuota, Renewed
 from backwave.store.contract import KeyBusy
 from backwave.store.rows import UNKNOWN_PARENT, UNSEEN_HOLDER
 from support.waiting import wait_until
@@ -39,6 +39,32 @@ def snapshot(rig):
     tx.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
     tx.execute("SELECT 1")
     return tx
+
+
+@pytest.mark.parametrize("rule", [{"paused": True}, *RULES])
+def test_a_queue_with_nothing_to_give_makes_no_claim_take_turns(pg, rule):
+    pg.rule(**rule)
+    pg.add_many(4, limit_key="k")
+    pg.claim()
+    other = pg.add(queue="other")
+    quotas = [QueueQuota("q", 9), QueueQuota("other", 9)]
+    row_lock = "SELECT xmax::text FROM backwave.queues"
+    watcher = pg.connect()
+    before = watcher.execute(row_lock).fetchone()
+    assert ids(pg.claim(quotas=quotas)) == [other]
+    assert watcher.execute(row_lock).fetchone() == before
+
+
+def test_a_limited_queue_whose_row_stays_locked_holds_up_no_other(pg):
+    pg.rule(job_limit=3)
+    limited, other = pg.add(), pg.add(queue="other")
+    quotas = [QueueQuota("q", 9), QueueQuota("other", 9)]
+    holder = pg.connect()
+    holder.execute("SELECT FROM backwave.queues FOR UPDATE")
+    claimed = pg.claimed(quotas=quotas)
+    assert (ids(claimed.leases), claimed.throttled) == ([other], True)
+    holder.rollback()
+    assert ids(pg.claim(quotas=quotas)) == [limited]
 
 
 def test_concurrent_claimers_share_out_every_job_once(rig):

@@ -16,10 +16,22 @@ from backwave.sqlite import (
     outcomes,
     schedules,
     settling,
+    sweeping,
     upkeep,
 )
 
-TOPICS = (claiming, enqueueing, moves, observers, operating, outcomes, schedules, settling, upkeep)
+TOPICS = (
+    claiming,
+    enqueueing,
+    moves,
+    observers,
+    operating,
+    outcomes,
+    schedules,
+    settling,
+    sweeping,
+    upkeep,
+)
 STATEMENTS = {
     f"{topic.__name__}.{name}": statement.sql
     for topic in TOPICS
@@ -27,7 +39,9 @@ STATEMENTS = {
     if "backwave_" in statement.sql and not re.search("sqlite_|VIEW", statement.sql)
 }
 # A handful of rows, rows that are read from the head up to a limit, and the running jobs.
-MAY_BE_SCANNED = re.compile("job_ids|observers|workers|unsettled_|INDEX backwave_live_leased")
+MAY_BE_SCANNED = re.compile(
+    "job_ids|crashes|observers|workers|unsettled_|INDEX backwave_live_leased"
+)
 
 
 @pytest.fixture

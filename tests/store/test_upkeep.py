@@ -22,9 +22,9 @@ def test_purge_takes_the_oldest_jobs_of_one_state_up_to_an_instant(rig):
     for lease in reversed(leases[1:]):
         rig.now += 1
         rig.report([lease])
-    assert rig.backend.purge(rig.now, JobState.SUCCEEDED, START + 3, 2) == 2
+    assert rig.purge(limit=2, succeeded=START + 3) == 2
     assert rig.states(*done) == ["succeeded", "succeeded", None, None]
-    assert rig.backend.purge(rig.now, JobState.SUCCEEDED, START + 3, 2) == 1
+    assert rig.purge(limit=2, succeeded=START + 3) == 1
     assert rig.states(dead, *done) == ["dead_lettered", "succeeded", None, None, None]
 
 

@@ -110,6 +110,11 @@ class BulkAction:
                     f"Job {job.id} cannot be retried while its parent, job {failed[0]}, is "
                     f"{states[failed[0]]}: retry the parent."
                 )
+            elif purged := [parent for parent in job.parents or () if parent not in states]:
+                self._refused[job.id] = (
+                    f"Job {job.id} cannot be retried, because it never ran and its parent, job "
+                    f"{purged[0]}, has been purged: enqueue the work again."
+                )
 
     def _settle(self) -> None:
         """Descendants and order keys follow at once, even if no worker is running."""

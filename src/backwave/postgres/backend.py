@@ -210,9 +210,9 @@ class PostgresBackend:
     def settle(self, now: int, limit: int) -> records.Settled:
         return decode(self._call("settle", self._stamp % now, number(limit)), type=records.Settled)
 
-    def purge(self, now: int, state: JobState, before: int, limit: int) -> int:
+    def purge(self, now: int, state: JobState, cutoffs: rows.Cutoffs, limit: int) -> int:
         stamp = self._stamp % now
-        return int(self._call("purge", stamp, state.encode(), number(before), number(limit)))
+        return int(self._call("sweep", stamp, state.encode(), encode(cutoffs), number(limit)))
 
     def tidy(self, now: int, minutes_before: int, limit: int) -> bool:
         stamp = self._stamp % now

@@ -17,6 +17,7 @@ from backwave.sqlite import (
     outcomes,
     schedules,
     settling,
+    sweeping,
     upkeep,
     watcher,
 )
@@ -142,8 +143,8 @@ class SQLiteBackend:
     def settle(self, now: int, limit: int) -> records.Settled:
         return self._write_if_needed(lambda: settling.settle(self._at(now), limit))
 
-    def purge(self, now: int, state: JobState, before: int, limit: int) -> int:
-        return self._write_if_needed(lambda: upkeep.purge(state, before, limit))
+    def purge(self, now: int, state: JobState, cutoffs: rows.Cutoffs, limit: int) -> int:
+        return self._write_if_needed(lambda: sweeping.purge(state, cutoffs, limit))
 
     def tidy(self, now: int, minutes_before: int, limit: int) -> bool:
         return self._write_if_needed(lambda: upkeep.tidy(now, minutes_before, limit))

@@ -54,11 +54,29 @@ def release_claims(stamp: Stamp, worker: str, numbers: Sequence[int]) -> Script[
 
 
 def reap(stamp: Stamp, limit: int, detail: str | None) -> Script[int]:
-    dead, back, flagged = yield from _lists(sql.expired(now=stamp.now, limit=limit))
+    """An expiry spends a job's last attempt only if the job may be to blame."""
+    if not (expired := sorted((yield from gathered(sql.expired(now=stamp.now, limit=limit))))):
+        return 0
+    held, crashed = map(decode, (yield sql.leases_by_worker())[0])
+    shared = {*crashed, *(worker for _, worker, *_ in expired if held[worker] > 1)}
+    dead: list[int] = []
+    back: list[int] = []
+    spared: list[int] = []
+    flagged: list[int] = []
+    for job_id, worker, is_last, suspect, cancel_requested in expired:
+        held[worker] -= 1
+        if cancel_requested or not is_last:
+            (flagged if cancel_requested else back).append(job_id)
+        else:
+            (dead if suspect or worker not in shared else spared).append(job_id)
     cause = Cause.LEASE_EXPIRED
     yield from moves.finish(stamp, dead, JobState.DEAD_LETTERED, cause, 1, detail=detail)
     yield from moves.put_back(stamp, back, flagged, cause, 1, detail=detail)
-    return len(dead) + len(back) + len(flagged)
+    yield from moves.put_back(stamp, spared, [], cause, 0, detail=detail)
+    # A worker's leases expire at different times, and the last must not seem to have been alone.
+    yield sql.forget_crashes()
+    yield sql.note_crashes(workers=[worker for worker in shared if held.get(worker)])
+    return len(expired)
 
 
 def outputs(ids: Sequence[int]) -> Script[dict[int, tuple[str, str | None]]]:

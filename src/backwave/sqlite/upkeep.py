@@ -3,10 +3,9 @@
 from msgspec.json import decode, encode
 
 from backwave.core.instants import HOUR
-from backwave.core.states import JobState
-from backwave.sqlite import moves
 from backwave.sqlite.presence import is_alive, is_visible
 from backwave.sqlite.statements import Statements, one
+from backwave.sqlite.sweeping import drop_lapsed_keys
 from backwave.store.rows import Presence
 from backwave.store.scripts import Script
 
@@ -16,21 +15,8 @@ _UNSEEN_KEPT = HOUR
 """How long a worker in another container stays listed. If it lives, it announces itself anew."""
 
 
-def purge(state: JobState, before: int, limit: int) -> Script[int]:
-    ids = yield from one(sql.purgeable(state=state, before=before, limit=limit))
-    if ids != "[]":
-        yield moves.sql.subtract_totals(ids=ids)
-        yield moves.sql.drop_finished(ids=ids)
-        yield sql.drop_tags(ids=ids)
-        yield sql.drop_edges(ids=ids)
-        yield sql.drop_jobs(ids=ids)
-    return len(decode(ids))
-
-
 def tidy(now: int, minutes_before: int, limit: int) -> Script[bool]:
-    ((keys, count),) = yield sql.lapsed_keys(now=now, limit=limit)
-    if count:
-        yield sql.drop_keys(keys=keys)
+    count = yield from drop_lapsed_keys(now, limit)
     last = yield from one(sql.last_old_minute(before=minutes_before, limit=limit))
     if last is not None:
         yield sql.drop_minutes(last=last)
@@ -38,7 +24,7 @@ def tidy(now: int, minutes_before: int, limit: int) -> Script[bool]:
     if gone := [worker.id for expires_at, worker in workers if _gone(worker, now - expires_at)]:
         yield sql.drop_workers(ids=gone)
     yield from _forget_statistics()
-    return bool(count == limit)
+    return count == limit
 
 
 def announce(presence: Presence, expires_at: int) -> Script[None]:

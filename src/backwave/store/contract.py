@@ -84,8 +84,8 @@ class Housekeeping(Protocol):
     def settle(self, now: int, limit: int) -> Settled:
         """Pass outcomes on to children, and order keys on to their next jobs."""
 
-    def purge(self, now: int, state: JobState, before: int, limit: int) -> int:
-        """Delete up to `limit` jobs that finished in `state` by `before`, and count them."""
+    def purge(self, now: int, state: JobState, cutoffs: rows.Cutoffs, limit: int) -> int:
+        """Delete up to `limit` expired jobs of `state` that nothing needs, and count them."""
 
     def tidy(self, now: int, minutes_before: int, limit: int) -> bool:
         """Drop lapsed keys, dead workers and old minutes. True if there is more to do."""

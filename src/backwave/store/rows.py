@@ -1,6 +1,6 @@
 """What a backend is given and gives back, once bounds and the history policy have been applied."""
 
-from typing import TypedDict
+from typing import TypeAlias, TypedDict
 
 from msgspec import Struct
 
@@ -16,6 +16,9 @@ ADDED_EXTENDED, DECLARED_EXTENDED = '{"added": true,', '{"added": false,'
 Both kinds are stored as `in_code`, because a worker of that version fires only those that it
 declares, and would drop the option from any other.
 """
+
+Cutoffs: TypeAlias = dict[JobState, int]
+"""For each final state, the instant by which a job must have finished to have expired."""
 
 
 class Recording(Struct, frozen=True):

@@ -12,6 +12,9 @@ BATCH = 1_000
 MINUTES_KEPT = DAY
 PRESENCE_INTERVAL = 10 * SECOND
 
+_PURGE_ORDER = (JobState.DEAD_LETTERED, JobState.CANCELLED, JobState.SUCCEEDED)
+"""A dead letter keeps the jobs that it cancelled, and both keep their parents."""
+
 _LEASE_EXPIRED = "LeaseExpired: the worker died, froze or lost the database during this attempt."
 
 
@@ -56,10 +59,9 @@ class Purging:
     def perform(self) -> MaintenanceDone:
         engine, now = self._app_context.engine, self._app_context.now()
         limit = engine.bounds.max_purge_batch
-        purged = [
-            engine.backend.purge(now, JobState(state), now - kept, limit)
-            for state, kept in self._app_context.retention._spans().items()
-        ]
+        spans = self._app_context.retention._spans()
+        cutoffs = {state: now - spans[state] for state in _PURGE_ORDER}
+        purged = [engine.backend.purge(now, state, cutoffs, limit) for state in cutoffs]
         more = engine.backend.tidy(now, now - MINUTES_KEPT, limit) or limit in purged
         return MaintenanceDone(self.spec, wait=0 if more else None)
 

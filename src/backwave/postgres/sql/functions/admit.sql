@@ -1,9 +1,10 @@
 -- Checks parents and takes keys. `verdicts` has, at each group's position, null if it may be
 -- stored, -1 for an unknown parent, or else the id of its key's holder. `earlier` is the
--- ids of an earlier workflow with the same key.
+-- ids of an earlier workflow with the same key. `repeated` is the positions of the groups that
+-- must be tried again after the commit: the holder of their key may start before it.
 CREATE OR REPLACE FUNCTION backwave.admit(
     s backwave.stamp, p_groups backwave.job_group[], p_ids bigint[], p_workflow jsonb,
-    p_patient boolean, OUT verdicts bigint[], OUT earlier bigint[]
+    p_patient boolean, OUT verdicts bigint[], OUT earlier bigint[], OUT repeated integer[]
 )
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -40,10 +41,11 @@ BEGIN
         );
     END IF;
     FOR r IN
-        SELECT 'idempotency' AS scope, name, idempotency_key AS key, key_expires_at, first
+        SELECT 'idempotency' AS scope, name, idempotency_key AS key, key_expires_at, first,
+            false AS until_started
         FROM unnest(p_groups) WHERE idempotency_key IS NOT NULL AND earlier IS NULL
         UNION ALL
-        SELECT 'unique', name, unique_key, NULL, first
+        SELECT 'unique', name, unique_key, NULL, first, unique_until_started
         FROM unnest(p_groups) WHERE unique_key IS NOT NULL AND earlier IS NULL
         ORDER BY scope, name, key, first
     LOOP
@@ -52,6 +54,11 @@ BEGIN
             s.now, r.scope, r.name, r.key, ARRAY[p_ids[r.first]], r.key_expires_at, p_ids
         );
         verdicts[r.first] := v_holder[1];
+        IF p_patient AND r.until_started AND v_holder IS NOT NULL
+            AND NOT backwave.has(p_ids, v_holder[1])
+        THEN
+            repeated := repeated || r.first;
+        END IF;
     END LOOP;
     IF NOT p_patient THEN
         PERFORM set_config('lock_timeout', v_lock_timeout, true);

@@ -13,6 +13,7 @@ DECLARE
     v_groups backwave.job_group[];
     v_verdicts bigint[];
     v_earlier bigint[];
+    v_repeated integer[];
     v_due text[];
 BEGIN
     SELECT
@@ -26,8 +27,11 @@ BEGIN
     INTO v_ids, v_groups;
 
     IF p_request ? 'guarded' THEN
-        SELECT * INTO v_verdicts, v_earlier
+        SELECT * INTO v_verdicts, v_earlier, v_repeated
         FROM backwave.admit(s, v_groups, v_ids, v_workflow, p_request ? 'patient');
+        IF v_repeated IS NOT NULL THEN
+            PERFORM backwave.keep_repeats(s, p_request, v_repeated);
+        END IF;
         IF v_earlier IS NOT NULL
             OR v_workflow IS NOT NULL AND array_remove(v_verdicts, NULL) <> '{}'
         THEN

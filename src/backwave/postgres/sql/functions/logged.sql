@@ -4,6 +4,6 @@ LANGUAGE sql IMMUTABLE AS $$
     SELECT CASE
         WHEN keep = 0 THEN history
         WHEN cardinality(history) < keep THEN history || entry
-        ELSE (history || entry)[cardinality(history) + 2 - keep:]
+        ELSE backwave.last_transitions(history, keep - 1) || entry
     END
 $$;

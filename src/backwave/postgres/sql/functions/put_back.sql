@@ -13,7 +13,8 @@ BEGIN
     WITH back AS (
         UPDATE backwave.live SET
             stage = CASE
-                WHEN v_expired AND failures + 2 = max_attempts THEN 'last_chance' ELSE 'ready'
+                WHEN v_expired AND failures + p_spent + 1 >= max_attempts THEN 'last_chance'
+                ELSE 'ready'
             END::backwave.stage,
             due_at = coalesce(s.now + (p_notes -> id::text ->> 'delay')::bigint, due_at),
             failures = failures + p_spent,

@@ -1,20 +1,44 @@
--- Ends up to `p_limit` expired leases, and returns how many.
-CREATE OR REPLACE FUNCTION backwave.reap(s backwave.stamp, p_limit integer, p_detail text) RETURNS integer
+-- Ends up to `p_limit` expired leases, and returns how many. An expiry spends a job's last attempt
+-- only if the job may be to blame: its worker held no other, or it was on its last chance.
+CREATE OR REPLACE FUNCTION backwave.reap(s backwave.stamp, p_limit integer, p_detail text)
+RETURNS integer
 LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET jit = off
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
 SET lock_timeout = 5000
 AS $$
 DECLARE
+    v_ids bigint[];
+    v_workers text[];
+    v_shared text[];
     v_dead bigint[];
     v_back bigint[];
+    v_spared bigint[];
 BEGIN
-    SELECT array_agg(id) FILTER (WHERE spent), array_agg(id) FILTER (WHERE NOT spent)
-    INTO v_dead, v_back
-    FROM (
-        SELECT id, failures + 1 >= max_attempts AND NOT cancel_requested AS spent
-        FROM backwave.live WHERE stage = 'leased' AND lease_expires <= s.now
+    SELECT array_agg(id), array_agg(DISTINCT worker) INTO v_ids, v_workers FROM (
+        SELECT id, worker FROM backwave.live WHERE stage = 'leased' AND lease_expires <= s.now
         LIMIT p_limit FOR UPDATE SKIP LOCKED
+    ) expired;
+    IF v_ids IS NULL THEN
+        RETURN 0;
+    END IF;
+
+    v_shared := ARRAY(
+        SELECT worker FROM backwave.live WHERE stage = 'leased' AND worker = ANY (v_workers)
+        GROUP BY worker HAVING count(*) > 1
+        UNION
+        SELECT worker FROM backwave.crashes WHERE worker = ANY (v_workers)
+    );
+    SELECT
+        array_agg(id) FILTER (WHERE is_last AND to_blame),
+        array_agg(id) FILTER (WHERE is_last AND NOT to_blame),
+        array_agg(id) FILTER (WHERE NOT is_last)
+    INTO v_dead, v_spared, v_back
+    FROM (
+        SELECT
+            id, failures + 1 >= max_attempts AND NOT cancel_requested AS is_last,
+            suspect OR worker <> ALL (v_shared) AS to_blame
+        FROM backwave.live WHERE id = ANY (v_ids)
     ) expired;
     IF v_dead IS NOT NULL THEN
         PERFORM backwave.finish(
@@ -24,5 +48,18 @@ BEGIN
     IF v_back IS NOT NULL THEN
         PERFORM backwave.put_back(s, v_back, NULL, NULL, 'lease_expired', 1, NULL, p_detail);
     END IF;
-    RETURN coalesce(cardinality(v_dead), 0) + coalesce(cardinality(v_back), 0);
+    IF v_spared IS NOT NULL THEN
+        PERFORM backwave.put_back(s, v_spared, NULL, NULL, 'lease_expired', 0, NULL, p_detail);
+    END IF;
+
+    -- A worker's leases expire at different times, and the last must not seem to have been alone.
+    v_workers := ARRAY(SELECT DISTINCT worker FROM backwave.live WHERE stage = 'leased');
+    INSERT INTO backwave.crashes
+    SELECT worker FROM unnest(v_shared) worker WHERE worker = ANY (v_workers) ORDER BY worker
+    ON CONFLICT DO NOTHING;
+    DELETE FROM backwave.crashes WHERE worker = ANY (ARRAY(
+        SELECT worker FROM backwave.crashes WHERE worker <> ALL (v_workers)
+        ORDER BY worker FOR UPDATE SKIP LOCKED
+    ));
+    RETURN cardinality(v_ids);
 END $$;

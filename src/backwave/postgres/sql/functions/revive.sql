@@ -1,4 +1,5 @@
 -- Puts back those of the jobs that failed and that no failed parent holds back. Returns them.
+-- If a job never ran and a parent is gone, nothing shows that the parent succeeded.
 CREATE OR REPLACE FUNCTION backwave.revive(s backwave.stamp, p_ids bigint[]) RETURNS bigint[]
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -13,7 +14,9 @@ BEGIN
             SELECT despite_parents OR (
                 SELECT true FROM backwave.finished
                 WHERE id = ANY (j.parents) AND state <> 'succeeded' LIMIT 1
-            ) IS NULL
+            ) IS NULL AND (f.attempt > 0 OR coalesce(cardinality(j.parents), 0) = (
+                SELECT count(*) FROM backwave.jobs WHERE id = ANY (j.parents)
+            ))
             FROM backwave.jobs j WHERE id = f.id
         )
         ORDER BY id FOR UPDATE

@@ -1,4 +1,5 @@
--- Works off up to about `p_limit` edges and order keys. Returns a `Settled`, as JSON.
+-- Works off up to about `p_limit` edges and order keys, and some repeats.
+-- Returns a `Settled`, as JSON.
 CREATE OR REPLACE FUNCTION backwave.settle(s backwave.stamp, p_limit integer) RETURNS text
 LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET jit = off
@@ -35,6 +36,7 @@ BEGIN
         END IF;
         v_left := v_left - greatest(cardinality(v_parents), 10);
     END LOOP;
+    v_progressed := backwave.settle_repeats(s) OR v_progressed;
     v_progressed := backwave.settle_orders(s, p_limit) OR v_progressed;
     RETURN json_build_object('progressed', v_progressed, 'remaining', backwave.unsettled());
 END $$;

@@ -11,13 +11,7 @@ DECLARE
     v_keys integer;
     v_tallies backwave.tallies[];
 BEGIN
-    DELETE FROM backwave.keys WHERE ctid = ANY (ARRAY(
-        SELECT ctid FROM backwave.keys k
-        WHERE expires_at <= s.now
-            AND (SELECT true FROM backwave.live WHERE id = ANY (k.job_ids) LIMIT 1) IS NULL
-        ORDER BY expires_at LIMIT p_limit FOR UPDATE SKIP LOCKED
-    ));
-    GET DIAGNOSTICS v_keys = ROW_COUNT;
+    v_keys := backwave.sweep(s, 'keys', jsonb_build_object('keys', s.now), p_limit);
 
     DELETE FROM backwave.workers WHERE id = ANY (ARRAY(
         SELECT id FROM backwave.workers WHERE expires_at <= s.now ORDER BY id FOR UPDATE SKIP LOCKED

@@ -6,14 +6,24 @@
 -- name: known_name
 name IN (SELECT value FROM json_each(:names))
 
+-- name: last_failure
+(
+    SELECT max(failure.key) FROM json_each(history) failure
+    WHERE json_extract(failure.value, '$[3]') IN ('error', 'timeout', 'lease_expired')
+)
+
 -- name: history_end
 -- The first two arguments of a json_insert that logs a transition: what is kept of the history, and
 -- the place after it. With history off the place is the root, which exists, so nothing is inserted.
+-- The latest failure takes the oldest place rather than be lost.
 CASE
     WHEN :keep = 0 OR json_array_length(history) < :keep THEN history
     ELSE (
         SELECT json_group_array(json(entry.value)) FROM json_each(history) entry
-        WHERE entry.key > json_array_length(history) - :keep
+        WHERE entry.key > json_array_length(history) - :keep + 1 OR :keep > 1 AND entry.key = min(
+            json_array_length(history) - :keep + 1,
+            coalesce(iif(:keep > 2, {last_failure}, NULL), json_array_length(history))
+        )
     )
 END,
 iif(:keep = 0, '$', '$[#]')
@@ -40,3 +50,6 @@ priority DESC, {oldest_first}
 
 -- name: claimable
 queue = :queue AND due_at <= :now AND {known_name} AND (:suspects OR NOT suspect)
+
+-- name: is_kept
+finished_at > json_extract(:cutoffs, '$.' || state)

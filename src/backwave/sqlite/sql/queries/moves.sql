@@ -126,7 +126,7 @@ DELETE FROM backwave_finished WHERE id IN {ids};
 
 -- name: put_back
 UPDATE backwave_live SET
-    stage = iif(:expired AND failures + 2 = max_attempts, 'last_chance', 'ready'),
+    stage = iif(:expired AND failures + :spent + 1 >= max_attempts, 'last_chance', 'ready'),
     due_at = coalesce(:now + json_extract(note.value, '$.delay'), due_at),
     failures = failures + :spent,
     suspect = :expired,

@@ -10,6 +10,7 @@ UPDATE backwave_live SET cancel_requested = true WHERE id IN {ids};
 
 -- name: revivable
 -- As [id, name, unique key], those of the jobs that failed and that no failed parent holds back.
+-- If a job never ran and a parent is gone, nothing shows that the parent succeeded.
 SELECT json_group_array(json_array(j.id, j.name, unique_key))
 FROM json_each(:ids) asked
 CROSS JOIN backwave_finished f ON f.id = asked.value AND f.state <> 'succeeded'
@@ -17,7 +18,10 @@ CROSS JOIN backwave_jobs j ON j.id = f.id
 WHERE despite_parents OR NOT EXISTS (
     SELECT 1 FROM json_each(j.parents) p
     CROSS JOIN backwave_finished failed ON failed.id = p.value AND failed.state <> 'succeeded'
-);
+) AND (f.attempt > 0 OR NOT EXISTS (
+    SELECT 1 FROM json_each(j.parents) p
+    WHERE NOT EXISTS (SELECT 1 FROM backwave_jobs kept WHERE kept.id = p.value)
+));
 
 -- name: revive
 -- `has_children` is set blindly: children that were not cancelled yet must still hear the outcome.

@@ -24,17 +24,26 @@ SELECT json_group_array(id) FROM backwave_live INDEXED BY backwave_live_cancelli
 WHERE cancel_requested AND worker = :worker;
 
 -- name: expired
--- The jobs to dead-letter, to put back, and to cancel.
-SELECT
-    json_group_array(id) FILTER (WHERE spent AND NOT cancel_requested),
-    json_group_array(id) FILTER (WHERE NOT spent AND NOT cancel_requested),
-    json_group_array(id) FILTER (WHERE cancel_requested)
+-- As [id, worker, it has one attempt left, it is a suspect, an operator asked to cancel it].
+SELECT json_group_array(json_array(id, worker, failures + 1 >= max_attempts, suspect, cancel_requested))
 FROM (
-    SELECT id, cancel_requested, failures + 1 >= max_attempts AS spent
-    FROM backwave_live INDEXED BY backwave_live_leased
+    SELECT * FROM backwave_live INDEXED BY backwave_live_leased
     WHERE stage = 'leased' AND lease_expires <= :now
     LIMIT :limit
 );
+
+-- name: leases_by_worker
+SELECT json_group_object(worker, jobs), (SELECT json_group_array(worker) FROM backwave_crashes)
+FROM (
+    SELECT worker, count(*) AS jobs FROM backwave_live INDEXED BY backwave_live_leased
+    WHERE stage = 'leased' GROUP BY worker
+);
+
+-- name: forget_crashes
+DELETE FROM backwave_crashes;
+
+-- name: note_crashes
+INSERT INTO backwave_crashes SELECT value FROM json_each(:workers);
 
 -- name: outputs
 SELECT json_group_object(CAST(f.id AS TEXT), json_array(name, output))

@@ -12,7 +12,13 @@ SELECT
     l.stage,
     coalesce(l.attempt, f.attempt) AS attempt,
     coalesce(l.failures, f.failures) AS failures,
-    j.payload, f.output, f.error, j.tags, j.parents, j.despite_parents, j.context,
+    j.payload, f.output,
+    CASE WHEN l.failures > 0 THEN (
+        SELECT left(split_part((l.history[max(n)]).detail, E'\n', 1), 200)
+        FROM generate_subscripts(l.history, 1) n
+        WHERE (l.history[n]).cause IN ('error', 'timeout', 'lease_expired')
+    ) ELSE f.error END AS error,
+    j.tags, j.parents, j.despite_parents, j.context,
     coalesce(l.progress, f.progress) AS progress,
     j.enqueued_at,
     coalesce(l.due_at, f.due_at) AS due_at,

@@ -1,0 +1,27 @@
+-- An enqueue that met a waiting job's `unique_until="started"` key inside its caller's transaction.
+-- It is tried again after the commit, unless that job's claim has seen the commit.
+CREATE TABLE backwave.repeats (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    name text COLLATE "C" NOT NULL,
+    key text COLLATE "C" NOT NULL,
+    request jsonb NOT NULL
+) WITH (
+    autovacuum_vacuum_scale_factor = 0.01,
+    autovacuum_vacuum_threshold = 2000,
+    autovacuum_vacuum_cost_delay = 0,
+    vacuum_index_cleanup = true,
+    vacuum_truncate = false
+);
+
+CREATE INDEX repeats_key ON backwave.repeats (name, key);
+
+-- Workers that lost one of several leases, until the others have ended too.
+CREATE TABLE backwave.crashes (worker text COLLATE "C" PRIMARY KEY);
+
+-- How far housekeeping has come through the expired jobs of a state, or through the lapsed keys.
+-- Both places are [instant, id].
+CREATE TABLE backwave.sweeps (
+    name text COLLATE "C" PRIMARY KEY,
+    newest bigint[] NOT NULL,  -- Everything up to here has been looked at once.
+    revisited bigint[] NOT NULL  -- What was kept has been looked at again up to here.
+) WITH (fillfactor = 20);

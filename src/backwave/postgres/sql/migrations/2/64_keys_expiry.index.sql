@@ -1,0 +1,1 @@
+DROP INDEX IF EXISTS backwave.keys_expiry;
