@@ -1,80 +1,24 @@
 """Durable background jobs, kept in the database that the application already runs."""
 
-from backwave.app import App
-from backwave.core.errors import (
-    BackwaveError,
-    ConfigurationError,
-    EnqueueRejected,
-    HandlerStuck,
-    InvalidArguments,
-    JobOutputTooLarge,
-    NoOpenTransaction,
-    NotFound,
-    OperationRefused,
-    SchemaError,
-    StaleLease,
-    StoreUnavailable,
-    UnsupportedTransaction,
-)
-from backwave.core.groups import Strict, Weighted, WorkerGroup
-from backwave.core.handler_exceptions import PermanentFailure, RetryAfter, Snooze
-from backwave.core.results import EnqueueResult, EnqueueStatus
-from backwave.core.retry import Retry
-from backwave.core.settings import Bounds, HistoryPolicy, Retention
-from backwave.core.states import Cause, JobState
-from backwave.core.views import JobInfo, Transition, WorkflowInfo
-from backwave.jobs.current import CurrentJob, JobLogFilter, current_job
-from backwave.jobs.job import Call, Job
-from backwave.jobs.registry import Jobs
-from backwave.postgres import PostgresStore
-from backwave.schedules import ScheduleInfo
-from backwave.sqlite import SQLiteStore
-from backwave.store.base import Store
-from backwave.workflows import Step, Workflow, WorkflowResult
+# The public names are in `exports`, which loads on first use: pytest imports this package for its
+# plugin in every project that has it installed, and that must load no database driver.
 
-__all__ = [
-    "App",
-    "BackwaveError",
-    "Bounds",
-    "Call",
-    "Cause",
-    "ConfigurationError",
-    "CurrentJob",
-    "EnqueueRejected",
-    "EnqueueResult",
-    "EnqueueStatus",
-    "HandlerStuck",
-    "HistoryPolicy",
-    "InvalidArguments",
-    "Job",
-    "JobInfo",
-    "JobLogFilter",
-    "JobOutputTooLarge",
-    "JobState",
-    "Jobs",
-    "NoOpenTransaction",
-    "NotFound",
-    "OperationRefused",
-    "PermanentFailure",
-    "PostgresStore",
-    "Retention",
-    "Retry",
-    "RetryAfter",
-    "SQLiteStore",
-    "ScheduleInfo",
-    "SchemaError",
-    "Snooze",
-    "StaleLease",
-    "Step",
-    "Store",
-    "StoreUnavailable",
-    "Strict",
-    "Transition",
-    "UnsupportedTransaction",
-    "Weighted",
-    "WorkerGroup",
-    "Workflow",
-    "WorkflowInfo",
-    "WorkflowResult",
-    "current_job",
-]
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from backwave.exports import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> object:
+        if name.isidentifier() and not name.startswith("_") and find_spec(f"{__name__}.{name}"):
+            return import_module(f"{__name__}.{name}")
+        exports = import_module(f"{__name__}.exports")
+        if name != "__all__" and name not in exports.__all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = globals()[name] = getattr(exports, name)
+        return value
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__getattr__("__all__")})

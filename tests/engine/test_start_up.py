@@ -41,7 +41,7 @@ MISTAKES = {
     "App needs a store: pass": lambda: App(""),
     "not a database URL": lambda: App("jobs.db"),
     "three slashes": lambda: App("sqlite://jobs.db"),
-    "takes no options": lambda: App("sqlite:///jobs.db?timeout=5"),
+    "cannot use mode=ro": lambda: App("sqlite:///file:jobs.db?mode=ro&uri=true"),
     "needs a store: pass a URL": lambda: App(sqlite3.connect(":memory:")),
     "returned str": lambda: App(lambda: MEMORY).store,
     "has no jobs": lambda: App(MEMORY).run(),

@@ -45,7 +45,7 @@ class Dashboard:
         self._router = Router([Route("/{path:path}", self._answer, methods=["GET", "POST"])])
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await self._router(scope, receive, send)
+        await self._router(_with_whole_path(scope), receive, send)
 
     async def _answer(self, request: Request) -> Response:
         verdict = await run_in_threadpool(self._authorize, request)
@@ -73,3 +73,16 @@ class Dashboard:
         if file := asset(page_request.path):
             return file
         return await asyncio.wrap_future(self._threads.submit(self._site.answer, page_request))
+
+
+def _with_whole_path(scope: Scope) -> Scope:
+    """Routing needs `path` to start with `root_path`, which a proxy may have stripped from it.
+
+    A server's `--root-path` puts it back, but `FastAPI(root_path=...)` does not.
+    """
+    root = scope.get("root_path", "")
+    if "path" not in scope or f"{scope['path']}/".startswith(f"{root}/"):
+        return scope
+    stripped = scope.get("app_root_path", root)
+    mount, prefix = root.removeprefix(stripped), stripped.rstrip("/")
+    return {**scope, "root_path": prefix + mount, "path": prefix + scope["path"]}

@@ -2,14 +2,18 @@
 
 import os
 import re
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from backwave.core.errors import ConfigurationError, StoreUnavailable
+from backwave.postgres.sqlalchemy_urls import as_libpq
 
-_DRIVER = re.compile(r"\Apostgres(?:ql)?\+\w+://")
+Dsn: TypeAlias = str | Callable[[], str]
+
+_URL = re.compile(r"postgres(?:ql)?://")
 _PORTS = re.compile(r"[0-9,]*")
 
 # A dead link is noticed only with both keepalives and `tcp_user_timeout`. The DSN may override all.
@@ -23,29 +27,23 @@ _CONNECT_TIMEOUT = 5
 
 
 class Address:
-    def __init__(self, dsn: str, what: str = "The DSN") -> None:
-        if not isinstance(dsn, str):
-            raise ConfigurationError(f"{what} must be a string, not {type(dsn).__name__}.")
-        dsn = _DRIVER.sub("postgresql://", dsn)
-        try:
-            self._parameters: dict[str, Any] = conninfo_to_dict(dsn)
-        except (psycopg.Error, UnicodeError):
-            raise _malformed(what) from None  # libpq's own message quotes the DSN.
-        given = {name: str(value) for name, value in self._parameters.items()}.get
-        # An unescaped "@" or "/" in a password spills the rest of it into these fields.
-        if (
-            "@" in given("host", "")[1:]
-            or not _PORTS.fullmatch(given("port", ""))
-            or "@" in dsn.partition("://")[2].partition("/")[2].partition("?")[0]
-        ):
-            raise _malformed(what)
+    """A DSN, or a function that gives one for each new connection."""
+
+    def __init__(self, dsn: Dsn, what: str = "The DSN") -> None:
+        if not (isinstance(dsn, str) or callable(dsn)):
+            raise ConfigurationError(
+                f"{what} must be a string, or a function that returns one, "
+                f"not {type(dsn).__name__}."
+            )
+        self._what = what
+        self._source = dsn if callable(dsn) else _parse(dsn, what)
 
     def connect(self, role: str = "backwave") -> psycopg.Connection[Any]:
         """A connection in autocommit that prepares no statements, as PgBouncer may have none."""
         defaults: dict[str, Any] = {**_DEFAULTS, "fallback_application_name": role}
         if "PGCONNECT_TIMEOUT" not in os.environ:
             defaults["connect_timeout"] = _CONNECT_TIMEOUT
-        parameters = {**defaults, **self._parameters, "client_encoding": "utf8"}
+        parameters = {**defaults, **self._parameters(), "client_encoding": "utf8"}
         try:
             return psycopg.connect(autocommit=True, prepare_threshold=None, **parameters)
         except psycopg.Error as error:
@@ -54,6 +52,41 @@ class Address:
                 f"Cannot connect to PostgreSQL ({' '.join(reason.split())}): check the DSN's host, "
                 "port, database, user and password, and that the server is up."
             ) from None
+
+    def _parameters(self) -> dict[str, Any]:
+        if not callable(self._source):
+            return self._source
+        try:
+            dsn = self._source()
+        except Exception as error:  # Whoever issues the credentials can have an outage too.
+            raise StoreUnavailable(
+                f"{self._what} is not known: the function that gives it raised "
+                f"{type(error).__name__}. It is asked again for the next connection."
+            ) from error
+        if not isinstance(dsn, str):
+            raise ConfigurationError(
+                f"{self._what} must be a string, but its function returned {type(dsn).__name__}: "
+                "write a plain `def` that returns the DSN."
+            )
+        return _parse(dsn, self._what)
+
+
+def _parse(dsn: str, what: str) -> dict[str, Any]:
+    try:
+        dsn = as_libpq(dsn)
+        parameters: dict[str, Any] = conninfo_to_dict(dsn)
+    except (psycopg.Error, ValueError, OverflowError):
+        raise _malformed(what) from None  # libpq's own message quotes the DSN.
+    given = {name: str(value) for name, value in parameters.items()}.get
+    # An unescaped "@" or "/" in a password spills the rest of it into these fields.
+    path = dsn.partition("://")[2].partition("/")[2].partition("?")[0]
+    if (
+        "@" in given("host", "")[1:]
+        or not _PORTS.fullmatch(given("port", ""))
+        or ("@" in path and _URL.match(dsn))
+    ):
+        raise _malformed(what)
+    return parameters
 
 
 def _malformed(what: str) -> ConfigurationError:

@@ -1,5 +1,6 @@
 """The store contract on PostgreSQL. Each method is one round trip to a function in `sql/`."""
 
+from base64 import b64encode
 from collections.abc import Callable, Sequence
 
 import psycopg
@@ -48,6 +49,23 @@ _COMPLETE = (
     "SELECT backwave.complete(CAST(? AS text)::backwave.stamp, CAST(? AS text), "
     "CAST(? AS bigint), CAST(? AS integer), CAST(? AS text)::jsonb)"
 )
+_FROM_BASE64 = "convert_from(decode(?, 'base64'), 'UTF8')"
+
+
+def _in_ascii(
+    sql: str, values: Sequence[str | int | None]
+) -> tuple[str, tuple[str | int | None, ...]]:
+    """The same call in ASCII alone, since the caller's client encoding may hold little else."""
+    before_stamp, after_stamp, *parts = sql.split("?")
+    sql, sent = f"{before_stamp}?{after_stamp}", []
+    for value, part in zip(values, parts, strict=True):
+        if isinstance(value, str) and not value.isascii():
+            sql += _FROM_BASE64 + part
+            value = b64encode(value.encode()).decode()
+        else:
+            sql += "?" + part
+        sent.append(value)
+    return sql, tuple(sent)
 
 
 class PostgresBackend:
@@ -112,6 +130,10 @@ class PostgresBackend:
 
     def _on_handle(self, sql: str, now: int, *values: str | int | None) -> Script[str]:
         schema = self.database.schema
+        for value in values:
+            if isinstance(value, str) and not value.isascii():
+                sql, values = _in_ascii(sql, values)
+                break
         try:
             answer = yield qualify(sql, schema), ((self._stamp % now).decode(), *values)
         except Exception as error:

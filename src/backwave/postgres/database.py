@@ -49,7 +49,8 @@ class Database:
             self._calls[function] = sql
 
         def select(connection: Connection) -> bytes:
-            result = connection.pgconn.exec_params(sql, values)
+            # A list, since psycopg 3.2 takes no tuple here.
+            result = self._pool.execute(connection.pgconn, sql, [*values])
             if result.status != ExecStatus.TUPLES_OK:
                 raise error_from_result(result)
             return result.get_value(0, 0) or b""

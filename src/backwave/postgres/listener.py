@@ -6,12 +6,14 @@ import select
 import socket
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import closing
+from typing import Any
 
 import psycopg
 from psycopg.pq import ExecStatus
 from psycopg.pq.abc import PGconn
 
-from backwave.core.errors import StoreUnavailable
+from backwave.core.errors import BackwaveError, StoreUnavailable
 from backwave.postgres.address import Address
 
 logger = logging.getLogger("backwave")
@@ -22,6 +24,8 @@ PROBE_AFTER = 4.0
 RECONNECT_AFTER = 1.0
 
 _LISTEN = f"LISTEN {CHANNEL}".encode()
+_SILENT = "the server stopped answering."
+_SHARING_TRIES = 8
 
 
 class Listener:
@@ -42,23 +46,74 @@ class Listener:
         with self._alarm:
             while not self._closed.is_set():
                 try:
-                    connection = self._address.connect("backwave listener")
-                    try:
-                        self._listen(connection.pgconn)
-                    finally:
-                        connection.close()
-                except (StoreUnavailable, psycopg.Error) as error:
-                    if not self._deaf:
+                    with self._connect() as connection:
+                        if self._has_own_session(connection.pgconn):
+                            self._listen(connection.pgconn)
+                            continue
+                    logger.info(
+                        "A pooler shares this connection's session with other clients, so jobs are "
+                        "found by polling. For hints, give the store a listen_dsn that skips it."
+                    )
+                    return
+                except (BackwaveError, psycopg.Error) as error:
+                    if not (self._deaf or self._closed.is_set()):
                         reason = str(error).partition("\n")[0]
                         logger.warning("No hints arrive, so jobs are found by polling: %s", reason)
                     self._deaf = True
                     self._closed.wait(RECONNECT_AFTER)
 
-    def _listen(self, link: PGconn) -> None:
-        link.notify_handler = None
+    def _connect(self) -> closing[psycopg.Connection[Any]]:
+        return closing(self._address.connect("backwave listener"))
+
+    def _has_own_session(self, link: PGconn) -> bool:
+        """A pooler in transaction mode would leave LISTEN on a session that it lends to others.
+
+        Nothing could take that back, since UNLISTEN may reach another session.
+        """
+        session = self._session(link)
+        if session is None:
+            raise StoreUnavailable(_SILENT)
+        if session == link.backend_pid:  # A pooler makes up the id that it gives at the start.
+            return True
+        # In session mode we keep ours. Otherwise we come to get another, or another client ours.
+        with self._connect() as other:
+            for _ in range(_SHARING_TRIES):
+                theirs = self._session(other.pgconn)
+                ours = [self._session(link), self._session(link)]
+                if None in ours:
+                    raise StoreUnavailable(_SILENT)
+                if theirs == session or ours != [session, session]:
+                    return False
+                if theirs is None:  # It still waits for a session, while we were served.
+                    break
+        return True
+
+    def _session(self, link: PGconn) -> int | None:
+        """The id of the server's process that answers, or None if none does in time."""
+        poll = self._poll(link)
+        link.send_query(b"SELECT pg_backend_pid()")
+        session = None
+        while True:
+            while link.is_busy():
+                link.flush()
+                if not poll.poll(PROBE_AFTER * 1_000) or self._closed.is_set():
+                    return None
+                link.consume_input()
+            if (result := link.get_result()) is None:
+                return session
+            if result.status != ExecStatus.TUPLES_OK:
+                raise psycopg.errors.error_from_result(result)
+            session = int(result.get_value(0, 0) or 0)
+
+    def _poll(self, link: PGconn) -> "select.poll":
         poll = select.poll()
         poll.register(link.socket, select.POLLIN)
         poll.register(self._alarm, select.POLLIN)
+        return poll
+
+    def _listen(self, link: PGconn) -> None:
+        link.notify_handler = None
+        poll = self._poll(link)
         link.send_query(_LISTEN)
         asked, listening = True, False
         while True:
@@ -68,7 +123,7 @@ class Listener:
                 return
             if not heard:
                 if asked:
-                    raise StoreUnavailable("the server stopped answering.")
+                    raise StoreUnavailable(_SILENT)
                 link.send_query(_LISTEN)
                 asked = True
                 continue

@@ -18,6 +18,7 @@ from psycopg.pq import TransactionStatus
 
 from backwave.core.errors import StoreUnavailable
 from backwave.postgres.address import Address
+from backwave.postgres.cooperative import fitting_execute
 from backwave.store.forks import reset_after_fork
 
 Connection = psycopg.Connection[Any]
@@ -32,6 +33,8 @@ class Pool:
     def __init__(self, address: Address, size: int) -> None:
         self._address = address
         self._size = size
+        self.execute = fitting_execute()
+        """Chosen again with each new connection, as gevent may patch the process late."""
         self._idle: list[Connection] = []
         self._lent: dict[Connection, float] = {}
         self._start_afresh()
@@ -53,34 +56,37 @@ class Pool:
                         "check that PostgreSQL answers, or raise pool_size."
                     )
             self._out += 1
-            while self._idle:
-                connection = self._idle.pop()
-                if _is_quiet(connection):
-                    return self._lend(connection, timeout)
-                connection.close()
+            connection = self._idle.pop() if self._idle else None
+            if connection is not None:
+                self._lent[connection] = time.monotonic() + timeout
+        # The rest may switch greenlets, so it holds no lock: one made before gevent patched the
+        # process would stop them all.
         try:
-            connection = self._address.connect()
+            if connection is None or not _is_quiet(connection):
+                stale, connection = connection, None
+                connection = self._replace(stale, timeout)
+            if not self._patrolling:
+                self._start_patrol()
         except BaseException:
-            with self._changed:
-                self._out -= 1
-                self._changed.notify()
+            self.give_back(connection, reuse=False)
             raise
-        with self._changed:
-            return self._lend(connection, timeout)
+        return connection
 
-    def give_back(self, connection: Connection, reuse: bool = True) -> None:
+    def give_back(self, connection: Connection | None, reuse: bool = True) -> None:
+        """None gives back only the place in the pool."""
         with self._changed:
             self._out -= 1
-            self._overdue.discard(connection)
-            if (
-                self._lent.pop(connection, None) is not None
-                and reuse
-                and connection.pgconn.transaction_status == TransactionStatus.IDLE
-                and len(self._idle) < self._size
-            ):
-                self._idle.append(connection)
-            else:
-                connection.close()
+            if connection is not None:
+                self._overdue.discard(connection)
+                if (
+                    self._lent.pop(connection, None) is not None
+                    and reuse
+                    and connection.pgconn.transaction_status == TransactionStatus.IDLE
+                    and len(self._idle) < self._size
+                ):
+                    self._idle.append(connection)
+                else:
+                    connection.close()
             if self._waiting:
                 self._changed.notify()
 
@@ -105,12 +111,24 @@ class Pool:
         self._waiting = 0
         self._patrolling = False
 
-    def _lend(self, connection: Connection, timeout: float) -> Connection:
-        self._lent[connection] = time.monotonic() + timeout
-        if not self._patrolling:
-            self._patrolling = True
-            threading.Thread(target=self._patrol, name="backwave-deadlines", daemon=True).start()
+    def _replace(self, stale: Connection | None, timeout: float) -> Connection:
+        """Lend a new connection. One that the server has hung up on is closed first."""
+        if stale is not None:
+            with self._changed:
+                self._lent.pop(stale, None)
+                self._overdue.discard(stale)
+                stale.close()
+        connection = self._address.connect()
+        self.execute = fitting_execute()
+        with self._changed:
+            self._lent[connection] = time.monotonic() + timeout
         return connection
+
+    def _start_patrol(self) -> None:
+        with self._changed:
+            started, self._patrolling = self._patrolling, True
+        if not started:
+            threading.Thread(target=self._patrol, name="backwave-deadlines", daemon=True).start()
 
     def _patrol(self) -> None:
         while True:

@@ -2,7 +2,7 @@
 
 from backwave.core.checks import check_count, check_type, reject_unknown_kwargs
 from backwave.core.settings import Bounds, HistoryPolicy
-from backwave.postgres.address import Address
+from backwave.postgres.address import Address, Dsn
 from backwave.postgres.backend import PostgresBackend
 from backwave.postgres.database import Database
 from backwave.store.base import Store
@@ -13,19 +13,22 @@ class PostgresStore(Store):
 
     `dsn` is a libpq URL or `key=value` string. `listen_dsn` reaches the same database past a pooler
     that cannot LISTEN. `pool_size` bounds the connections that are opened, each on first need.
+
+    Where credentials rotate, give a function for either DSN. It is called for each new connection,
+    from any thread.
     """
 
     @reject_unknown_kwargs
     def __init__(
         self,
-        dsn: str,
+        dsn: Dsn,
         *,
         auto_migrate: bool = False,
         schema: str = "backwave",
         bounds: Bounds = Bounds(),
         history: HistoryPolicy = HistoryPolicy.TRANSITIONS_AND_FAILURE_DETAIL,
         hints: bool = True,
-        listen_dsn: str | None = None,
+        listen_dsn: Dsn | None = None,
         pool_size: int = 5,
     ) -> None:
         check_type(hints, "hints", bool)

@@ -149,7 +149,8 @@ def _transact(connection: sqlite3.Connection, script: Script[T], writes: bool) -
 
 
 def _connect(path: str, synchronous: str) -> sqlite3.Connection:
-    connection = sqlite3.connect(
+    # Not `sqlite3.connect`, which tracers replace with one that returns a slower proxy.
+    connection = sqlite3.Connection(
         path, timeout=0, isolation_level=None, check_same_thread=False, cached_statements=256
     )
     try:

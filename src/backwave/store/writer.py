@@ -79,8 +79,9 @@ class Writer:
         else:
             with self._lock:
                 self._waiting.append(ticket)
-                if not self._writing:
-                    self._hand_over()
+                lacks_thread = not self._writing and self._hand_over()
+            if lacks_thread:
+                self._start_thread()
         await future
         return ticket.result()
 
@@ -90,12 +91,13 @@ class Writer:
             time.sleep(0.001)
 
     def after_fork(self) -> None:
+        # This may be made before gevent patches the process. Held across a wait, even that for a
+        # thread's start, it would then stop every greenlet.
         self._lock = threading.Lock()
         self._waiting: list[_PendingWrite] = []
         self._writing = False
         self._has_thread = False
-        self._wake = threading.Lock()
-        self._wake.acquire()
+        self._wake: threading.Lock
         self._held_up: list[_PendingWrite] = []
         self._retrying = False
 
@@ -110,16 +112,27 @@ class Writer:
     def _end_turn(self) -> None:
         with self._lock:
             self._writing = False
-            if self._waiting:
-                self._hand_over()
+            if not (self._waiting and self._hand_over()):
+                return
+        self._start_thread()
 
-    def _hand_over(self) -> None:
-        """Give the turn to the writer's thread. The lock is held."""
-        if not self._has_thread:
-            _spawn(self._serve)
-            self._has_thread = True
+    def _hand_over(self) -> bool:
+        """Give the turn to the writer's thread, and say if it needs starting. The lock is held."""
         self._writing = True
-        self._wake.release()
+        if self._has_thread:
+            self._wake.release()
+            return False
+        self._has_thread = True
+        self._wake = threading.Lock()  # Made with its thread, so that it is of the same kind.
+        return True
+
+    def _start_thread(self) -> None:
+        try:
+            _spawn(self._serve)
+        except RuntimeError:  # The system has no thread to spare, so the next caller tries again.
+            with self._lock:
+                self._has_thread = self._writing = False
+            raise
 
     def _serve(self) -> None:
         while True:
@@ -167,9 +180,9 @@ class Writer:
     def _hold_up(self, tickets: list[_PendingWrite]) -> None:
         with self._lock:
             self._held_up += tickets
-            if not self._retrying:
-                self._retrying = True
-                _spawn(self._retry_held_up)
+            started, self._retrying = self._retrying, True
+        if not started:
+            _spawn(self._retry_held_up)
 
     def _retry_held_up(self) -> None:
         """Try each in turn, so that any number of callers wait for keys on one connection."""

@@ -3,7 +3,6 @@
 import asyncio
 import functools
 import importlib
-import sys
 from weakref import WeakValueDictionary
 
 from backwave.core.errors import UnsupportedTransaction
@@ -11,7 +10,7 @@ from backwave.store.handles.kinds import AsyncHandle, SyncHandle, Wrap, named, n
 from backwave.store.scripts import Dialect, Script, T, arun, run
 
 _LIBRARIES = ("psycopg", "sqlite3", "sqlalchemy", "django", "asyncpg", "psycopg2", "aiosqlite")
-"""Each has a module here with a function `wrap`, imported only once the application uses it."""
+"""Each has a module here with a function `wrap`, imported only once it is given as `tx=`."""
 
 _DRIVERS = {"PostgreSQL": "psycopg, psycopg2 or asyncpg", "SQLite": "sqlite3 or aiosqlite"}
 
@@ -49,21 +48,31 @@ def sync_handle(tx: object, dialect: Dialect) -> SyncHandle:
 
 
 def _handle(tx: object, dialect: Dialect) -> SyncHandle | AsyncHandle:
-    for library in _LIBRARIES:
-        if sys.modules.get(library) and (handle := _wrapper(library)(tx, dialect)):
-            if handle.dialect != dialect:
-                raise UnsupportedTransaction(
-                    f"{named(tx)} is connected to {handle.dialect}, but the store is on "
-                    f"{dialect}: pass {_kinds(dialect)}, on the store's own database."
-                )
-            return handle
-    raise UnsupportedTransaction(f"{named(tx)} cannot carry a job: pass {_kinds(dialect)}.")
+    # Not `type(tx)`: a proxy, such as a tracer's, gives the class of what it stands for.
+    kind: type = tx.__class__
+    wrap = _wrapper(kind)
+    handle = wrap(tx, dialect) if wrap else None
+    if handle is None:
+        # What a SQLAlchemy pool lends, as `engine.raw_connection()` does.
+        if wrap and (lent := getattr(tx, "driver_connection", None)) is not None:
+            return _handle(lent, dialect)
+        raise UnsupportedTransaction(f"{named(tx)} cannot carry a job: pass {_kinds(dialect)}.")
+    if handle.dialect != dialect:
+        raise UnsupportedTransaction(
+            f"{named(tx)} is connected to {handle.dialect}, but the store is on "
+            f"{dialect}: pass {_kinds(dialect)}, on the store's own database."
+        )
+    return handle
 
 
-@functools.cache
-def _wrapper(library: str) -> Wrap:
-    wrap: Wrap = importlib.import_module(f"{__name__}.on_{library}").wrap
-    return wrap
+@functools.lru_cache
+def _wrapper(kind: type) -> Wrap | None:
+    """By where the class comes from, so that other libraries that are loaded have no say."""
+    for base in kind.__mro__:
+        if (library := base.__module__.partition(".")[0]) in _LIBRARIES:
+            wrap: Wrap = importlib.import_module(f"{__name__}.on_{library}").wrap
+            return wrap
+    return None
 
 
 def _kinds(dialect: Dialect) -> str:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from typing import Any, TypeAlias
 
 from backwave.core.errors import NoOpenTransaction
@@ -38,8 +39,16 @@ Wrap: TypeAlias = Callable[[object, Dialect], SyncHandle | AsyncHandle | None]
 """Gives None for another library's object. The store's dialect helps to choose among databases."""
 
 
+def behind_proxy(connection: Any) -> Any:
+    """The DB-API connection itself, for a driver in C that takes no proxy, such as a tracer's."""
+    if type(connection) is connection.__class__:
+        return connection
+    with closing(connection.cursor()) as cursor:
+        return cursor.connection
+
+
 def named(tx: object) -> str:
-    return f"The {type(tx).__module__.partition('.')[0]}.{type(tx).__name__} that was given"
+    return f"The {tx.__class__.__module__.partition('.')[0]}.{tx.__class__.__name__} that was given"
 
 
 def no_transaction(tx: object, advice: str) -> NoOpenTransaction:

@@ -5,12 +5,12 @@ from typing import Any
 
 from psycopg2 import extensions
 
-from backwave.store.handles.kinds import SyncHandle, with_percent_marks
+from backwave.store.handles.kinds import SyncHandle, behind_proxy, with_percent_marks
 from backwave.store.scripts import Dialect, Rows
 
 
 def wrap(tx: object, dialect: Dialect) -> SyncHandle | None:
-    return _Sync(tx) if isinstance(tx, extensions.connection) else None
+    return _Sync(behind_proxy(tx)) if isinstance(tx, extensions.connection) else None
 
 
 class _Sync(SyncHandle):

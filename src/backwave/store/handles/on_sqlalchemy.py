@@ -4,7 +4,8 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Engine, event, table
+from sqlalchemy import __version__, event, table
+from sqlalchemy.engine import Connection, Engine
 from sqlalchemy.exc import UnboundExecutionError
 from sqlalchemy.orm import Session, scoped_session
 
@@ -24,6 +25,7 @@ _A_WRITE = table("backwave").update()
 """Shown to a session's `get_bind`, which may send anything else to a replica."""
 
 _UNTOUCHED = {"no_parameters": True}
+_TOO_OLD = __version__.startswith("1.")
 
 
 def wrap(tx: object, dialect: Dialect) -> SyncHandle | AsyncHandle | None:
@@ -49,6 +51,11 @@ class _Sync(SyncHandle):
     advice = "use an engine or connection whose isolation_level is not AUTOCOMMIT"
 
     def __init__(self, tx: Session | Connection, dialect: Dialect) -> None:
+        if _TOO_OLD:
+            raise UnsupportedTransaction(
+                f"{named(tx)} is of SQLAlchemy {__version__}, and `tx=` needs version 2: upgrade "
+                "it, or pass the driver's connection, as in `tx=session.connection().connection`."
+            )
         self._tx = tx
         self._bind = _bind(tx, dialect) if isinstance(tx, Session) else tx
         self.dialect = dialect_of(self._bind.dialect.name)

@@ -4,12 +4,12 @@ import sqlite3
 from collections.abc import Sequence
 from typing import Any
 
-from backwave.store.handles.kinds import SyncHandle, no_transaction
+from backwave.store.handles.kinds import SyncHandle, behind_proxy, no_transaction
 from backwave.store.scripts import Dialect, Rows
 
 
 def wrap(tx: object, dialect: Dialect) -> SyncHandle | None:
-    return _Sync(tx) if isinstance(tx, sqlite3.Connection) else None
+    return _Sync(behind_proxy(tx)) if isinstance(tx, sqlite3.Connection) else None
 
 
 def begins_lazily(connection: Any) -> bool:

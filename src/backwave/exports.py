@@ -1,0 +1,80 @@
+"""The names that `backwave` itself offers."""
+
+from backwave.app import App
+from backwave.core.errors import (
+    BackwaveError,
+    ConfigurationError,
+    EnqueueRejected,
+    HandlerStuck,
+    InvalidArguments,
+    JobOutputTooLarge,
+    NoOpenTransaction,
+    NotFound,
+    OperationRefused,
+    SchemaError,
+    StaleLease,
+    StoreUnavailable,
+    UnsupportedTransaction,
+)
+from backwave.core.groups import Strict, Weighted, WorkerGroup
+from backwave.core.handler_exceptions import PermanentFailure, RetryAfter, Snooze
+from backwave.core.results import EnqueueResult, EnqueueStatus
+from backwave.core.retry import Retry
+from backwave.core.settings import Bounds, HistoryPolicy, Retention
+from backwave.core.states import Cause, JobState
+from backwave.core.views import JobInfo, Transition, WorkflowInfo
+from backwave.jobs.current import CurrentJob, JobLogFilter, current_job
+from backwave.jobs.job import Call, Job
+from backwave.jobs.registry import Jobs
+from backwave.postgres import PostgresStore
+from backwave.schedules import ScheduleInfo
+from backwave.sqlite import SQLiteStore
+from backwave.store.base import Store
+from backwave.workflows import Step, Workflow, WorkflowResult
+
+__all__ = [
+    "App",
+    "BackwaveError",
+    "Bounds",
+    "Call",
+    "Cause",
+    "ConfigurationError",
+    "CurrentJob",
+    "EnqueueRejected",
+    "EnqueueResult",
+    "EnqueueStatus",
+    "HandlerStuck",
+    "HistoryPolicy",
+    "InvalidArguments",
+    "Job",
+    "JobInfo",
+    "JobLogFilter",
+    "JobOutputTooLarge",
+    "JobState",
+    "Jobs",
+    "NoOpenTransaction",
+    "NotFound",
+    "OperationRefused",
+    "PermanentFailure",
+    "PostgresStore",
+    "Retention",
+    "Retry",
+    "RetryAfter",
+    "SQLiteStore",
+    "ScheduleInfo",
+    "SchemaError",
+    "Snooze",
+    "StaleLease",
+    "Step",
+    "Store",
+    "StoreUnavailable",
+    "Strict",
+    "Transition",
+    "UnsupportedTransaction",
+    "Weighted",
+    "WorkerGroup",
+    "Workflow",
+    "WorkflowInfo",
+    "WorkflowResult",
+    "current_job",
+]
