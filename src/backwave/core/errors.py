@@ -1,11 +1,6 @@
 """Everything that backwave raises, and what a handler raises to steer its job."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from backwave.core.results import EnqueueStatus
+from backwave.core.enqueue_status import EnqueueStatus
 
 
 class BackwaveError(Exception):

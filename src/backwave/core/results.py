@@ -1,45 +1,11 @@
 """What an enqueue answers."""
 
-from enum import StrEnum
 from typing import TypeAlias
 
 from msgspec import Struct
 
+from backwave.core.enqueue_status import EnqueueStatus as EnqueueStatus
 from backwave.core.errors import EnqueueRejected, InvalidArguments
-
-
-class EnqueueStatus(StrEnum):
-    """Whether a job was stored, and if not, why."""
-
-    OK = "ok"
-    DUPLICATE = "duplicate"
-    UNKNOWN_PARENT = "unknown_parent"
-    PAYLOAD_TOO_LARGE = "payload_too_large"
-    WIRE_NAME_TOO_LONG = "wire_name_too_long"
-    TOO_MANY_PARENTS = "too_many_parents"
-
-    @property
-    def advice(self) -> str:
-        """What the status means, and what to do about it."""
-        return _ADVICE[self]
-
-
-_ADVICE = {
-    EnqueueStatus.OK: "it was stored.",
-    EnqueueStatus.DUPLICATE: "another job holds its key.",
-    EnqueueStatus.UNKNOWN_PARENT: (
-        "a parent does not exist, was purged, or is not visible to this transaction."
-    ),
-    EnqueueStatus.PAYLOAD_TOO_LARGE: (
-        "its arguments exceed max_payload_bytes; pass a reference to the data, or raise the bound."
-    ),
-    EnqueueStatus.WIRE_NAME_TOO_LONG: (
-        "its wire name exceeds max_wire_name_length; shorten it, or raise the bound."
-    ),
-    EnqueueStatus.TOO_MANY_PARENTS: (
-        "it has more than max_parents parents; fan in by stages, or raise the bound."
-    ),
-}
 
 
 class EnqueueResult(Struct, frozen=True, gc=False):
