@@ -4,12 +4,12 @@ import sys
 from argparse import REMAINDER, ArgumentParser
 from collections.abc import Sequence
 from contextlib import redirect_stderr, redirect_stdout
+from importlib.metadata import distribution
 from typing import Any
 
 from django.core.management import BaseCommand, CommandError
 
 from backwave.app import App
-from backwave.cli import main
 
 
 class Command(BaseCommand):
@@ -42,7 +42,10 @@ class Command(BaseCommand):
 
 def _run(arguments: Sequence[str]) -> int:
     app = None if any(map(_names_an_app, arguments)) else "backwave.contrib.django:app"
-    return main(arguments, app=app, name="manage.py backwave")
+    # The command line is a layer above this one, so it is run as the installed command is.
+    main = distribution("backwave").entry_points.select(group="console_scripts")["backwave"].load()
+    status: int = main(arguments, app=app, name="manage.py backwave")
+    return status
 
 
 def _names_an_app(argument: str) -> bool:
