@@ -1,6 +1,7 @@
 """A claim takes due jobs in order, within every limit, and passes over none that it could take."""
 
 from collections import Counter
+from collections.abc import Callable
 
 from simulation.ledger import Call, Job, Ledger, Move
 from simulation.timeline import fail
@@ -32,7 +33,7 @@ def check_claim(ledger: Ledger, call: Call, moves: list[Move]) -> None:
         left -= len(taken)
         looked = request.suspects != "solo" and not call.answer.last_chance
         if looked and (has_room or (taken and quota.cursor is None)):
-            _check_none_passed_over(ledger, call, quota.queue, None if has_room else taken[-1])
+            _check_none_passed_over(ledger, call, quota.queue, taken, has_room)
 
 
 def _place(job: Job) -> tuple[int, int]:
@@ -62,21 +63,55 @@ def _check_limits(ledger: Ledger, queue: str, taken: list[Job], now: int) -> Non
             fail(f"Queue {queue} started {recent} jobs in its window, past its rate of {rate}.")
 
 
-def _check_none_passed_over(ledger: Ledger, call: Call, queue: str, last: Job | None) -> None:
+def _check_none_passed_over(
+    ledger: Ledger, call: Call, queue: str, taken: list[Job], has_room: bool
+) -> None:
     now, claimer, _ = call.args
     rules = ledger.rules[queue]
-    if rules.get("paused") or (last is None and (rules.get("job_limit") or rules.get("rate"))):
+    if rules.get("paused") or (has_room and (rules.get("job_limit") or rules.get("rate"))):
         return
-    for job in ledger.unfinished.values():
-        row, ticket = job.row, job.ticket
-        if (
-            ticket.queue == queue
-            and row.state == "pending"
-            and row.due_at <= now
-            and ticket.name in claimer.max_attempts
-            and not ticket.order_key
-            and not (ticket.limit_key and rules.get("key_limit"))
+    if rules.get("key_limit") and call.answer.again:
+        return  # It stopped part of the way through a saturated key's backlog, and says so.
+    jobs = [job for job in ledger.unfinished.values() if job.ticket.queue == queue]
+
+    def has_key_room(job: Job) -> bool:
+        key, limit = job.ticket.limit_key, rules.get("key_limit")
+        if not (key and limit):
+            return True
+        running = [other for other in ledger.leased(queue) if other.ticket.limit_key == key]
+        overtaking = [other for other in running if other in taken and _place(other) > _place(job)]
+        return len(running) - len(overtaking) < limit
+
+    def was_passed_over(job: Job) -> bool:
+        return (
+            job.row.state == "pending"
+            and job.row.due_at <= now
+            and job.ticket.name in claimer.max_attempts
             and job.history[-1].cause != "lease_expired"
-            and (last is None or _place(job) < _place(last))
-        ):
+            and (has_room or _place(job) < _place(taken[-1]))
+            and has_key_room(job)
+        )
+
+    for job in filter(was_passed_over, jobs):
+        if job.ticket.order_key:
+            if _has_order_key(job, jobs, call.answer.unsettled, was_passed_over):
+                fail(f"A claim passed over {job}, which was due and next on its order key.")
+        elif job.ticket.limit_key and rules.get("key_limit"):
+            fail(f"A claim passed over {job}, which was due and within its key's limit.")
+        else:
             fail(f"A claim passed over {job}, which was due.")
+
+
+def _has_order_key(
+    job: Job, jobs: list[Job], unsettled: bool, was_passed_over: Callable[[Job], bool]
+) -> bool:
+    """Whether its key's holder was passed over, whichever of the possible jobs that is."""
+    line = [other for other in jobs if other.ticket.order_key == job.ticket.order_key]
+    if not job.was_retried and job.row.attempt:
+        return True  # It has run, and keeps the key through its retries.
+    if unsettled:
+        return False  # A worker may have yet to pass the key on.
+    # A job that an operator has put back may be ahead of the first of the others, or behind it.
+    heads = [other for other in line if other.was_retried]
+    heads += sorted(set(line) - set(heads), key=lambda other: other.row.id)[:1]
+    return job in heads and all(map(was_passed_over, heads))

@@ -1,4 +1,4 @@
-"""The checks fail when the worker breaks a promise. The mutants show the same for the stores."""
+"""The checks fail when a promise is broken. The mutants show more of that for the stores."""
 
 import pytest
 
@@ -7,6 +7,7 @@ from backwave.core.machine import Machine
 from backwave.core.pumps import Pumps
 from backwave.core.records import Suspects
 from backwave.core.slots import Slots
+from backwave.sqlite import claiming, settling
 from backwave.store import outcome_groups
 from backwave.worker.observing import Delivering
 from simulation.world import SeedFailed, simulate
@@ -40,6 +41,20 @@ def never_time_out(patch):
     patch(Slots, "set_deadline", lambda *args: None)
 
 
+def never_pass_an_order_key_on(patch):
+    patch(settling.sql, "make_ready", lambda ids: settling.sql.drop_orders(last=0))
+
+
+def take_a_key_in_use_for_saturated(patch):
+    usage = claiming._key_usage
+
+    def exaggerated(queue, key_limit):
+        running, _ = yield from usage(queue, key_limit)
+        return dict.fromkeys(running, key_limit), list(running)
+
+    patch(claiming, "_key_usage", exaggerated)
+
+
 @pytest.mark.parametrize(
     ("sabotage", "complaint"),
     [
@@ -49,9 +64,11 @@ def never_time_out(patch):
         (count_snoozes_as_failures, "snooze.* 1 failures"),
         (drop_deliveries, "undelivered"),
         (never_time_out, "not told of its timeout"),
+        (never_pass_an_order_key_on, "passed over .* next on its order key"),
+        (take_a_key_in_use_for_saturated, "passed over .* within its key's limit"),
     ],
 )
-def test_a_broken_worker_is_caught_by_a_seed_that_replays(monkeypatch, sabotage, complaint):
+def test_a_broken_promise_is_caught_by_a_seed_that_replays(monkeypatch, sabotage, complaint):
     sabotage(monkeypatch.setattr)
     with pytest.raises(SeedFailed, match=complaint) as first:
         for seed in range(1, 200):
