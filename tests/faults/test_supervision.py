@@ -3,8 +3,10 @@
 import os
 import re
 import signal
+import sqlite3
 import uuid
 from collections import Counter
+from contextlib import closing
 from datetime import timedelta
 
 import psycopg
@@ -14,12 +16,13 @@ from backwave import JobState
 from support.postgres import free_port, url_with
 from support.processes import ROOT
 from support.waiting import wait_until
-from tests.faults.scene import APP, children, is_gone, said, started
+from tests.faults.scene import APP, children, health_port, is_gone, probe, said, started
 
 IMPATIENT = """
 from backwave.cli import main
 from backwave.worker.supervisor import parent
 parent.LEAST_PATIENCE = 1
+parent.MOST_FAILED_STARTS = 2
 raise SystemExit(main())
 """
 
@@ -194,6 +197,77 @@ def test_a_right_that_only_the_first_claim_misses_is_a_mistake_at_start_up(pg_sc
 
     [sentence] = parent.output.splitlines()
     assert "lacks a right" in sentence
+
+
+def outdate(scene):
+    """As a much later release's migration would."""
+    change = "INSERT INTO backwave.schema_version (version, serves_from) VALUES (99, 99)"
+    if scene.url.startswith("sqlite"):
+        with closing(sqlite3.connect(scene.url.removeprefix("sqlite:///"), timeout=60)) as file:
+            file.executescript(change.replace(".", "_"))
+    else:
+        with psycopg.connect(scene.url) as connection:
+            connection.execute(change)
+
+
+def test_a_schema_that_is_migrated_past_the_children_ends_the_supervisor(scene):
+    parent = scene.worker("--processes", 1, "--lease", 1)
+    said(parent, "Supervising")
+
+    outdate(scene)
+
+    assert parent.wait(60) == 1
+    assert re.search("The supervisor stops.*version 99", parent.output)
+    assert "Another starts" not in parent.output
+
+
+def test_a_replacement_that_meets_such_a_schema_ends_it_after_the_running_jobs(file_scene):
+    job = file_scene.jobs.ahold.enqueue("a")
+    parent = started(file_scene.worker("--processes", 2, "--lease", 600, "--health-port", 0), 2)
+    [holder] = file_scene.marked("a")
+    [idle] = set(children(parent)) - {holder}
+    outdate(file_scene)
+
+    os.kill(idle, signal.SIGKILL)
+
+    wait_until(lambda: re.search("The supervisor stops.*version 99", parent.output))
+    assert probe(health_port(parent), "/live") == 503
+    file_scene.release("a")
+    assert parent.wait(60) == 1
+    assert file_scene.story(job) == ["pending", "leased", "succeeded"]
+
+
+def test_replacements_that_keep_failing_to_start_end_the_supervisor(file_scene, processes):
+    module = processes.folder / "deployed.py"
+    module.write_text("from tests.faults.subject import app")
+    arguments = ("worker", "deployed:app", "--processes", 1)
+    parent = processes.python("-c", IMPATIENT, *arguments, DATABASE_URL=file_scene.url)
+    said(parent, "Supervising")
+    module.write_text("raise RuntimeError('a bad deploy')")
+
+    os.kill(*children(parent), signal.SIGKILL)
+
+    assert parent.wait(60) == 1
+    assert "a bad deploy" in parent.output
+    assert "which makes 2 in a row" in parent.output
+
+
+def test_replacements_that_cannot_reach_the_database_are_tried_until_it_is_back(
+    pg_scene, pg_server, processes
+):
+    parent = processes.python(
+        "-c", IMPATIENT, "worker", APP, "--processes", 1, DATABASE_URL=pg_scene.url
+    )
+    said(parent, "Supervising")
+    allow = f"ALTER DATABASE {pg_scene.url.rpartition('/')[2].partition('?')[0]} ALLOW_CONNECTIONS"
+    with psycopg.connect(pg_server, autocommit=True) as server:
+        server.execute(f"{allow} false")
+        os.kill(*children(parent), signal.SIGKILL)
+        said(parent, "exited with status 1. Another starts", times=2)
+        server.execute(f"{allow} true")
+
+    pg_scene.succeeded(pg_scene.jobs.quick.enqueue("a"))
+    assert parent.poll() is None
 
 
 def test_a_size_that_cannot_be_read_is_a_usage_error(processes):

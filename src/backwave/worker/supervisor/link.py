@@ -5,6 +5,7 @@ child would take a forwarded copy for the second signal. The socket also closes 
 supervisor dies, however that happens.
 """
 
+import atexit
 import json
 import os
 import select
@@ -19,6 +20,7 @@ from typing import Self
 
 import msgspec
 
+from backwave.core.errors import BackwaveError, ConfigurationError, SchemaError, StoreUnavailable
 from backwave.core.instants import SECOND, span
 from backwave.worker.process import News, Urgency
 from backwave.worker.runtime import Worker
@@ -26,6 +28,7 @@ from backwave.worker.runtime import Worker
 _VARIABLE = "BACKWAVE_SUPERVISOR"
 _REPORT_SECONDS = 0.25
 _ALL_THAT_WAITS = 1 << 20
+_MISTAKES = (ConfigurationError, SchemaError)
 
 
 class Status(msgspec.Struct, frozen=True):
@@ -36,6 +39,10 @@ class Status(msgspec.Struct, frozen=True):
     """It claims no more, and wants to be replaced."""
     lease: float = 0
     """Its longest, in seconds."""
+    mistake: str | None = None
+    """A fault in the set-up that has stopped it, and that would stop any other."""
+    outage: bool = False
+    """It could not start because its store is out of reach, which may pass."""
 
 
 class Child:
@@ -83,6 +90,9 @@ class SupervisorLink:
         self._socket.set_inheritable(False)
         self._socket.setblocking(False)
         self._lock = threading.Lock()
+        self._store_fault: BackwaveError | None = None
+        self._dismissed = False
+        atexit.register(self._explain_failed_start)
         threading.Thread(target=self._attend, name="backwave-supervisor-link", daemon=True).start()
 
     @classmethod
@@ -102,10 +112,26 @@ class SupervisorLink:
         if worker := self.worker:
             lease = max(span(group.lease, "lease") for group in worker.plan.groups) / SECOND
             with self._lock, suppress(OSError):
+                fault = worker.error or self._store_fault
                 status = Status(
-                    worker.has_claimed, worker.live, worker.ready, worker.stopping, lease
+                    started=worker.has_claimed,
+                    live=worker.live,
+                    ready=worker.ready,
+                    leaving=worker.stopping,
+                    lease=lease,
+                    mistake=str(fault) if isinstance(fault, _MISTAKES) else None,
+                    outage=isinstance(fault, StoreUnavailable),
                 )
                 self._socket.send(msgspec.json.encode(status) + b"\n")
+
+    def _explain_failed_start(self) -> None:
+        """An exit status does not say whether the store was in the way, or whether that lasts."""
+        if self.worker and not self.worker.has_begun and not self._dismissed:
+            try:
+                self.worker.plan.app_context.engine.open()
+            except BackwaveError as error:
+                self._store_fault = error
+                self.report()
 
     def _attend(self) -> None:
         poll = select.poll()
@@ -122,4 +148,5 @@ class SupervisorLink:
     def _obey(self, urgency: Urgency) -> None:
         if self.worker is None:
             os._exit(0)  # It is still importing the app, which may take any time, and holds no job.
+        self._dismissed = True
         self.news.put(urgency)

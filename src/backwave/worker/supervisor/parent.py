@@ -17,6 +17,8 @@ STEADY_AGE = 10.0
 """A child that worked for this long before it died is replaced as if none had died before it."""
 LEAST_PATIENCE = 10.0
 """A child is frozen once it has been silent for this long, and for a whole lease."""
+MOST_FAILED_STARTS = 5
+"""That many in a row in one slot, with the store in reach, are taken for a fault in the set-up."""
 
 _TICK = 0.05
 
@@ -28,6 +30,7 @@ class _WorkerSlot:
     child: Child | None = None
     pause: float = 0
     fill_at: float = 0
+    failed_starts: int = 0
 
 
 class Supervisor:
@@ -44,14 +47,19 @@ class Supervisor:
         self._signals = 0
         self._urgency = 0
         self._failed = False
+        self._has_given_up = False
 
     @property
     def live(self) -> bool:
-        return all(child.status.live for child in self._children)
+        return not self._has_given_up and all(child.status.live for child in self._children)
 
     @property
     def ready(self) -> bool:
-        return not self._signals and any(child.status.ready for child in self._children)
+        return not self._stopping and any(child.status.ready for child in self._children)
+
+    @property
+    def _stopping(self) -> bool:
+        return bool(self._signals) or self._has_given_up
 
     def run(self, on_start: Callable[[], object]) -> int:
         """Supervise until no child is left, and return the exit status."""
@@ -98,7 +106,11 @@ class Supervisor:
             if not self._signals:
                 self._seats += [_WorkerSlot() for _ in range(self._size - 1)]
                 on_start()
+        if status.mistake and self._started:
+            self._give_up(status.mistake)
         seat = next((seat for seat in self._seats if seat.child is child), None)
+        if seat and status.started:
+            seat.failed_starts = 0
         if seat and status.started and child.age >= STEADY_AGE:
             seat.pause = 0
         if code is not None:
@@ -117,7 +129,7 @@ class Supervisor:
         child.close()
         self._children = [other for other in self._children if other is not child]
         ending = f"Worker process {child.process.pid} {_describe(code)}"
-        if self._signals and not child.status.started:
+        if self._stopping and not child.status.started:
             return  # It shared the signal before it was able to handle one.
         if not self._started:
             self._seats, self._failed = [], True
@@ -129,12 +141,32 @@ class Supervisor:
         if seat is None:
             if code:
                 logger.warning("%s.", ending)
+        elif not child.status.started and not child.status.outage:
+            self._count_failed_start(seat, ending)
         elif code or not child.status.started:
             self._vacate(seat, ending)
         elif self._burst and not child.status.leaving:
             self._seats = [other for other in self._seats if other is not seat]
         else:
             seat.child = None
+
+    def _count_failed_start(self, seat: _WorkerSlot, ending: str) -> None:
+        seat.failed_starts += 1
+        if seat.failed_starts < MOST_FAILED_STARTS:
+            self._vacate(seat, ending)
+        else:
+            self._give_up(
+                f"{ending} before it could start, which makes {seat.failed_starts} in a row: "
+                "mend the fault that they have logged, and start again."
+            )
+
+    def _give_up(self, reason: str) -> None:
+        if self._stopping:
+            return
+        logger.error("The supervisor stops, as no new worker process can work. %s", reason)
+        self._seats, self._failed, self._has_given_up = [], True, True
+        for child in self._children:
+            child.order(Urgency.DRAIN)
 
     def _vacate(self, seat: _WorkerSlot, why: str) -> None:
         seat.pause = min(max(FIRST_PAUSE, 2 * seat.pause), LONGEST_PAUSE)
