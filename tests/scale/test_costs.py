@@ -52,26 +52,50 @@ class Meter:
         request = ClaimRequest(1, 30 * SECOND, jobs, quotas, Suspects.PROBE)
         return self.backend.claim(NOW + SECOND, CLAIMER, request)
 
-    def work(self, jobs, queues=("q",), cursor=None):
+    def work(self, jobs, queues=("q",), cursor=None, expected=None):
         """Take some jobs through their life, and return the buffers of each call on the way."""
         backend, costs = self.backend, {}
         claimed = self.claim(jobs, queues, cursor)
         costs["claim"], self.cursor = self.buffers, claimed.results[-1].cursor
         attempts = {lease.id: lease.attempt for lease in claimed.leases}
-        assert attempts
+        assert len(attempts) == (expected or jobs)
         renewed = backend.heartbeat(NOW + SECOND, "worker", attempts, 30 * SECOND, {}).renewed
         costs["heartbeat"] = self.buffers
         assert len(renewed) == len(attempts)
+        ids = sorted(attempts)
         outcome_group = OutcomeGroup(
-            JobState.SUCCEEDED, None, 0, sorted(attempts), [1] * len(attempts), {}
+            JobState.SUCCEEDED, None, 0, ids, [attempts[each] for each in ids], {}
         )
         assert backend.report(NOW + SECOND, "worker", [outcome_group]).stale == []
         costs["outcome"] = self.buffers
+        return costs
+
+    def keep_house(self, jobs):
+        """Reap and purge nothing, as most calls do, and then that many jobs."""
+        backend, costs, later = self.backend, {}, NOW + 60 * SECOND
+        assert len(self.claim(jobs).leases) == jobs
         assert backend.reap(NOW + SECOND, 100, None) == 0
+        costs["idle reap"] = self.buffers
+        assert backend.reap(later, 100, None) == jobs
         costs["reap"] = self.buffers
-        assert backend.purge(NOW, JobState.SUCCEEDED, NOW - DAY, 100) == 0
+        assert backend.purge(later, JobState.SUCCEEDED, NOW - DAY, 100) == 0
+        costs["idle purge"] = self.buffers
+        assert backend.purge(later, JobState.SUCCEEDED, later, jobs) == jobs
         costs["purge"] = self.buffers
         return costs
+
+    def finish_by_hand(self, ids):
+        """Move jobs to the table that a purge reads, several times quicker than working them."""
+        self.sql.execute(
+            "WITH gone AS (DELETE FROM backwave.live WHERE id BETWEEN %s AND %s RETURNING *) "
+            "INSERT INTO backwave.finished "
+            "(id, finished_at, due_at, state, attempt, failures, name, queue, history) "
+            "SELECT id, due_at + 2000000, due_at, 'succeeded', 1, 0, name, queue, '{}' FROM gone",
+            [ids[0], ids[-1]],
+        )
+
+    def count(self, table):
+        return self.sql.execute(f"SELECT count(*) FROM backwave.{table}").fetchone()[0]
 
     def add_unclaimable(self, jobs, queue, due_at):
         """Straight into the table that claims read, which is several times quicker."""
@@ -93,20 +117,21 @@ def meter(pg_dsn):
 def assert_flat(small, large):
     """A large index is three levels deep where a small one is one. A scan would be far more."""
     for call, buffers in large.items():
-        assert buffers <= 3 * small[call] + 10, (call, small, large)
+        assert 0 < buffers <= 3 * small[call] + 10, (call, small, large)
 
 
 @pytest.mark.parametrize("analyzed", ["empty", "full"])
 def test_calls_cost_the_same_among_200_000_jobs_whenever_the_tables_were_analyzed(meter, analyzed):
     meter.sql.execute("ANALYZE")
-    meter.add(20)
-    small = meter.work(20)
+    meter.add(40)
+    small = meter.work(20) | meter.keep_house(20)
 
-    meter.add(200_000 if analyzed == "empty" else 50_000)
+    meter.finish_by_hand(meter.add(200_000)[-50_000:])
     if analyzed == "full":
         meter.sql.execute("ANALYZE")
+    assert [meter.count(table) for table in ("live", "finished")] == [150_020, 50_000]
 
-    assert_flat(small, meter.work(20))
+    assert_flat(small, meter.work(20) | meter.keep_house(20))
 
 
 def test_a_claim_of_one_changes_one_row_when_the_statistics_know_of_one_job(meter):
@@ -122,14 +147,15 @@ def test_a_million_paused_and_future_jobs_add_nothing_to_a_claim(meter):
     queues = ("paused", "future", "q")
     meter.backend.change_queue(NOW, "paused", {"paused": True})
     meter.add(1)
-    small = meter.work(5, queues)
+    small = meter.work(5, queues, expected=1)
 
     meter.add_unclaimable(500_000, "paused", NOW)
     meter.add_unclaimable(500_000, "future", NOW + DAY)
     meter.sql.execute("ANALYZE backwave.live")
     meter.add(1)
+    assert meter.count("live") == 1_000_001
 
-    assert_flat(small, meter.work(5, queues))
+    assert_flat(small, meter.work(5, queues, expected=1))
 
 
 def test_a_claim_from_its_cursor_skips_the_dead_rows_that_an_old_snapshot_keeps(meter, pg_dsn):
@@ -153,7 +179,7 @@ def test_a_saturated_key_is_stepped_over_once_and_not_by_every_claim(meter):
     meter.add(2, limit_key="busy")
     assert len(meter.claim(5).leases) == 1
     meter.add(1, limit_key="other")
-    small = meter.work(5)
+    small = meter.work(5, expected=1)
 
     meter.add(20_000, limit_key="busy")
     while meter.claim(5).again:
@@ -161,4 +187,4 @@ def test_a_saturated_key_is_stepped_over_once_and_not_by_every_claim(meter):
     meter.sql.execute("VACUUM backwave.live")
     meter.add(1, limit_key="other")
 
-    assert_flat(small, meter.work(5))
+    assert_flat(small, meter.work(5, expected=1))
