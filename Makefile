@@ -10,7 +10,7 @@ PIN := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-head
 # The tests start hundreds of processes, each of which would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test test-extra test-versions simulate mutants chaos lint bench bench-dashboard dashboard soak lock
+.PHONY: help demo test test-extra test-versions simulate mutants chaos lint bench bench-upgrade bench-dashboard dashboard soak lock
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 18
@@ -48,8 +48,11 @@ lint: $(VENV)/.dev ## Check style, types and layers
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(VENV)/.bench ## Measure backwave beside pgqueuer and huey (ARGS=--help)
+bench: $(VENV)/.dev $(VENV)/.bench ## Measure backwave beside pgqueuer, huey and the release (ARGS=--help)
 	@$(BIN)/python -m benchmarks $(ARGS)
+
+bench-upgrade: $(VENV)/.dev ## Upgrade a million jobs under a released worker and producer (ARGS=--help)
+	@$(BIN)/python -m benchmarks.upgrade $(ARGS)
 
 bench-dashboard: $(VENV)/.dev ## Time the dashboard over 5 million finished jobs (ARGS=--help)
 	@$(BIN)/python -m benchmarks.dashboard $(ARGS)

@@ -1,9 +1,11 @@
-"""Measure backwave beside pgqueuer and huey, on a PostgreSQL of its own with durability on.
+"""Measure backwave beside pgqueuer, huey and its last release, with durability on.
 
+`release --repeat 3` runs only the comparison with the release.
 The databases are made under TMPDIR: point it at a real disk, since a RAM disk makes commits free.
 """
 
 import argparse
+import itertools
 import json
 import math
 import os
@@ -25,6 +27,7 @@ from benchmarks import report, runs, scenarios
 from benchmarks.case import RunFailed
 from benchmarks.options import positive
 from benchmarks.scenarios import Row, Run
+from support import release
 from support.postgres import Cluster
 
 Measured = dict[Run, list[runs.Figures | None]]
@@ -50,7 +53,10 @@ def parse_options() -> argparse.Namespace:
 
 
 def measure(server: str, rows: list[Row], repeat: int) -> Measured:
-    """Do each distinct run `repeat` times, backwave and its peer in turn."""
+    """Do each distinct run `repeat` times, backwave and its peer in turn.
+
+    Every other pass goes backwards, so that neither always follows the other.
+    """
     labels: dict[Run, str] = {}
     for row in rows:
         for run in (row.ours, row.theirs):
@@ -60,7 +66,8 @@ def measure(server: str, rows: list[Row], repeat: int) -> Measured:
     columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), "{task.description}"
     with Progress(*columns, console=console, refresh_per_second=1, transient=True) as progress:
         bar = progress.add_task("", total=len(labels) * repeat)
-        for run, label in [*labels.items()] * repeat:
+        passes = ([*labels.items()][:: -1 if number % 2 else 1] for number in range(repeat))
+        for run, label in itertools.chain.from_iterable(passes):
             progress.update(bar, description=label, refresh=True)
             began = time.monotonic()
             try:
@@ -95,6 +102,7 @@ def conditions(server: str) -> dict[str, object]:
         "python": platform.python_version(),
         "sqlite": sqlite3.sqlite_version,
         **{package: version(package) for package in ("backwave", "pgqueuer", "huey")},
+        "release": release.COMMIT,
         **settings,
     }
 
@@ -103,6 +111,8 @@ def main() -> int:
     options = parse_options()
     rows = [row for row in scenarios.rows(options.scale) if row.scenario in options.scenarios]
     repeat = math.ceil(options.repeat)
+    if "release" in options.scenarios:
+        release.unpacked()
     with Cluster(runs.SERVER_SETTINGS) as cluster:
         setting = conditions(cluster.dsn) | {"scale": options.scale, "repeat": repeat}
         measured = measure(cluster.dsn, rows, repeat)

@@ -16,7 +16,7 @@ FAN = 100
 class Case:
     """A library and a workload. Job `n` carries `n`, and `payload` characters of random text."""
 
-    library: Literal["backwave", "pgqueuer", "huey"] = "backwave"
+    library: Literal["backwave", "release", "pgqueuer", "huey"] = "backwave"
     store: Literal["postgres", "sqlite"] = "postgres"
     jobs: int = 0
     payload: int = 0

@@ -5,6 +5,7 @@ from html import escape
 
 # Mid tones on no background: the page's theme is unknown to an image, and these suit both.
 INK, OURS, THEIRS = "#767c86", "#2f81f7", "#a0a6af"
+LIBRARIES = ("pgqueuer", "huey")
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def table(results: list[Result]) -> str:
 
 def chart(results: list[Result]) -> str:
     """A pair of bars for each rate that was measured beside another library."""
-    rates = [r for r in results if r.unit == "jobs/s" and r.ratio and r.peer != "independent jobs"]
+    rates = [r for r in results if r.unit == "jobs/s" and r.ratio and r.peer in LIBRARIES]
     left, span, top, pitch = 270, 340, 44, 36
     parts = [_text(0, 18, "Jobs per second. Longer is better; each pair has its own scale.", 14)]
     for index, result in enumerate(rates):

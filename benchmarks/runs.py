@@ -48,14 +48,26 @@ class Stage:
         self.steward.send(numbers)
         return self.steward.receive()
 
+    def load(self, jobs: int) -> None:
+        for first in range(0, jobs, roles.BATCH):
+            self.ask(range(first, min(first + roles.BATCH, jobs)))
+        if self.sql:
+            self.sql.execute("ANALYZE")
+
     def one(self, query: str) -> int:
         return int(self.sql.execute(query).fetchone()[0])
 
     def wal(self) -> int:
         return self.one("SELECT pg_current_wal_insert_lsn() - '0/0'") if self.sql else 0
 
-    def finish(self, tally: Tally, workers: list[Child]) -> tuple[float, float]:
-        """Wait for the last outcome's commit. Returns its instant, and a worker's peak memory."""
+    def finish(
+        self, tally: Tally, workers: list[Child], before: tuple[int, int] = (0, 0)
+    ) -> tuple[float, float]:
+        """Wait for the last outcome's commit. Returns its instant, and a worker's peak memory.
+
+        `before` is the census from before the tally's jobs were enqueued.
+        """
+        drained = [(before[0], None), (before[0], before[1] + tally.jobs)]
         peak, waiting, deadline = 0.0, None, 0.0
         while True:
             now = time.monotonic()
@@ -63,7 +75,7 @@ class Stage:
             if (left := tally.waiting()) != waiting:
                 waiting, deadline = left, now + PATIENCE
             # Counting rows would slow the run, so that begins after the last handler.
-            if not waiting and (census := self.ask())[0] == 0 and census[1] in (None, tally.jobs):
+            if not waiting and self.ask() in drained:
                 tally.verify(self.case.shape)
                 return now, peak
             if now > deadline:
@@ -107,10 +119,7 @@ def drain(server: str, case: Case) -> Figures:
     tally = Tally(case.jobs, stride=10 if case.shape == "independent" else 1)
     with staged(server, case) as stage:
         wal_empty = stage.wal()
-        for first in range(0, case.jobs, roles.BATCH):
-            stage.ask(range(first, min(first + roles.BATCH, case.jobs)))
-        if stage.sql:
-            stage.sql.execute("ANALYZE")
+        stage.load(case.jobs)
         wal_loaded = stage.wal()
         workers = stage.start(roles.work, tally)
         began, cpu_before = time.monotonic(), sum(worker.cpu() for worker in workers)

@@ -1,6 +1,6 @@
 """The table that `make bench` fills in: what each row measures, and against what."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -71,6 +71,21 @@ def rows(scale: float = 1) -> list[Row]:
         label = label.format(jobs=f"{ours.case.jobs:,} jobs")
         return Row(scenario, label, figure, ours, Run(ours.measure, theirs))
 
+    def beside_release(store: str, title: str, tuned: int, untuned: int) -> Iterator[Row]:
+        # These share no run with another row, so that each pair is measured back to back.
+        drains, flood = partial(runs.drain), partial(runs.enqueue, seconds=1.2 * scale)
+        for label, measure, conditions in [
+            ("drain, default settings", drains, {"jobs": jobs(untuned), "tuned": False}),
+            ("drain, tuned", drains, {"jobs": jobs(tuned)}),
+            ("bulk enqueue", partial(flood, call="bulk"), {}),
+            ("single enqueue", partial(flood, call="single"), {}),
+            ("32 concurrent callers", partial(flood, call="single"), {"callers": 32}),
+        ]:
+            pair = (
+                Run(measure, Case(each, store, **conditions)) for each in ("backwave", "release")
+            )
+            yield Row("release", f"{title}: {label}", "rate", *pair)
+
     floods = {
         call: partial(runs.enqueue, call=call, seconds=2 * scale)
         for call in ("single", "bulk", "business")
@@ -113,4 +128,6 @@ def rows(scale: float = 1) -> list[Row]:
         row("flow", f"{KEYS} keys, limit {KEY_LIMIT} each", drain(20_000, shape="key-limited")),
         row("flow", f"{KEYS} keys, each in order", drain(20_000, shape="ordered")),
         row("flow", f"fan-in, {FAN - 1} parents a child", drain(20_000, shape="fan-in")),
+        *beside_release("postgres", "PostgreSQL", tuned=60_000, untuned=8_000),
+        *beside_release("sqlite", "SQLite", tuned=40_000, untuned=8_000),
     ]

@@ -9,7 +9,10 @@ from benchmarks.case import FAN, KEYS, RunFailed, Shape
 
 
 class Tally:
-    """Counts the runs of jobs 0 to `jobs - 1`, and times the start of one in every `stride`."""
+    """Counts the runs of jobs 0 to `jobs - 1`, and times the start of one in every `stride`.
+
+    `jobs` may be lowered later, where the number is not known at the start.
+    """
 
     def __init__(self, jobs: int, stride: int = 1) -> None:
         self.jobs, self._stride = jobs, stride
@@ -29,7 +32,7 @@ class Tally:
 
     def waiting(self) -> int:
         """How many jobs have not run."""
-        return bytes(self._runs).count(0)
+        return bytes(self._runs).count(0, 0, self.jobs)
 
     def starts(self) -> list[float]:
         """The timed jobs' starts on the machine's monotonic clock, in the order of enqueue."""

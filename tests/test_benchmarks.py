@@ -1,10 +1,11 @@
 """The benchmarks' own checks can fail, and the harness still fits the API. Nothing is timed."""
 
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
 
-from benchmarks import report, runs, scenarios
+from benchmarks import report, runs, scenarios, upgrade
 from benchmarks.case import FAN, KEYS, Case, RunFailed
 from benchmarks.level import Sample, faults
 from benchmarks.tally import Tally
@@ -76,3 +77,17 @@ def test_a_drain_runs_through_the_harness(pg_server):
     figures = runs.drain(pg_server, Case(jobs=2 * FAN, shape="fan-in"))
     assert figures["rate"] > 0
     assert figures["drain_wal"] > 0
+
+
+def test_each_comparison_with_the_release_differs_in_nothing_else():
+    rows = [row for row in scenarios.rows() if row.scenario == "release"]
+    assert {row.ours.case.store for row in rows} == {"postgres", "sqlite"}
+    for row in rows:
+        assert row.ours.case.library == "backwave"
+        assert row.theirs == replace(row.ours, case=replace(row.ours.case, library="release"))
+
+
+def test_an_upgrade_runs_through_the_harness(pg_server, monkeypatch):
+    monkeypatch.setattr(upgrade, "MARGIN", 0)
+    figures = upgrade.measure(pg_server, upgrade.SCENARIOS["enqueued"], 300, 100, held_for=0.1)
+    assert figures["enqueues"] > 0
