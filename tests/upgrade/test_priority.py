@@ -10,7 +10,7 @@ def assert_goes_first(new, job_id, label):
     new(
         """
         ran.clear(), gate.set(), mended.add(label)
-        note.using(queue=monitor.job(job).queue, due_at=clock.now - timedelta(days=1)).enqueue("plain")
+        note.using(due_at=clock.now - timedelta(days=1)).enqueue("plain")
         clock.advance(days=0.5)
         app.run(burst=True)
         """,

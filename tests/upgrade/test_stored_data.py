@@ -1,5 +1,7 @@
 """What the release stored opens whole after the upgrade, and runs to its end."""
 
+import copy
+
 import pytest
 
 from backwave import JobState, SchemaError
@@ -54,7 +56,7 @@ def as_released(reading, model):
     return reading
 
 
-def test_a_database_with_every_feature_reads_the_same_and_finishes(old, new, query):
+def test_a_database_with_every_feature_reads_the_same_and_finishes(old, new, query, on_postgres):
     ids = old(FILL)
     old("wait_until(lambda: len(monitor.workers()) == 1 and not monitor.observers()[0].backlog)")
     before = old(READ)
@@ -66,8 +68,12 @@ def test_a_database_with_every_feature_reads_the_same_and_finishes(old, new, que
 
     new("cli('migrate', url)")
 
-    assert old(READ) == before
-    assert as_released(new(READ, **ids), before) == before
+    # Unlike the release's schema, today's shows the latest error of an unfinished job too.
+    expected = copy.deepcopy(before)
+    [retrying] = (job for job in expected[0] if job["state"] == "pending" and job["failures"])
+    retrying["error"] = "ValueError: backing off"
+    assert old(READ) == (expected if on_postgres else before)  # SQLite keeps the release's view.
+    assert as_released(new(READ, **ids), before) == expected
     assert new("{job.priority for job in jobs}") == [0]
     assert new("note.using(idempotency_key='once').enqueue('twin').job_id") == ids["done"]
     assert new("note.using(unique_key='only').enqueue('twin').status.name") == "DUPLICATE"
