@@ -11,6 +11,7 @@ from backwave.store.rows import Batch, OutcomeGroup
 
 NOW = 1_800_000_000 * SECOND
 CLAIMER = Claimer("worker", {"job": 3})
+FINAL = (JobState.SUCCEEDED, JobState.DEAD_LETTERED, JobState.CANCELLED)
 COUNTER = """
     SELECT sum(pg_stat_get_xact_{}(oid))::bigint FROM pg_class
     WHERE relnamespace = 'backwave'::regnamespace
@@ -78,9 +79,9 @@ class Meter:
         costs["idle reap"] = self.buffers
         assert backend.reap(later, 100, None) == jobs
         costs["reap"] = self.buffers
-        assert backend.purge(later, JobState.SUCCEEDED, NOW - DAY, 100) == 0
+        assert backend.purge(later, JobState.SUCCEEDED, dict.fromkeys(FINAL, NOW - DAY), 100) == 0
         costs["idle purge"] = self.buffers
-        assert backend.purge(later, JobState.SUCCEEDED, later, jobs) == jobs
+        assert backend.purge(later, JobState.SUCCEEDED, dict.fromkeys(FINAL, later), jobs) == jobs
         costs["purge"] = self.buffers
         return costs
 
