@@ -67,6 +67,17 @@ def test_the_first_tick_of_a_line(line, first):
     assert timetable(line, "UTC", "it").next_after(at(2027, 1, 1)) == at(*first)
 
 
+@pytest.mark.parametrize(
+    ("days", "numbers"),
+    [("SAT-SUN", "6,0"), ("mon,fri-sun", "1,5,6,0"), ("5-0/2", "5,0"), ("SUN-SUN", "0")],
+)
+def test_a_range_of_days_may_end_on_sunday_and_is_stored_as_cronsim_reads_it(days, numbers):
+    table, same = (timetable(f"0 9 * * {each}", "UTC", "it") for each in (days, numbers))
+    fortnight = at(2027, 1, 1), at(2027, 1, 15)
+    assert walk(table, *fortnight) == walk(same, *fortnight)
+    assert next(CronSim(table.line, as_datetime(0))) == next(CronSim(same.line, as_datetime(0)))
+
+
 def test_an_interval_is_aligned_to_the_epoch():
     table = timetable(timedelta(minutes=15), "UTC", "it")
     assert table.next_after(at(2027, 1, 1, 0, 7, 3)) == at(2027, 1, 1, 0, 15)

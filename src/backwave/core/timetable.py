@@ -1,5 +1,6 @@
 """When a schedule ticks: a cron line in a time zone, or a fixed interval."""
 
+import re
 import zoneinfo
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
@@ -24,6 +25,7 @@ from backwave.core.instants import (
 
 SHORTEST_INTERVAL = SECOND // 100
 
+_TO_SUNDAY = re.compile(r"\b(MON|TUE|WED|THU|FRI|SAT|[1-6])-(?:SUN|0)\b", re.IGNORECASE)
 _MACROS = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
@@ -113,7 +115,7 @@ def timetable(when: str | Duration, timezone: str | tzinfo, what: str) -> Timeta
     _zone(zone)
     if isinstance(when, str):
         line = check_text(when, f"The cron line of {what}", 1_024, ConfigurationError)
-        return _checked(Cron(" ".join(line.split()), zone), what)
+        return _checked(Cron(_with_sunday_last(line.split()), zone), what)
     if not isinstance(when, timedelta | int | float):
         raise ConfigurationError(
             f"The timing of {what} must be a cron line, a timedelta or a number of seconds, "
@@ -123,6 +125,11 @@ def timetable(when: str | Duration, timezone: str | tzinfo, what: str) -> Timeta
     if length < SHORTEST_INTERVAL:
         raise ConfigurationError(f"The interval of {what} must be at least 0.01 seconds.")
     return Interval(length)
+
+
+def _with_sunday_last(fields: list[str]) -> str:
+    """The line with `SAT-SUN` as `SAT-7`, which is how cronsim, in any worker, can read it."""
+    return " ".join([*fields[:-1], *(_TO_SUNDAY.sub(r"\1-7", days) for days in fields[-1:])])
 
 
 def _checked(cron: Cron, what: str) -> Cron:
