@@ -2,7 +2,7 @@
 
 import shlex
 
-from backwave import App, JobState
+from backwave import App, ConfigurationError, JobState
 from backwave.core.checks import nearest
 from backwave.core.phrases import counted
 from backwave.store.findings import Finding
@@ -43,4 +43,16 @@ def names(app: App) -> list[Finding]:
                 f"--queue {shlex.quote(queue)}",
             )
         )
+    findings += _unresolved(app)
     return findings or [Finding("No waiting job has a name that its workers do not know.")]
+
+
+def _unresolved(app: App) -> list[Finding]:
+    """A job whose annotations cannot be resolved can be neither enqueued nor run."""
+    findings = []
+    for job in app._app_context.jobs.values():
+        try:
+            job._codec  # noqa: B018 - An annotation that cannot be resolved raises here.
+        except ConfigurationError as error:
+            findings.append(Finding.of(error))
+    return findings
