@@ -1,30 +1,29 @@
 """Arguments and outputs to JSON and back, as the types that a handler's signature gives them."""
 
-import dataclasses
+import contextlib
 import inspect
 import itertools
 import json
 import re
-import typing
-from collections.abc import Callable, Mapping, Sequence, Set
-from datetime import datetime
-from enum import Enum
-from pathlib import PurePath
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import Any, Optional
 
 import msgspec
 from msgspec import UNSET
 
+from backwave.core import models, signatures
+from backwave.core.conversion import ERRORS, Reader, encode, readable, to_builtin
+from backwave.core.differences import difference, fault, type_at, untyped_difference
 from backwave.core.errors import ConfigurationError, InvalidArguments
 from backwave.core.weighing import CEILING, MAX_DEPTH, TOO_DEEP, weigh
 
 _CHEAP_TO_CHECK = 2**16
 """Checking costs a hundred times what encoding does, so a larger payload must first fit."""
 
-_CODEC_ERRORS = (TypeError, ValueError, OverflowError, RecursionError, msgspec.MsgspecError)
 _STRINGS = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _P = inspect.Parameter
+_BY_KEYWORD = (_P.POSITIONAL_OR_KEYWORD, _P.KEYWORD_ONLY)
 
 
 class TooLarge(InvalidArguments):
@@ -40,36 +39,8 @@ class _Oversized(str):
         return CEILING + 1
 
 
-def _to_builtin(value: object) -> object:
-    if hasattr(value, "__pydantic_serializer__") and hasattr(value, "model_dump"):
-        # Not as JSON text, in which a NaN would already have become null.
-        return value.model_dump(mode="json", by_alias=True, round_trip=True)
-    if isinstance(value, PurePath):
-        return str(value)
-    if isinstance(value, str):
-        return str.__str__(value)
-    if isinstance(value, float):
-        return float(value)
-    if isinstance(value, int):
-        return int(value)
-    raise TypeError(f"a {type(value).__name__} has no JSON form")
-
-
-def _from_builtin(kind: Any, value: object) -> object:
-    if hasattr(kind, "model_validate_json"):
-        try:
-            return kind.model_validate_json(msgspec.json.encode(value))
-        except ValueError as error:  # pydantic's own text has several lines, and quotes the data.
-            first = error.errors()[0]  # type: ignore[attr-defined]
-            raise ValueError(f"`{'.'.join(map(str, first['loc']))}`: {first['msg']}") from None
-    if kind is object:
-        return value
-    if isinstance(kind, type) and issubclass(kind, PurePath | str) and isinstance(value, str):
-        return kind(value)
-    raise TypeError(f"Expected `{getattr(kind, '__name__', kind)}`, got `{type(value).__name__}`")
-
-
-_encode = msgspec.json.Encoder(enc_hook=_to_builtin).encode
+class _Misfit(ValueError):
+    """A refusal that already names the argument and the fix."""
 
 
 def _check_depth(encoded: bytes) -> None:
@@ -80,45 +51,22 @@ def _check_depth(encoded: bytes) -> None:
             raise ValueError(TOO_DEEP)
 
 
-def _same(given: Any, back: Any) -> bool:
-    """Equality that overlooks the kind of container, and classes that define no `==`."""
-    if given == back:
-        return True
-    if isinstance(given, datetime) and isinstance(back, datetime):
-        return not given - back  # In a repeated hour, `==` is false across time zones.
-    if isinstance(given, str | bytes | Enum) or isinstance(back, str | bytes | Enum):
-        return False
-    if isinstance(given, Mapping) and isinstance(back, Mapping):
-        return given.keys() == back.keys() and all(_same(given[key], back[key]) for key in given)
-    if isinstance(given, Sequence | Set) and isinstance(back, Sequence):
-        return len(given) == len(back) and all(map(_same, given, back))
-    if type(given) is not type(back):
-        return False
-    if dataclasses.is_dataclass(given):
-        names: Any = [field.name for field in dataclasses.fields(given)]
-    else:
-        names = getattr(given, "__struct_fields__", None) or getattr(
-            type(given), "model_fields", ()
-        )
-    return bool(names) and all(_same(getattr(given, name), getattr(back, name)) for name in names)
-
-
 def encode_plain(value: object, what: str, limit: int = CEILING) -> str:
     """JSON, of at most `limit` bytes, for a value that will come back as plain JSON data."""
     try:
         if (size := weigh((value,))) <= CEILING and (
-            size := len(encoded := _encode(value))
+            size := len(encoded := encode(value))
         ) <= limit:
             if size > MAX_DEPTH:
                 _check_depth(encoded)
             if b"null" in encoded:
-                plain = msgspec.to_builtins(value, str_keys=True, enc_hook=_to_builtin)
+                plain = msgspec.to_builtins(value, str_keys=True, enc_hook=to_builtin)
                 try:
                     json.dumps(plain, allow_nan=False)
                 except ValueError:
                     raise ValueError("JSON has no NaN or infinity") from None
             return _one_line(encoded)
-    except _CODEC_ERRORS as error:
+    except ERRORS as error:
         raise InvalidArguments(f"{what} cannot be stored as JSON: {error}.") from None
     refusal = TooLarge(f"{what} is over {limit} bytes as JSON: store a reference to the data.")
     refusal.size = size
@@ -154,29 +102,39 @@ class Codec:
                 f"The signature of job {name!r} cannot be read ({error}): "
                 "make it a Python function whose annotations are types."
             ) from None
-        parameters = list(self._signature.parameters.values())
-        self._positional = [p.name for p in parameters if p.kind is _P.POSITIONAL_OR_KEYWORD]
-        self._by_keyword = all(
-            p.kind in (_P.POSITIONAL_OR_KEYWORD, _P.KEYWORD_ONLY) for p in parameters
-        )
-        self._has_defaults = any(p.default is not p.empty for p in parameters)
+        self._wrappers = signatures.wrappers(function)
+        self._is_method = signatures.is_unbound_method(function, self._signature)
+        parameters = signatures.with_extras(self._signature, self._wrappers)
+        self._parameters = {p.name: p for p in parameters}
+        self._positional = [p.name for p in parameters if p.kind in signatures.POSITIONAL]
+        self._by_keyword = all(p.kind in _BY_KEYWORD for p in parameters)
+        self._simple = self._by_keyword and not self._wrappers and not self._is_method
+        self._passes_through = self._by_keyword and self._wrappers[:1] == [signatures.ANYTHING]
+        self._always_whole = self._simple and all(p.default is p.empty for p in parameters)
+        self._all_by_position = "}" + "\t" * len(parameters)
         self._untyped = {p.name for p in parameters if p.annotation in (p.empty, Any)}
+        self._required = {
+            p.name for p in parameters if p.default is p.empty and p.kind not in signatures.VARIADIC
+        }
         try:
+            kinds = {p.name: signatures.resolve(p.annotation, function, nearby) for p in parameters}
             self._payload = msgspec.defstruct(
                 "Arguments",
-                [_field(p, function, nearby) for p in parameters],
+                [_field(p, kinds[p.name], bool(self._wrappers)) for p in parameters],
                 kw_only=True,
                 forbid_unknown_fields=True,
             )
-            self._decode = msgspec.json.Decoder(self._payload, dec_hook=_from_builtin).decode
+            self._reader = Reader(self._payload)
+            self._decode = self._reader.decode
         except TypeError as error:
             raise ConfigurationError(
                 f"The arguments of job {name!r} cannot be read back from JSON, "
                 f"so change their annotations: {error}."
             ) from None
+        self._kinds = kinds
         try:
-            output = _resolve(self._signature.return_annotation, function, nearby)
-            self._decode_output = msgspec.json.Decoder(output, dec_hook=_from_builtin).decode
+            output = signatures.resolve(self._signature.return_annotation, function, nearby)
+            self._output_reader = Reader(readable(output))
         except TypeError as error:
             raise ConfigurationError(
                 f"The output of job {name!r} cannot be read back from JSON, "
@@ -188,97 +146,241 @@ class Codec:
         try:
             if weigh((*args, *kwargs.values()) if kwargs else args) > CEILING:
                 return _Oversized()
-            if not self._by_keyword or len(args) > len(self._positional):
-                given = self._payload(**self._signature.bind(*args, **kwargs).arguments)
-            else:
+            if self._simple and len(args) <= len(self._positional):
                 given = self._payload(**dict(zip(self._positional, args)), **kwargs)  # noqa: B905
-            encoded = _encode(given)
-            if len(encoded) > MAX_DEPTH:
-                if len(encoded) > _CHEAP_TO_CHECK and len(encoded) > self._limit():
-                    return _Oversized()
-                _check_depth(encoded)
-            # Only decoding validates, and only comparing notices a NaN that became null.
-            if (back := self._decode(encoded)) != given:
-                self._compare(given, back)
-        except _CODEC_ERRORS as error:
+            elif self._is_method:
+                raise _Misfit(
+                    "it is a method, and a worker has no instance to call it on: make it a "
+                    "function or a static method, or declare a bound one with "
+                    "`app.job(name)(instance.method)`"
+                )
+            elif self._wrappers:
+                return self._encode_decorated(args, kwargs)
+            else:
+                given = self._payload(**self._signature.bind(*args, **kwargs).arguments)
+            return self._checked(given)
+        except ERRORS as error:
             raise InvalidArguments(
                 f"The arguments do not fit job {self._name!r}{self._shape()}: "
                 f"{self._diagnose(error, args, kwargs)}."
             ) from None
-        return _one_line(encoded)
 
     def decode(self, payload: str) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """The positional and keyword arguments with which to call the handler."""
         try:
-            values = msgspec.structs.asdict(self._decode(payload))
-        except _CODEC_ERRORS as error:
+            arguments = self._decode(payload)
+            if self._reader.met_models:
+                models.restore_unset(arguments, payload)
+        except ERRORS as error:
             raise InvalidArguments(
                 f"The payload does not fit job {self._name!r}{self._shape()}: {error}."
             ) from None
-        if self._by_keyword and not self._has_defaults:
+        values = msgspec.structs.asdict(arguments)
+        if self._always_whole:
             return (), values
+        if self._passes_through and payload.endswith(self._all_by_position):
+            return tuple(values.values()), {}
         given = {name: value for name, value in values.items() if value is not UNSET}
+        if self._wrappers and (payload.endswith("\t") or not self._required <= given.keys()):
+            return self._as_called(given, len(payload) - len(payload.rstrip("\t")))
         if self._by_keyword:
             return (), given
+        extras = {name: given.pop(name) for name in given.keys() - self._signature.parameters}
         bound = inspect.BoundArguments(self._signature, given)
         bound.apply_defaults()
-        return bound.args, bound.kwargs
+        return bound.args, bound.kwargs | extras
 
     def decode_output(self, output: str) -> Any:
         """The output as its annotated type, or as plain JSON data if it does not fit that."""
         try:
-            return self._decode_output(output)
-        except Exception:  # A model's validator may raise anything.
+            value = self._output_reader.decode(output)
+            if self._output_reader.met_models:
+                models.restore_unset(value, output)
+        except Exception:  # A dataclass's `__post_init__` may raise anything.
             return msgspec.json.decode(output)
+        return value
+
+    def _checked(self, given: msgspec.Struct) -> str:
+        try:
+            encoded = encode(given)
+            if len(encoded) > MAX_DEPTH:
+                if len(encoded) > _CHEAP_TO_CHECK and len(encoded) > self._limit():
+                    return _Oversized()
+                _check_depth(encoded)
+            back = self._decode(encoded)
+        except ERRORS as error:
+            raise _Misfit(_explain(error, given)) from None
+        # Only decoding validates, and only comparing notices a NaN that became null.
+        # A model's `==` is not enough, since it overlooks which fields are set.
+        if self._reader.met_models or back != given:
+            models.restore_unset(back, encoded.decode())
+            self._compare(given, back)
+        return _one_line(encoded)
+
+    def _encode_decorated(self, args: tuple[object, ...], kwargs: dict[str, object]) -> str:
+        """A decorator may supply any parameter, so the call is stored to be repeated as it is.
+
+        The payload ends with a tab for each of its fields that was passed by position. A worker
+        of 0.1 reads that as white space.
+        """
+        whole = dict(zip(self._positional, args, strict=False))
+        if self._passes_through and len(whole) == len(args):
+            try:
+                if self._required <= (whole.keys() | kwargs.keys() if kwargs else whole.keys()):
+                    return _marked(self._checked(self._payload(**whole, **kwargs)), len(args))
+            except (TypeError, _Misfit):
+                pass  # The search below finds another placement, or says what is wrong.
+        named = self._by_name(kwargs)
+        if self._wrappers[0] is not signatures.ANYTHING:
+            try:
+                self._wrappers[0].bind(*args, **kwargs)
+            except TypeError:
+                if not args or any(
+                    p.kind is not _P.VAR_KEYWORD and p.kind is not _P.KEYWORD_ONLY
+                    for p in self._wrappers[0].parameters.values()
+                ):
+                    raise
+                # The decorator takes only keywords, so the arguments go by their names.
+                whole = self._signature.bind(*args, **kwargs).arguments
+                return self._checked(self._payload(**whole))
+        refusals = []
+        for placed in self._placements(args, named.keys()):
+            try:
+                payload = self._checked(self._payload(**placed, **named))
+            except _Misfit as refusal:
+                refusals.append(refusal)
+            else:
+                return _marked(payload, len(placed))
+        raise refusals[0]
+
+    def _by_name(self, kwargs: dict[str, object]) -> dict[str, object]:
+        named: dict[str, Any] = {}
+        for key, value in kwargs.items():
+            if key in self._parameters and self._parameters[key].kind in _BY_KEYWORD:
+                named[key] = value
+            elif more := self._variadic(_P.VAR_KEYWORD):
+                named.setdefault(more, {})[key] = value
+            else:
+                raise _Misfit(f"neither it nor its decorators have a parameter named {key!r}")
+        return named
+
+    def _placements(
+        self, args: tuple[object, ...], named: Collection[str]
+    ) -> Iterator[dict[str, object]]:
+        """The parameters that positional arguments may be meant for, the likeliest first."""
+        free = list(itertools.takewhile(lambda name: name not in named, self._positional))
+        rest = self._variadic(_P.VAR_POSITIONAL)
+        if len(args) > len(free):
+            if len(free) < len(self._positional):
+                raise _Misfit(f"multiple values for argument {self._positional[len(free)]!r}")
+            if not rest:
+                raise _Misfit("too many positional arguments")
+            yield from self._overflowing(free, rest, args)
+            return
+        choices: Iterable[list[str]] = signatures.placements(free, len(args))
+        if self._required <= {*free[: len(args)], *named}:
+            yield dict(zip(free, args, strict=False))
+            # The call is whole as it is, so only what no caller could store may be skipped.
+            choices = [
+                names
+                for names in choices
+                if all(map(self._is_resource, set(free[: len(args)]) - set(names)))
+            ]
+        for names in sorted(choices, key=lambda names: len(self._untyped.intersection(names))):
+            yield dict(zip(names, args, strict=True))
+        if rest and free == self._positional:
+            yield from self._overflowing(free, rest, args)
+
+    def _overflowing(
+        self, names: list[str], rest: str, args: tuple[object, ...]
+    ) -> Iterator[dict[str, object]]:
+        """The placements that leave some arguments for `*rest`."""
+        while True:
+            if len(args) > len(names):
+                yield dict(zip(names, args, strict=False)) | {rest: args[len(names) :]}
+            if not names or not self._is_resource(names[0]):
+                return
+            names = names[1:]
+
+    def _is_resource(self, name: str) -> bool:
+        kind = self._kinds[name]
+        return name in self._untyped or (
+            not models.is_model(kind)
+            and isinstance(msgspec.inspect.type_info(readable(kind)), msgspec.inspect.CustomType)
+        )
+
+    def _as_called(
+        self, given: dict[str, Any], count: int
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        args: list[Any] = []
+        kwargs: dict[str, Any] = {}
+        for index, (name, value) in enumerate(given.items()):
+            kind = self._parameters[name].kind
+            if kind is _P.VAR_POSITIONAL:
+                args.extend(value)
+            elif kind is _P.VAR_KEYWORD:
+                kwargs.update(value)
+            elif index < count and kind is not _P.KEYWORD_ONLY:
+                args.append(value)
+            else:
+                kwargs[name] = value
+        return tuple(args), kwargs
+
+    def _variadic(self, kind: object) -> str | None:
+        return next((p.name for p in self._parameters.values() if p.kind is kind), None)
 
     def _compare(self, given: msgspec.Struct, back: msgspec.Struct) -> None:
         for name in given.__struct_fields__:
-            sent, received = getattr(given, name), getattr(back, name)
-            if not (sent == received if name in self._untyped else _same(sent, received)):
-                fix = "annotate the parameter" if name in self._untyped else "check its annotation"
-                raise ValueError(
-                    f"`{name}` would not arrive as it was given "
-                    f"({fix}, and note that JSON has no NaN or infinity)"
-                )
+            compare = untyped_difference if name in self._untyped else difference
+            if found := compare(getattr(given, name), getattr(back, name), name):
+                raise _Misfit(found)
 
     def _diagnose(self, error: Exception, args: tuple[object, ...], kwargs: dict[str, Any]) -> str:
-        """Name the argument at fault, which the encoder's own errors do not."""
+        """Name the argument at fault, for an error that came before any was encoded."""
+        if isinstance(error, _Misfit):
+            return str(error)
         try:
-            arguments = self._signature.bind(*args, **kwargs).arguments
+            signature = self._signature.bind_partial if self._wrappers else self._signature.bind
+            arguments = signature(*args, **kwargs).arguments
         except TypeError as misfit:
             return str(misfit)
         for name, value in arguments.items():
             try:
-                if weigh((value,)) <= CEILING:
-                    _encode(value)
-            except _CODEC_ERRORS as cause:
+                weigh((value,))
+            except ERRORS as cause:
                 return f"`{name}` cannot be stored as JSON ({cause})"
         return str(error)
 
     def _shape(self) -> str:
-        return f"({', '.join(self._signature.parameters)})"
+        return f"({', '.join(self._parameters)})"
 
 
-def _resolve(
-    annotation: Any, function: Callable[..., object], nearby: dict[str, Any] | None
-) -> Any:
-    """Evaluate the names quoted inside an annotation, as in `list["Order"]`."""
-    if annotation is _P.empty:
-        return Any
-    holder = type("Holder", (), {"__annotations__": {"it": annotation}})
-    names = getattr(inspect.unwrap(function), "__globals__", {})
-    resolved = typing.get_type_hints(holder, names, nearby or {}, include_extras=True)["it"]
-    return None if resolved in (typing.NoReturn, typing.Never) else resolved
+def _marked(payload: str, by_position: int) -> str:
+    return payload if isinstance(payload, _Oversized) else payload + "\t" * by_position
 
 
-def _field(
-    parameter: inspect.Parameter, function: Callable[..., object], nearby: dict[str, Any] | None
-) -> Any:
-    kind = _resolve(parameter.annotation, function, nearby)
+def _explain(error: Exception, given: msgspec.Struct) -> str:
+    """The encoder's own errors name no argument, and the decoder's name no fix."""
+    for name in given.__struct_fields__:
+        if (value := getattr(given, name)) is not UNSET:
+            with contextlib.suppress(RecursionError):
+                if found := fault(value, name):
+                    return found
+    if isinstance(error, msgspec.ValidationError):
+        reason, _, path = str(error).partition(" - at `$.")
+        if path := path.removesuffix("`"):
+            kind = type_at(given, "." + path)
+            reason = f"`{path}`{f' ({kind.__name__})' if kind else ''} does not fit ({reason})"
+        return f"{reason}: pass the annotated type, or change the annotation"
+    return str(error)
+
+
+def _field(parameter: inspect.Parameter, kind: Any, may_be_supplied: bool) -> Any:
+    kind = readable(Optional[kind] if parameter.default is None else kind)  # noqa: UP045
     if parameter.kind is _P.VAR_POSITIONAL:
-        return parameter.name, tuple[kind, ...], UNSET  # type: ignore[valid-type]
+        return parameter.name, tuple[kind, ...], UNSET
     if parameter.kind is _P.VAR_KEYWORD:
-        return parameter.name, dict[str, kind], UNSET  # type: ignore[valid-type]
-    if parameter.default is parameter.empty:
+        return parameter.name, dict[str, kind], UNSET
+    if parameter.default is parameter.empty and not may_be_supplied:
         return parameter.name, kind
     return parameter.name, kind, UNSET

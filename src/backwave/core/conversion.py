@@ -1,0 +1,139 @@
+"""The JSON form of the types that msgspec does not know, and of unions that it cannot read."""
+
+import dataclasses
+import sys
+from collections.abc import Iterable
+from pathlib import PurePath
+from types import NoneType, UnionType
+from typing import Annotated, Any, Union, cast, get_args, get_origin
+
+import msgspec
+
+from backwave.core import models
+
+ERRORS = (TypeError, ValueError, OverflowError, RecursionError, msgspec.MsgspecError)
+
+
+def evaluated(value: Any) -> Any:
+    """What a lazy string or a query set of Django's stands for. Any other value is itself."""
+    if isinstance(value, getattr(sys.modules.get("django.utils.functional"), "Promise", ())):
+        return str.__str__(str(value))
+    if isinstance(value, getattr(sys.modules.get("django.db.models"), "QuerySet", ())):
+        return list(cast(Iterable[object], value))
+    return value
+
+
+def to_builtin(value: object) -> object:
+    if models.is_model(type(value)):
+        return models.dump(value)
+    if isinstance(value, PurePath):
+        return str(value)
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, float):
+        return float(value)
+    if isinstance(value, int):
+        return int(value)
+    if (plain := evaluated(value)) is not value:
+        return plain
+    raise TypeError(f"a {type(value).__name__} has no JSON form")
+
+
+def _to_stored(value: object) -> object:
+    return models.write(value) if models.is_model(type(value)) else to_builtin(value)
+
+
+encode = msgspec.json.Encoder(enc_hook=_to_stored).encode
+
+
+class Reader:
+    """Reads JSON as one type. Raises `TypeError` if no JSON could be read as that type."""
+
+    def __init__(self, kind: Any) -> None:
+        self.decode = msgspec.json.Decoder(kind, dec_hook=self._from_builtin).decode
+        self.met_models = False
+        """Until this is true, no value that was read needs `models.restore_unset`."""
+
+    def _from_builtin(self, kind: Any, value: object) -> object:
+        if isinstance(kind, _OneOf):
+            self.met_models = True
+            return kind.read(value)
+        if models.is_model(kind):
+            self.met_models = True
+            return models.read(kind, value)
+        if kind is object:
+            return value
+        if isinstance(kind, type) and issubclass(kind, PurePath | str) and isinstance(value, str):
+            return kind(value)
+        expected = getattr(kind, "__name__", kind)
+        raise TypeError(f"Expected `{expected}`, got `{type(value).__name__}`")
+
+
+class _OneOf(type):
+    """Stands for a union. A value is read as the one member that would write it as it is."""
+
+    readers: list[Reader]
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        return True  # msgspec checks what its hook returns.
+
+    def read(cls, data: object) -> object:
+        text, fitting = encode(data), []
+        for reader in cls.readers:
+            try:
+                fitting.append(reader.decode(text))
+            except msgspec.ValidationError:
+                continue
+        if len(fitting) > 1:
+            fitting = [it for it in fitting if msgspec.json.decode(encode(it)) == data] or fitting
+        if not fitting:
+            raise ValueError(f"Expected `{cls.__name__}`, got a value that fits none of them")
+        if len(fitting) > 1:
+            names = " and ".join(type(it).__name__ for it in fitting)
+            raise ValueError(
+                f"{names} look alike as JSON (give each class a `Literal` field of its own)"
+            )
+        return fitting[0]
+
+
+def readable(kind: Any) -> Any:
+    """The annotation, with a stand-in for each union of classes that msgspec would refuse."""
+    origin, args = get_origin(kind), get_args(kind)
+    if not args or _is_supported(kind):
+        return kind
+    if origin is Annotated:
+        return Annotated[(readable(args[0]), *args[1:])]
+    args = tuple(map(readable, args))
+    if origin not in (Union, UnionType):
+        return origin[args]
+    members = [arg for arg in args if _is_record(arg)]
+    others = tuple(arg for arg in args if arg not in members)
+    if not members:
+        return Union[others]  # noqa: UP007
+    name = " | ".join("None" if arg is NoneType else getattr(arg, "__name__", "?") for arg in args)
+    union = _OneOf(name, (), {})
+    if others:
+        members.append(Union[others])  # noqa: UP007
+    union.readers = [Reader(member) for member in members]
+    return union
+
+
+def _is_supported(kind: Any) -> bool:
+    try:
+        Reader(kind)
+    except TypeError:
+        return False
+    return True
+
+
+def _is_record(kind: Any) -> bool:
+    if get_origin(kind) is Annotated:
+        return _is_record(get_args(kind)[0])
+    kind = get_origin(kind) or kind
+    return (
+        isinstance(kind, _OneOf)
+        or models.is_model(kind)
+        or dataclasses.is_dataclass(kind)
+        or hasattr(kind, "__struct_fields__")
+        or hasattr(kind, "__attrs_attrs__")
+    )
