@@ -5,12 +5,12 @@ TEST_PROCESSES ?= 4
 SEEDS ?= 1000
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
-PIN := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
+PIN := $(BIN)/uv pip compile --quiet --python-version 3.11 --no-header --no-annotate
 
 # The tests start hundreds of processes, each of which would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test test-extra test-versions simulate mutants chaos lint bench bench-upgrade bench-dashboard dashboard soak lock
+.PHONY: help demo test test-extra test-floors test-newest test-versions simulate mutants chaos lint bench bench-upgrade bench-dashboard dashboard soak lock
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 18
@@ -30,8 +30,14 @@ test: $(VENV)/.dev ## Run the tests, on SQLite and a throwaway PostgreSQL
 test-extra: $(VENV)/.dev ## Run the tests that need pgbouncer and chromium on the PATH
 	$(BIN)/pytest -n 2 tests/extra $(ARGS)
 
-test-versions: $(VENV)/.dev ## Run the tests on PostgreSQL 13 and 18 (needs micromamba) and the newest Python
-	@$(BIN)/python -m support.versions $(ARGS)
+test-floors: $(VENV)/.dev ## Run the core tests with every dependency at its declared minimum
+	@$(BIN)/python -m support.versions floors $(ARGS)
+
+test-newest: $(VENV)/.dev ## Run the core tests on the newest Python and Django (needs micromamba)
+	@$(BIN)/python -m support.versions newest $(ARGS)
+
+test-versions: $(VENV)/.dev ## Run the tests on PostgreSQL 13 and 18 (needs micromamba)
+	@$(BIN)/python -m support.versions servers $(ARGS)
 
 simulate: $(VENV)/.dev ## Run the deterministic simulator (SEEDS=1000, ARGS="--store both")
 	@$(BIN)/python -m simulation --seeds $(SEEDS) $(ARGS)
@@ -61,8 +67,11 @@ soak: $(VENV)/.bench ## Hold a steady load for ten minutes; fail if anything gro
 	@$(BIN)/python -m benchmarks.soak $(ARGS)
 
 lock: $(VENV)/.dev ## Pin requirements/ again after a change to pyproject.toml
-	$(PIN) pyproject.toml --all-extras --group dev -o requirements/dev.txt
-	$(PIN) pyproject.toml --group bench -c requirements/dev.txt -o requirements/bench.txt
+	$(PIN) pyproject.toml --universal --all-extras --group dev -o requirements/dev.txt
+	$(PIN) pyproject.toml --universal --group bench -c requirements/dev.txt -o requirements/bench.txt
+	$(PIN) pyproject.toml --all-extras --group floors --resolution lowest-direct --no-deps \
+		| $(PIN) pyproject.toml --all-extras --group test -c - -o requirements/floors.txt
+	$(PIN) pyproject.toml --universal --all-extras --group test --upgrade -o requirements/newest.txt
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("backwave needs Python 3.11 or later: name one with make PYTHON=python3.11")'

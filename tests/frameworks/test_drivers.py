@@ -197,11 +197,11 @@ def test_migrate_sends_its_script_untouched_on_the_callers_transaction(kind, req
         app.run(burst=True)
         assert app.monitor.job(job).output == 1
     if database == "postgres":
-        bodies = rows(
-            url, "SELECT prosrc FROM pg_proc WHERE pronamespace = 'backwave'::regnamespace"
-        )
-        script = postgres.migration_sql()
-        assert bodies and all(body in script for (body,) in bodies)
+        functions = "SELECT prosrc FROM pg_proc WHERE pronamespace = 'backwave'::regnamespace"
+        through_the_handle = sorted(rows(url, functions))
+        rows(url, "DROP SCHEMA backwave CASCADE")
+        postgres.migrate(url)
+        assert through_the_handle == sorted(rows(url, functions)) != []
 
 
 def test_no_framework_is_imported_for_an_application_that_uses_none(tmp_path):
