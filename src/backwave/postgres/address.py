@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from backwave.core.errors import ConfigurationError, StoreUnavailable
+from backwave.core.errors import BackwaveError, ConfigurationError, StoreUnavailable
 from backwave.postgres.sqlalchemy_urls import as_libpq
 
 Dsn: TypeAlias = str | Callable[[], str]
@@ -23,7 +23,7 @@ _DEFAULTS = {
     "keepalives_count": 3,
     "tcp_user_timeout": 20_000,
 }
-_CONNECT_TIMEOUT = 5
+CONNECT_TIMEOUT = 5
 
 
 class Address:
@@ -42,22 +42,20 @@ class Address:
         """A connection in autocommit that prepares no statements, as PgBouncer may have none."""
         defaults: dict[str, Any] = {**_DEFAULTS, "fallback_application_name": role}
         if "PGCONNECT_TIMEOUT" not in os.environ:
-            defaults["connect_timeout"] = _CONNECT_TIMEOUT
+            defaults["connect_timeout"] = CONNECT_TIMEOUT
         parameters = {**defaults, **self._parameters(), "client_encoding": "utf8"}
         try:
             return psycopg.connect(autocommit=True, prepare_threshold=None, **parameters)
         except psycopg.Error as error:
-            reason = str(error).partition("\n")[0].removeprefix("connection failed: ")
-            raise StoreUnavailable(
-                f"Cannot connect to PostgreSQL ({' '.join(reason.split())}): check the DSN's host, "
-                "port, database, user and password, and that the server is up."
-            ) from None
+            raise cannot_connect(error) from None
 
     def _parameters(self) -> dict[str, Any]:
         if not callable(self._source):
             return self._source
         try:
             dsn = self._source()
+        except BackwaveError:
+            raise
         except Exception as error:  # Whoever issues the credentials can have an outage too.
             raise StoreUnavailable(
                 f"{self._what} is not known: the function that gives it raised "
@@ -69,6 +67,14 @@ class Address:
                 "write a plain `def` that returns the DSN."
             )
         return _parse(dsn, self._what)
+
+
+def cannot_connect(error: Exception) -> StoreUnavailable:
+    reason = str(error).partition("\n")[0].removeprefix("connection failed: ")
+    return StoreUnavailable(
+        f"Cannot connect to PostgreSQL ({' '.join(reason.split())}): check the DSN's host, "
+        "port, database, user and password, and that the server is up."
+    )
 
 
 def _parse(dsn: str, what: str) -> dict[str, Any]:

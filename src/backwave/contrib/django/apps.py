@@ -3,11 +3,12 @@
 from typing import Any
 
 from django.apps import AppConfig
+from django.core.checks import register
 from django.core.management import CommandError
 from django.db.backends.signals import connection_created
 from django.db.models.signals import pre_migrate
 
-from backwave.contrib.django import project, stores, test_db_hooks
+from backwave.contrib.django import checks, project, stores, test_db_hooks
 from backwave.core.errors import BackwaveError
 
 
@@ -19,6 +20,7 @@ class BackwaveConfig(AppConfig):
     def ready(self) -> None:
         connection_created.connect(test_db_hooks.follow)
         pre_migrate.connect(_install_schema, sender=self)
+        register(checks.changed_driver)
         project.discover()
 
 

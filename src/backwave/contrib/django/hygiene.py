@@ -14,12 +14,14 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.signals import connection_created
 from django.dispatch import receiver
 
+from backwave.contrib.django.pools import adapt_pools
 from backwave.jobs.current import running
 
 _thread = threading.local()
 
 
 def healthy_connections(job: object) -> Any:
+    adapt_pools()
     try:
         asyncio.get_running_loop()
     except RuntimeError:

@@ -1,9 +1,12 @@
 """Which of Django's transactions a store's call is part of."""
 
+import copy
 import threading
+from contextlib import suppress
 from typing import Any
 
 from asgiref.sync import AsyncToSync, sync_to_async
+from django.core.exceptions import SynchronousOnlyOperation
 from django.db import connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.signals import connection_created
@@ -33,6 +36,20 @@ def main_connection(alias: str) -> BaseDatabaseWrapper:
     return _of_main_thread.get(alias) or connections[alias]
 
 
+def check_allowed(alias: str) -> None:
+    """Fail as the ORM would in a test that has no right to this database, which is the real one.
+
+    pytest-django and Django's own test cases forbid it by replacing `ensure_connection`.
+    """
+    ensure_connection = BaseDatabaseWrapper.ensure_connection
+    if ensure_connection.__module__ == BaseDatabaseWrapper.__module__:
+        return
+    stand_in: Any = copy.copy(connections[alias])
+    stand_in.connection, stand_in.connect = None, lambda: None
+    with suppress(SynchronousOnlyOperation):  # From the real method, so the test let it through.
+        stand_in.ensure_connection()
+
+
 def open_transaction(alias: str) -> BaseDatabaseWrapper | None:
     """The connection of this thread's `atomic()`, or of the one that a `TestCase` is wrapped in.
 
@@ -40,6 +57,7 @@ def open_transaction(alias: str) -> BaseDatabaseWrapper | None:
     """
     if (connection := connections[alias]).in_atomic_block:
         return connection
+    check_allowed(alias)  # Each of the store's calls asks this function where it is to go.
     connection = main_connection(alias)
     in_a_test = any(block._from_testcase for block in connection.atomic_blocks)  # type: ignore[attr-defined]
     return connection if in_a_test else None

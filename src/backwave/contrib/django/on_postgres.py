@@ -1,6 +1,5 @@
 """The Django store on PostgreSQL."""
 
-import re
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,15 +7,19 @@ from typing import TypeVar
 
 import psycopg
 from django.db.backends.base.base import BaseDatabaseWrapper
-from psycopg.conninfo import make_conninfo
-from psycopg.pq import Conninfo
 
-from backwave.contrib.django.joining import KEPT_BY_FLUSH, JoiningWriter, open_transaction
+from backwave.contrib.django.address import DjangoAddress
+from backwave.contrib.django.joining import (
+    KEPT_BY_FLUSH,
+    JoiningWriter,
+    check_allowed,
+    open_transaction,
+)
 from backwave.core.checks import check_count, check_type
 from backwave.core.errors import SchemaError
 from backwave.core.settings import Bounds, HistoryPolicy
 from backwave.postgres import faults
-from backwave.postgres.address import Address
+from backwave.postgres.address import Address, Dsn
 from backwave.postgres.backend import PostgresBackend
 from backwave.postgres.database import TIMEOUT, Database
 from backwave.postgres.pool import Connection
@@ -32,11 +35,11 @@ def backend(
     *,
     schema: str,
     hints: bool,
-    listen_dsn: str | None,
+    listen_dsn: Dsn | None,
     pool_size: int,
 ) -> PostgresBackend:
     check_type(hints, "hints", bool)
-    address = Address(_dsn(connection), f"DATABASES[{connection.alias!r}]")
+    address = DjangoAddress(connection.alias)
     listen_address = address if listen_dsn is None else Address(listen_dsn, "listen_dsn")
     database = _Joining(address, listen_address, schema, hints, check_count(pool_size, "pool_size"))
     database.alias = connection.alias
@@ -85,6 +88,7 @@ class _Joining(Database):
         if function != "subscribe":
             return super().call(function, *values, timeout=timeout, urgent=urgent)
         # The engine subscribes once, so no rollback may undo that.
+        check_allowed(self.alias)
         apart = Database(self.address, self.address, self.schema, self.hints, 1)
         try:
             return apart.call(function, *values)
@@ -99,7 +103,9 @@ class _Joining(Database):
         *,
         writes: bool = False,
     ) -> T:
-        if joined := open_transaction(self.alias):
+        joined = open_transaction(self.alias)
+        # On psycopg2 only an enqueue joins, since the other calls are written for psycopg 3.
+        if joined and isinstance(joined.connection, psycopg.Connection):
             joined.validate_no_broken_transaction()
             try:
                 with vars(joined).setdefault("_backwave_turn", threading.Lock()):
@@ -127,14 +133,3 @@ def _under_savepoint(connection: Connection, work: Callable[[Connection], T], wr
         raise
     execute("RELEASE backwave" if writes else undo)  # A read changes the planner's settings.
     return result
-
-
-def _dsn(connection: BaseDatabaseWrapper) -> str:
-    """Django's own parameters, less those that are meant for it or for the driver."""
-    known = {option.keyword.decode() for option in Conninfo.get_defaults()}
-    given = connection.get_connection_params()
-    parameters = {name: value for name, value in given.items() if name in known}
-    if role := connection.settings_dict["OPTIONS"].get("assume_role"):
-        escaped = re.sub(r"[\s\\]", r"\\\g<0>", role)
-        parameters["options"] = f"{parameters.get('options', '')} -c role={escaped}"
-    return make_conninfo(**parameters)

@@ -12,11 +12,13 @@ from backwave.core.checks import check_type, nearest, reject_unknown_kwargs
 from backwave.core.errors import ConfigurationError
 from backwave.core.instants import Duration
 from backwave.core.settings import Bounds, HistoryPolicy
+from backwave.postgres.address import Dsn
 from backwave.store.base import Store, recording_for
 from backwave.store.engine import Engine
 
 _VENDORS = {"postgresql": on_postgres, "sqlite": on_sqlite}
-_WHERE = ("NAME", "HOST", "PORT", "USER", "PASSWORD")
+_WHERE = ("NAME", "HOST", "PORT")
+"""Not the credentials, which may rotate: each new connection asks for those."""
 
 _stores: WeakSet["DjangoStore"] = WeakSet()
 
@@ -29,7 +31,7 @@ def store(
     history: HistoryPolicy = HistoryPolicy.TRANSITIONS_AND_FAILURE_DETAIL,
     schema: str = "backwave",
     hints: bool = True,
-    listen_dsn: str | None = None,
+    listen_dsn: Dsn | None = None,
     pool_size: int = 5,
     synchronous: Literal["OFF", "NORMAL", "FULL", "EXTRA"] = "FULL",
     busy_timeout: Duration = 10,
