@@ -5,15 +5,17 @@ import inspect
 import itertools
 import json
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable
 from typing import Any, Optional
 
 import msgspec
 from msgspec import UNSET
+from msgspec.structs import asdict
 
 from backwave.core import models, signatures
 from backwave.core.conversion import ERRORS, Reader, encode, readable, to_builtin
-from backwave.core.differences import difference, fault, type_at, untyped_difference
+from backwave.core.decorated_calls import DecoratedCalls
+from backwave.core.differences import Misfit, difference, fault, type_at, untyped_difference
 from backwave.core.errors import ConfigurationError, InvalidArguments
 from backwave.core.weighing import CEILING, MAX_DEPTH, TOO_DEEP, weigh
 
@@ -23,7 +25,6 @@ _CHEAP_TO_CHECK = 2**16
 _STRINGS = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _P = inspect.Parameter
-_BY_KEYWORD = (_P.POSITIONAL_OR_KEYWORD, _P.KEYWORD_ONLY)
 
 
 class TooLarge(InvalidArguments):
@@ -37,10 +38,6 @@ class _Oversized(str):
 
     def __len__(self) -> int:
         return CEILING + 1
-
-
-class _Misfit(ValueError):
-    """A refusal that already names the argument and the fix."""
 
 
 def _check_depth(encoded: bytes) -> None:
@@ -107,15 +104,13 @@ class Codec:
         parameters = signatures.with_extras(self._signature, self._wrappers)
         self._parameters = {p.name: p for p in parameters}
         self._positional = [p.name for p in parameters if p.kind in signatures.POSITIONAL]
-        self._by_keyword = all(p.kind in _BY_KEYWORD for p in parameters)
+        self._by_keyword = all(p.kind in signatures.BY_KEYWORD for p in parameters)
         self._simple = self._by_keyword and not self._wrappers and not self._is_method
         self._passes_through = self._by_keyword and self._wrappers[:1] == [signatures.ANYTHING]
         self._always_whole = self._simple and all(p.default is p.empty for p in parameters)
         self._all_by_position = "}" + "\t" * len(parameters)
         self._untyped = {p.name for p in parameters if p.annotation in (p.empty, Any)}
-        self._required = {
-            p.name for p in parameters if p.default is p.empty and p.kind not in signatures.VARIADIC
-        }
+        self._required = signatures.required(parameters)
         try:
             kinds = {p.name: signatures.resolve(p.annotation, function, nearby) for p in parameters}
             self._payload = msgspec.defstruct(
@@ -131,7 +126,7 @@ class Codec:
                 f"The arguments of job {name!r} cannot be read back from JSON, "
                 f"so change their annotations: {error}."
             ) from None
-        self._kinds = kinds
+        self._decorated = DecoratedCalls(parameters, kinds)
         try:
             output = signatures.resolve(self._signature.return_annotation, function, nearby)
             self._output_reader = Reader(readable(output))
@@ -147,9 +142,10 @@ class Codec:
             if weigh((*args, *kwargs.values()) if kwargs else args) > CEILING:
                 return _Oversized()
             if self._simple and len(args) <= len(self._positional):
-                given = self._payload(**dict(zip(self._positional, args)), **kwargs)  # noqa: B905
+                named = dict(zip(self._positional, args))  # noqa: B905
+                given = self._payload(**named, **kwargs) if kwargs else self._payload(**named)
             elif self._is_method:
-                raise _Misfit(
+                raise Misfit(
                     "it is a method, and a worker has no instance to call it on: make it a "
                     "function or a static method, or declare a bound one with "
                     "`app.job(name)(instance.method)`"
@@ -175,14 +171,14 @@ class Codec:
             raise InvalidArguments(
                 f"The payload does not fit job {self._name!r}{self._shape()}: {error}."
             ) from None
-        values = msgspec.structs.asdict(arguments)
+        values = asdict(arguments)
         if self._always_whole:
             return (), values
         if self._passes_through and payload.endswith(self._all_by_position):
             return tuple(values.values()), {}
         given = {name: value for name, value in values.items() if value is not UNSET}
         if self._wrappers and (payload.endswith("\t") or not self._required <= given.keys()):
-            return self._as_called(given, len(payload) - len(payload.rstrip("\t")))
+            return self._decorated.as_called(given, len(payload) - len(payload.rstrip("\t")))
         if self._by_keyword:
             return (), given
         extras = {name: given.pop(name) for name in given.keys() - self._signature.parameters}
@@ -203,19 +199,19 @@ class Codec:
     def _checked(self, given: msgspec.Struct) -> str:
         try:
             encoded = encode(given)
-            if len(encoded) > MAX_DEPTH:
-                if len(encoded) > _CHEAP_TO_CHECK and len(encoded) > self._limit():
+            if (size := len(encoded)) > MAX_DEPTH:
+                if size > _CHEAP_TO_CHECK and size > self._limit():
                     return _Oversized()
                 _check_depth(encoded)
             back = self._decode(encoded)
         except ERRORS as error:
-            raise _Misfit(_explain(error, given)) from None
+            raise Misfit(_explain(error, given)) from None
         # Only decoding validates, and only comparing notices a NaN that became null.
         # A model's `==` is not enough, since it overlooks which fields are set.
         if self._reader.met_models or back != given:
             models.restore_unset(back, encoded.decode())
             self._compare(given, back)
-        return _one_line(encoded)
+        return encoded.decode().replace("\n", " ")  # `_one_line`, without the cost of a call.
 
     def _encode_decorated(self, args: tuple[object, ...], kwargs: dict[str, object]) -> str:
         """A decorator may supply any parameter, so the call is stored to be repeated as it is.
@@ -228,9 +224,9 @@ class Codec:
             try:
                 if self._required <= (whole.keys() | kwargs.keys() if kwargs else whole.keys()):
                     return _marked(self._checked(self._payload(**whole, **kwargs)), len(args))
-            except (TypeError, _Misfit):
+            except (TypeError, Misfit):
                 pass  # The search below finds another placement, or says what is wrong.
-        named = self._by_name(kwargs)
+        named = self._decorated.by_name(kwargs)
         if self._wrappers[0] is not signatures.ANYTHING:
             try:
                 self._wrappers[0].bind(*args, **kwargs)
@@ -244,100 +240,24 @@ class Codec:
                 whole = self._signature.bind(*args, **kwargs).arguments
                 return self._checked(self._payload(**whole))
         refusals = []
-        for placed in self._placements(args, named.keys()):
+        for placed in self._decorated.placements(args, named.keys()):
             try:
                 payload = self._checked(self._payload(**placed, **named))
-            except _Misfit as refusal:
+            except Misfit as refusal:
                 refusals.append(refusal)
             else:
                 return _marked(payload, len(placed))
         raise refusals[0]
 
-    def _by_name(self, kwargs: dict[str, object]) -> dict[str, object]:
-        named: dict[str, Any] = {}
-        for key, value in kwargs.items():
-            if key in self._parameters and self._parameters[key].kind in _BY_KEYWORD:
-                named[key] = value
-            elif more := self._variadic(_P.VAR_KEYWORD):
-                named.setdefault(more, {})[key] = value
-            else:
-                raise _Misfit(f"neither it nor its decorators have a parameter named {key!r}")
-        return named
-
-    def _placements(
-        self, args: tuple[object, ...], named: Collection[str]
-    ) -> Iterator[dict[str, object]]:
-        """The parameters that positional arguments may be meant for, the likeliest first."""
-        free = list(itertools.takewhile(lambda name: name not in named, self._positional))
-        rest = self._variadic(_P.VAR_POSITIONAL)
-        if len(args) > len(free):
-            if len(free) < len(self._positional):
-                raise _Misfit(f"multiple values for argument {self._positional[len(free)]!r}")
-            if not rest:
-                raise _Misfit("too many positional arguments")
-            yield from self._overflowing(free, rest, args)
-            return
-        choices: Iterable[list[str]] = signatures.placements(free, len(args))
-        if self._required <= {*free[: len(args)], *named}:
-            yield dict(zip(free, args, strict=False))
-            # The call is whole as it is, so only what no caller could store may be skipped.
-            choices = [
-                names
-                for names in choices
-                if all(map(self._is_resource, set(free[: len(args)]) - set(names)))
-            ]
-        for names in sorted(choices, key=lambda names: len(self._untyped.intersection(names))):
-            yield dict(zip(names, args, strict=True))
-        if rest and free == self._positional:
-            yield from self._overflowing(free, rest, args)
-
-    def _overflowing(
-        self, names: list[str], rest: str, args: tuple[object, ...]
-    ) -> Iterator[dict[str, object]]:
-        """The placements that leave some arguments for `*rest`."""
-        while True:
-            if len(args) > len(names):
-                yield dict(zip(names, args, strict=False)) | {rest: args[len(names) :]}
-            if not names or not self._is_resource(names[0]):
-                return
-            names = names[1:]
-
-    def _is_resource(self, name: str) -> bool:
-        kind = self._kinds[name]
-        return name in self._untyped or (
-            not models.is_model(kind)
-            and isinstance(msgspec.inspect.type_info(readable(kind)), msgspec.inspect.CustomType)
-        )
-
-    def _as_called(
-        self, given: dict[str, Any], count: int
-    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        args: list[Any] = []
-        kwargs: dict[str, Any] = {}
-        for index, (name, value) in enumerate(given.items()):
-            kind = self._parameters[name].kind
-            if kind is _P.VAR_POSITIONAL:
-                args.extend(value)
-            elif kind is _P.VAR_KEYWORD:
-                kwargs.update(value)
-            elif index < count and kind is not _P.KEYWORD_ONLY:
-                args.append(value)
-            else:
-                kwargs[name] = value
-        return tuple(args), kwargs
-
-    def _variadic(self, kind: object) -> str | None:
-        return next((p.name for p in self._parameters.values() if p.kind is kind), None)
-
     def _compare(self, given: msgspec.Struct, back: msgspec.Struct) -> None:
         for name in given.__struct_fields__:
             compare = untyped_difference if name in self._untyped else difference
             if found := compare(getattr(given, name), getattr(back, name), name):
-                raise _Misfit(found)
+                raise Misfit(found)
 
     def _diagnose(self, error: Exception, args: tuple[object, ...], kwargs: dict[str, Any]) -> str:
         """Name the argument at fault, for an error that came before any was encoded."""
-        if isinstance(error, _Misfit):
+        if isinstance(error, Misfit):
             return str(error)
         try:
             signature = self._signature.bind_partial if self._wrappers else self._signature.bind

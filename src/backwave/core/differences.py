@@ -21,6 +21,10 @@ _SECRET = "is a secret, which is never stored: pass an id by which the handler l
 _ATOMS = (str, bytes, Enum)
 
 
+class Misfit(ValueError):
+    """A refusal that already names the argument and the fix."""
+
+
 def difference(given: Any, back: Any, path: str, fix: str = _CHECK_ANNOTATION) -> str | None:
     """The first difference, overlooking the kind of container and classes that define no `==`."""
     given = evaluated(given)

@@ -9,6 +9,7 @@ from typing import Any
 
 _P = inspect.Parameter
 POSITIONAL = (_P.POSITIONAL_ONLY, _P.POSITIONAL_OR_KEYWORD)
+BY_KEYWORD = (_P.POSITIONAL_OR_KEYWORD, _P.KEYWORD_ONLY)
 VARIADIC = (_P.VAR_POSITIONAL, _P.VAR_KEYWORD)
 ANYTHING = inspect.Signature([_P("args", _P.VAR_POSITIONAL), _P("kwargs", _P.VAR_KEYWORD)])
 
@@ -43,6 +44,10 @@ def with_extras(inner: inspect.Signature, outer: list[inspect.Signature]) -> lis
         trailing = [p for _, p in extras if p.kind not in VARIADIC and p not in leading]
         parameters = sorted([*leading, *parameters, *trailing], key=_rank)
     return parameters
+
+
+def required(parameters: list[_P]) -> set[str]:
+    return {p.name for p in parameters if p.default is p.empty and p.kind not in VARIADIC}
 
 
 def _rank(parameter: _P) -> int:
