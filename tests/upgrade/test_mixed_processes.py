@@ -82,3 +82,13 @@ def test_the_release_s_tools_read_and_change_what_today_s_code_wrote(upgraded, o
     new("mended.add('dead'); ran.clear(); app.run(burst=True)")
     assert new("ran") == ["step", "dead"]
     assert new("monitor.job(waiting).state") == "cancelled"
+
+
+def test_a_released_worker_purges_what_today_s_code_wrote(upgraded, old, new, query):
+    new("note.using(priority=5, tags=['t']).enqueue('done'); app.run(burst=True)")
+    assert new("[job.state for job in monitor.jobs()]") == ["succeeded"]
+
+    old("clock.advance(days=365); start_worker(); wait_until(lambda: not monitor.jobs())")
+
+    assert new("sum(monitor.counts().values())") == 0
+    assert query("SELECT * FROM backwave.jobs") == query("SELECT * FROM backwave.tags") == []
