@@ -176,11 +176,15 @@ def server(settings: Mapping[str, object] | None = None) -> Iterator[str]:
 
 
 @contextmanager
-def scratch_database(dsn: str) -> Iterator[str]:
-    """The URL of an empty database on that server, dropped afterwards even if still in use."""
+def scratch_database(dsn: str, copy_of: str | None = None) -> Iterator[str]:
+    """The URL of a new database on that server, dropped afterwards even if still in use.
+
+    It is empty, or a copy of the scratch database at `copy_of`, to which nobody may be connected.
+    """
+    template = conninfo_to_dict(copy_of)["dbname"] if copy_of else "template0"
     name = f"backwave_{uuid.uuid4().hex}"
     with psycopg.connect(dsn, autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {name} TEMPLATE template0 ENCODING 'UTF8'")
+        connection.execute(f"CREATE DATABASE {name} TEMPLATE {template} ENCODING 'UTF8'")
     try:
         yield url_with(dsn, dbname=name)
     finally:

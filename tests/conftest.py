@@ -1,9 +1,16 @@
 import pytest
 
-from backwave import App
+from backwave import App, postgres
 from support.apps import open_store
 from support.postgres import NO_DURABILITY, scratch_database, server
 from support.processes import Processes
+
+READY_APPS = {"app", "make_app", "pg_app", "scene", "pg_scene", "shop"}
+"""Fixtures whose store would migrate on first use. A copy of a migrated database is cheaper."""
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "unmigrated: starts on an empty database, even with `app`")
 
 
 @pytest.fixture(scope="session")
@@ -13,16 +20,25 @@ def pg_server():
         yield dsn
 
 
-@pytest.fixture
-def pg_dsn(pg_server):
-    """The URL of an empty PostgreSQL database."""
+@pytest.fixture(scope="session")
+def pg_template(pg_server):
     with scratch_database(pg_server) as dsn:
+        postgres.migrate(dsn)
+        yield dsn
+
+
+@pytest.fixture
+def pg_dsn(pg_server, request):
+    """The URL of a new PostgreSQL database: migrated for a test of `READY_APPS`, else empty."""
+    is_ready = READY_APPS & {*request.fixturenames} and "unmigrated" not in request.keywords
+    template = request.getfixturevalue("pg_template") if is_ready else None
+    with scratch_database(pg_server, template) as dsn:
         yield dsn
 
 
 @pytest.fixture(params=["postgres", "sqlite"])
 def database_url(request, tmp_path):
-    """The URL of an empty database, once for each store."""
+    """The URL of a new database, once for each store."""
     if request.param == "postgres":
         return request.getfixturevalue("pg_dsn")
     return f"sqlite:///{tmp_path / 'jobs.db'}"

@@ -52,6 +52,8 @@ for child in children:
 print(*(child.exitcode for child in children))
 """
 
+pytestmark = pytest.mark.unmigrated
+
 
 @pytest.fixture
 def dialect(on_sqlite):
