@@ -41,8 +41,8 @@ def old(pg_dsn, monkeypatch):
 def is_upgraded(connection):
     postgres.verify_schema(connection)
     indexes = dict(connection.execute(INDEXES).fetchall())
-    return all(indexes.values()) and {"backwave.live_claimable"} == indexes.keys() & {
-        "backwave.live_claimable",
+    return all(indexes.values()) and {"backwave.live_plain"} == indexes.keys() & {
+        "backwave.live_plain",
         "backwave.live_ready",
     }
 

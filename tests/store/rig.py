@@ -109,6 +109,9 @@ class Rig:
     def rule(self, queue="q", **changes):
         self.backend.change_queue(self.now, queue, changes)
 
+    def budget(self, name, amount, per=SECOND):
+        self.backend.change_budget(self.now, name, {"amount": amount, "per": per})
+
     def job(self, job):
         return next(iter(self.reader.jobs([job])), None)
 

@@ -15,12 +15,17 @@ from backwave.sqlite import (
     operating,
     outcomes,
     schedules,
+    settings,
     settling,
     sweeping,
     upkeep,
 )
+from backwave.sqlite.claiming import backlog, spending
 
 TOPICS = (
+    backlog,
+    spending,
+    settings,
     claiming,
     enqueueing,
     moves,
@@ -40,7 +45,7 @@ STATEMENTS = {
 }
 # A handful of rows, rows that are read from the head up to a limit, and the running jobs.
 MAY_BE_SCANNED = re.compile(
-    "job_ids|crashes|observers|workers|unsettled_|INDEX backwave_live_leased"
+    "job_ids|crashes|observers|workers|unsettled_|INDEX backwave_(live_leased|ranked_last_chance)"
 )
 
 

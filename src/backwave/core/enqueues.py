@@ -31,10 +31,16 @@ class Options(Struct, frozen=True, omit_defaults=True, gc=False):
     scheduled_for: int | None = None
     # Version 1 of the schema knows none of the fields from here on.
     priority: int = 0
+    cost: tuple[tuple[str, int], ...] = ()
+    """Budgets and amounts, sorted."""
+    expires_in: int | None = None
+    expires_at: int | None = None
+    debounce_key: str | None = None
+    max_delay: int | None = None
 
     @property
     def keyed(self) -> bool:
-        return self.idempotency_key is not None or self.unique_key is not None
+        return bool(self.idempotency_key or self.unique_key or self.debounce_key)
 
     @property
     def is_plain(self) -> bool:
@@ -50,7 +56,7 @@ class Options(Struct, frozen=True, omit_defaults=True, gc=False):
 _DEFAULTS = astuple(Options("", ""))
 _FIRST_EXTRA = Options.__struct_fields__.index("parents")
 _FIRST_EXTENDED = Options.__struct_fields__.index("priority")
-EXTENDED_FIELDS = Options.__struct_fields__[_FIRST_EXTENDED:]
+EXTENDED_FIELDS = (*Options.__struct_fields__[_FIRST_EXTENDED:], "debounce_until")
 
 
 class Origin(Struct, frozen=True, gc=False):
@@ -82,6 +88,12 @@ class JobGroup(Struct, gc=False):
             fields["context"], fields["trace"] = origin.context, origin.trace
         if options.idempotency_key is not None:
             fields["key_expires_at"] = origin.at + options.idempotency_ttl
+        if options.cost:
+            fields["cost"] = dict(options.cost)
+        if options.expires_in is not None:
+            fields["expires_at"] = origin.at + options.expires_in
+        if options.max_delay is not None:
+            fields["debounce_until"] = origin.at + options.max_delay
         return fields
 
 

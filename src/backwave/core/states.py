@@ -29,6 +29,7 @@ class Cause(StrEnum):
     RELEASED = "released"
     PARENT_FAILED = "parent_failed"
     OPERATOR = "operator"
+    EXPIRED = "expired"
 
 
 FINAL = frozenset({JobState.SUCCEEDED, JobState.DEAD_LETTERED, JobState.CANCELLED})

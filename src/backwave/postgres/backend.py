@@ -175,6 +175,9 @@ class PostgresBackend:
                 lease.payload = payload or ""  # None if a long pause outlasted the job itself.
         return claimed
 
+    def waiting_queues(self) -> list[str]:
+        return decode(self._call("waiting_queues"), type=list[str])
+
     def release_claims(self, now: int, worker: str, numbers: Sequence[int]) -> None:
         self._call("release_claims", self._stamp % now, worker.encode(), wire.numbers(numbers))
 
@@ -321,6 +324,16 @@ class PostgresBackend:
         self._call(
             "change_queue", stamp, queue.encode(), encode(changes), timeout=_OPERATOR_TIMEOUT
         )
+
+    def change_budget(self, now: int, name: str, changes: rows.BudgetChanges) -> None:
+        stamp = self._stamp % now
+        self._call(
+            "change_budget", stamp, name.encode(), encode(changes), timeout=_OPERATOR_TIMEOUT
+        )
+
+    def set_priority(self, now: int, job_id: int, priority: int) -> bool | None:
+        answer = self._call("set_priority", self._stamp % now, number(job_id), number(priority))
+        return None if answer == b"locked" else answer == b"changed"
 
     def checks(
         self, now: Callable[[], int], old_after: float, has_schema: bool

@@ -1,7 +1,9 @@
 """The store contract on SQLite. Each method runs one script as one transaction."""
 
 import os
+import time
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from backwave.core import records
 from backwave.core.errors import ConfigurationError
@@ -16,6 +18,7 @@ from backwave.sqlite import (
     operating,
     outcomes,
     schedules,
+    settings,
     settling,
     sweeping,
     upkeep,
@@ -29,6 +32,9 @@ from backwave.store import rows
 from backwave.store.findings import Check
 from backwave.store.migrations import Progress, log_progress
 from backwave.store.scripts import Dialect, Script
+
+_BETWEEN_BATCHES = 0.004
+"""Seconds. Other writers poll for the lock, and would never find it free without a pause."""
 
 
 class SQLiteBackend:
@@ -103,6 +109,9 @@ class SQLiteBackend:
         is_busy = any(quota.cursor for quota in request.quotas)
         transact = self._write if is_busy else self._write_if_needed
         return transact(lambda: claiming.claim(self._at(now), claimer, request))
+
+    def waiting_queues(self) -> list[str]:
+        return self._read(claiming.waiting_queues)
 
     def release_claims(self, now: int, worker: str, numbers: Sequence[int]) -> None:
         self._write_if_needed(lambda: outcomes.release_claims(self._at(now), worker, numbers))
@@ -199,7 +208,16 @@ class SQLiteBackend:
         return self._write(lambda: operating.retry(self._at(now), ids))
 
     def change_queue(self, now: int, queue: str, changes: rows.QueueChanges) -> None:
-        self._write(lambda: operating.change_queue(queue, changes))
+        after = 0 if self._write(lambda: settings.change_queue(queue, changes)) else None
+        while after is not None:
+            after = self._write_if_needed(partial(settings.rank_keyed_jobs, queue, after))
+            time.sleep(_BETWEEN_BATCHES if after else 0)
+
+    def change_budget(self, now: int, name: str, changes: rows.BudgetChanges) -> None:
+        self._write(lambda: settings.change_budget(name, changes))
+
+    def set_priority(self, now: int, job_id: int, priority: int) -> bool | None:
+        return self._write_if_needed(lambda: operating.set_priority(job_id, priority))
 
     def checks(
         self, now: Callable[[], int], old_after: float, has_schema: bool

@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
+from msgspec.json import encode
+
 from backwave.core.enqueues import EXTENDED_FIELDS, JobGroup
 from backwave.core.states import JobState, Stage
 from backwave.sqlite import moves
+from backwave.sqlite.claiming import budgets
 from backwave.sqlite.statements import Stamp, Statements, gathered, one
-from backwave.store.rows import UNKNOWN_PARENT, Admitted, Batch
+from backwave.store.rows import OVER_BUDGET, UNKNOWN_PARENT, Admitted, Batch
 from backwave.store.scripts import Script
 
 sql = Statements("enqueue")
@@ -26,11 +29,14 @@ def enqueue(stamp: Stamp, batch: Batch) -> Script[Admitted]:
     for run in batch.runs:
         runs.append((position, run))
         position += len(run.payloads)
-        guarded = guarded or run.options.keyed or bool(run.options.parents)
-    if guarded:
-        runs = yield from _admit(stamp.now, batch, runs, admitted)
-    if runs:
-        yield from _store(stamp, batch, runs, admitted.ids)
+        guarded = guarded or run.options.keyed or bool(run.options.parents or run.options.cost)
+    kept = (yield from _admit(stamp.now, batch, runs, admitted)) if guarded else runs
+    if kept:
+        yield from _store(stamp, batch, kept, admitted.ids)
+    for position, run in runs if len(kept) < len(runs) else ():
+        holder = admitted.verdicts and admitted.verdicts[position]
+        if run.options.debounce_key is not None and holder and holder > 0:
+            yield from _replace_arguments(holder, run)
     return admitted
 
 
@@ -50,6 +56,12 @@ def _admit(now: int, batch: Batch, runs: _Placed, admitted: Admitted) -> Script[
         for position, run in runs:
             if not missing.isdisjoint(run.options.parents):
                 verdicts[position] = UNKNOWN_PARENT
+
+    if costs := [(position, dict(run.options.cost)) for position, run in runs if run.options.cost]:
+        meters = yield from budgets.meters({name for _, cost in costs for name in cost})
+        for position, cost in costs:
+            if budgets.is_over(cost, meters):
+                verdicts[position] = OVER_BUDGET
 
     taken: list[tuple[str, str, str, list[int], int | None]] = []
     if head and head.idempotency_key is not None:
@@ -86,6 +98,27 @@ def _keys(run: JobGroup) -> Iterator[tuple[Key, int | None]]:
         yield ("idempotency", options.name, options.idempotency_key), expires_at
     if options.unique_key is not None:
         yield ("unique", options.name, options.unique_key), None
+    if options.debounce_key is not None:
+        # It has lapsed from the start, so housekeeping deletes it once its job has finished.
+        yield ("debounce", options.name, options.debounce_key), run.origin.at
+
+
+def _replace_arguments(job_id: int, group: JobGroup) -> Script[None]:
+    """Give a waiting job the arguments, cost, start and expiry of a later enqueue."""
+    fields = group.fields()
+    enqueued_at, options = yield from gathered(sql.debounced(id=job_id))
+    if group.options.max_delay is not None:
+        until = enqueued_at + group.options.max_delay
+        options["debounce_until"] = min(options.get("debounce_until", until), until)
+    later = _extended_options(fields)
+    options |= {name: later.get(name) for name in ("cost", "budgets", "expires_at")}
+    origin, [payload] = group.origin, group.payloads
+    yield sql.replace_arguments(
+        id=job_id, payload=payload, context=origin.context, trace=origin.trace
+    )
+    yield moves.sql.change_options(id=job_id, options=options)
+    due_at = min(group.due_at, options.get("debounce_until", group.due_at))
+    yield sql.move_start(id=job_id, due_at=due_at)
 
 
 def _store(stamp: Stamp, batch: Batch, runs: _Placed, ids: list[int]) -> Script[None]:
@@ -114,9 +147,15 @@ def _fields(group: JobGroup, first: int, ids: list[int]) -> dict[str, Any]:
     return fields
 
 
-def _extended(fields: dict[str, Any]) -> tuple[object, ...]:
+def _extended_options(fields: dict[str, Any]) -> dict[str, Any]:
     options = {name: fields[name] for name in EXTENDED_FIELDS if name in fields}
-    return fields["first"], fields["first"] + len(fields["payloads"]) - 1, options
+    if "cost" in options:
+        options["budgets"] = encode(sorted(options["cost"])).decode()
+    return options
+
+
+def _extended(fields: dict[str, Any]) -> tuple[object, ...]:
+    return fields["first"], fields["first"] + len(fields["payloads"]) - 1, _extended_options(fields)
 
 
 def _live(run: JobGroup, first: int, keep: int) -> tuple[object, ...]:

@@ -1,4 +1,4 @@
-"""What an operator does: cancel, retry, and change a queue's rules."""
+"""What an operator does to jobs: cancel, retry, and change a priority."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,6 @@ from backwave.core.states import Cause, JobState
 from backwave.sqlite import enqueueing, moves
 from backwave.sqlite.statements import Stamp, Statements, gathered
 from backwave.store.contract import KeyHeld
-from backwave.store.rows import QueueChanges
 from backwave.store.scripts import Script
 
 sql = Statements("operate")
@@ -33,18 +32,17 @@ def retry(stamp: Stamp, ids: Sequence[int]) -> Script[list[int]]:
     return everyone
 
 
-def change_queue(queue: str, changes: QueueChanges) -> Script[None]:
-    yield sql.add_queue(queue=queue)
-    rules = (yield from gathered(sql.queue(queue=queue))) | changes
-    yield sql.change_queue(queue=queue, **rules)
-    if rules["rate"] is None:
-        yield sql.drop_starts(queue=queue)
-    if rules["key_limit"] is None:
-        yield sql.unpark(queue=queue)
+def set_priority(job_id: int, priority: int) -> Script[bool]:
+    for (options,) in (yield sql.waiting_options(id=job_id)):
+        yield moves.sql.change_options(id=job_id, options=decode(options) | {"priority": priority})
+        yield sql.rank_anew(id=job_id)
+        yield sql.set_priority(id=job_id, priority=priority)
+        return True
+    return False
 
 
 def _revive(stamp: Stamp, asked: list[int]) -> Script[list[int]]:
-    jobs = yield from gathered(sql.revivable(ids=asked))
+    jobs = yield from gathered(sql.revivable(ids=asked, now=stamp.now))
     ids = [job_id for job_id, _, _ in jobs]
     if ids:
         keyed = [(("unique", name, key), job_id) for job_id, name, key in jobs if key is not None]

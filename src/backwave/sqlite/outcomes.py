@@ -8,7 +8,7 @@ from backwave.core.records import Renewed, Reported
 from backwave.core.states import Cause, JobState
 from backwave.sqlite import moves
 from backwave.sqlite.statements import Stamp, Statements, gathered, one
-from backwave.store.rows import Note, OutcomeGroup
+from backwave.store.rows import EXPIRED, Note, OutcomeGroup
 from backwave.store.scripts import Script, Statement
 
 sql = Statements("outcomes")
@@ -54,6 +54,13 @@ def release_claims(stamp: Stamp, worker: str, numbers: Sequence[int]) -> Script[
 
 
 def reap(stamp: Stamp, limit: int, detail: str | None) -> Script[int]:
+    leases = yield from _end_expired_leases(stamp, limit, detail)
+    late = sorted((yield from gathered(sql.late(now=stamp.now, limit=limit - leases))))
+    yield from moves.finish(stamp, late, JobState.CANCELLED, None, detail=EXPIRED)
+    return leases + len(late)
+
+
+def _end_expired_leases(stamp: Stamp, limit: int, detail: str | None) -> Script[int]:
     """An expiry spends a job's last attempt only if the job may be to blame."""
     if not (expired := sorted((yield from gathered(sql.expired(now=stamp.now, limit=limit))))):
         return 0

@@ -1,5 +1,6 @@
 """The reader on SQLite."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +16,8 @@ _NO_TALLIES = (
     "(SELECT 0 AS at, '' AS name, '' AS queue, '' AS state, 0 AS jobs, 0 AS attempts, "
     "0 AS failures, 0 AS waited WHERE false)"
 )
+_EXTENDED = re.compile(r"backwave\.(?:job_rows|queues)\b")
+"""Each has a view that adds what version 2 keeps in other tables."""
 
 
 class SQLiteReader(Reader):
@@ -29,7 +32,8 @@ class SQLiteReader(Reader):
         self.connections = connections
 
     def _query(self, sql: str, values: Mapping[str, object], scan: bool) -> list[tuple[Any, ...]]:
-        sql = sql.replace("backwave.tallies", _NO_TALLIES).replace("job_rows", "job_rows_2")
+        sql = sql.replace("backwave.tallies", _NO_TALLIES)
+        sql = _EXTENDED.sub(r"\g<0>_2", sql)
         sql = sql.replace("backwave.", "backwave_")
         return self.connections.query(sql, values)
 

@@ -14,11 +14,10 @@ from typing import Any, NamedTuple
 from msgspec.json import decode, encode
 
 from backwave.store.scripts import Script, Statement
+from backwave.store.sql_sections import sections
 
 SQL = files("backwave.sqlite") / "sql"
 
-_NAME = re.compile(r"^-- name: (\w+)$", re.MULTILINE)
-_COMMENT = re.compile(r"--.*")
 _VALUE = re.compile(r":(\w+)")
 _CONTAINERS = (list, dict, tuple)
 
@@ -48,9 +47,9 @@ class Statements:
 
     def __init__(self, topic: str) -> None:
         fragments: dict[str, str] = {}
-        for name, text in _sections("fragments").items():
+        for name, text in sections(SQL / "queries/fragments.sql").items():
             fragments[name] = text.format_map(fragments)
-        for name, text in _sections(topic).items():
+        for name, text in sections(SQL / f"queries/{topic}.sql").items():
             setattr(self, name, Named(text.format_map(fragments)))
 
     def __getattr__(self, name: str) -> Named:
@@ -65,9 +64,3 @@ def one(statement: Statement) -> Script[Any]:
 def gathered(statement: Statement) -> Script[Any]:
     """The same, where that value is JSON."""
     return decode((yield statement)[0][0])
-
-
-def _sections(topic: str) -> dict[str, str]:
-    _, *parts = _NAME.split((SQL / "queries" / f"{topic}.sql").read_text(encoding="utf-8"))
-    texts = (_COMMENT.sub("", part).strip().removesuffix(";") for part in parts[1::2])
-    return dict(zip(parts[::2], texts, strict=True))

@@ -17,6 +17,9 @@ _UNSEEN_KEPT = HOUR
 
 def tidy(now: int, minutes_before: int, limit: int) -> Script[bool]:
     count = yield from drop_lapsed_keys(now, limit)
+    ((spends, old),) = yield sql.old_spends(now=now, limit=limit)
+    if old:
+        yield sql.drop_spends(spends=spends)
     last = yield from one(sql.last_old_minute(before=minutes_before, limit=limit))
     if last is not None:
         yield sql.drop_minutes(last=last)
@@ -24,7 +27,7 @@ def tidy(now: int, minutes_before: int, limit: int) -> Script[bool]:
     if gone := [worker.id for expires_at, worker in workers if _gone(worker, now - expires_at)]:
         yield sql.drop_workers(ids=gone)
     yield from _forget_statistics()
-    return count == limit
+    return limit in (count, old)
 
 
 def announce(presence: Presence, expires_at: int) -> Script[None]:

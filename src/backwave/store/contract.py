@@ -50,6 +50,9 @@ class Producing(Protocol):
 class Leasing(Protocol):
     def claim(self, now: int, claimer: Claimer, request: ClaimRequest) -> Claimed: ...
 
+    def waiting_queues(self) -> list[str]:
+        """The queues that have a pending job, due or not, by name."""
+
     def release_claims(self, now: int, worker: str, numbers: Sequence[int]) -> None:
         """Put back, with no failure counted, what these claims of the worker still hold."""
 
@@ -79,7 +82,7 @@ class Leasing(Protocol):
 
 class Housekeeping(Protocol):
     def reap(self, now: int, limit: int, detail: str | None) -> int:
-        """End up to `limit` expired leases, and count them."""
+        """End up to `limit` expired leases and expired waiting jobs, and count them."""
 
     def settle(self, now: int, limit: int) -> Settled:
         """Pass outcomes on to children, and order keys on to their next jobs."""
@@ -135,6 +138,11 @@ class Operating(Protocol):
         """Put back failed jobs and the descendants that they cancelled. Raises `KeyHeld`."""
 
     def change_queue(self, now: int, queue: str, changes: rows.QueueChanges) -> None: ...
+
+    def change_budget(self, now: int, name: str, changes: rows.BudgetChanges) -> None: ...
+
+    def set_priority(self, now: int, job_id: int, priority: int) -> bool | None:
+        """Whether the job was waiting, and so was changed. None if it is locked: ask again."""
 
     def checks(
         self, now: Callable[[], int], old_after: float, has_schema: bool

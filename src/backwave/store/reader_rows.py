@@ -6,7 +6,7 @@ from backwave.core.states import JobState, Stage
 
 
 class JobRow(Struct, frozen=True, array_like=True):
-    """A row of the view `job_rows`. The payload, output, context and progress are JSON."""
+    """A row of the view `job_rows`. The payload, output, context, progress and cost are JSON."""
 
     id: int
     name: str
@@ -36,6 +36,8 @@ class JobRow(Struct, frozen=True, array_like=True):
     limit_key: str | None
     order_key: str | None
     priority: int
+    expires_at: int | None
+    cost: str | None
 
 
 class QueueSettings(Struct, frozen=True, array_like=True):
@@ -47,6 +49,10 @@ class QueueSettings(Struct, frozen=True, array_like=True):
     key_limit: int | None = None
     rate: int | None = None
     rate_per: int | None = None
+    key_rate: int | None = None
+    key_rate_per: int | None = None
+    fair: bool = False
+    declared: str | None = None
 
 
 class Depth(Struct, frozen=True, array_like=True):

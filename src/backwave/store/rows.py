@@ -3,12 +3,17 @@
 from typing import TypeAlias, TypedDict
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
 from backwave.core.enqueues import JobGroup, WorkflowHead
 from backwave.core.states import Cause, JobState
 
 UNKNOWN_PARENT = -1
+OVER_BUDGET = -2
 UNSEEN_HOLDER = 0
+
+EXPIRED = "Expired: it could not start in time."
+"""As a transition's detail, this stands for `Cause.EXPIRED`, which schema version 1 cannot read."""
 
 ADDED_EXTENDED, DECLARED_EXTENDED = '{"added": true,', '{"added": false,'
 """How a schedule's definition starts if its call has an option that schema version 1 lacks.
@@ -43,7 +48,7 @@ class Admitted(Struct, array_like=True):
     ids: list[int]
     """Ascending. A job that was refused has one too, which is never used."""
     verdicts: list[int | None] | None = None
-    """At a run's first position: None, `UNKNOWN_PARENT`, `UNSEEN_HOLDER` or its key's holder."""
+    """At a run's first position: None, a refusal, `UNSEEN_HOLDER` or its key's holder."""
     earlier_steps: list[int] | None = None
     """The steps of an earlier workflow with the same key, or `[UNSEEN_HOLDER]`."""
 
@@ -76,6 +81,18 @@ class QueueChanges(TypedDict, total=False):
     key_limit: int | None
     rate: int | None
     rate_per: int | None
+    key_rate: int | None
+    key_rate_per: int | None
+    fair: bool
+    declared: str | None
+    """The settings that an app last declared. A backend does not look inside."""
+
+
+class BudgetChanges(TypedDict, total=False):
+    amount: int | None
+    """None lifts the budget."""
+    per: int | None
+    declared: str | None
 
 
 class ScheduleRow(Struct, frozen=True, array_like=True):
@@ -118,6 +135,10 @@ class Entry(Struct, frozen=True, array_like=True):
     cause: Cause | None
     detail: str | None
 
+    def __post_init__(self) -> None:
+        if self.cause is None and self.detail == EXPIRED:
+            force_setattr(self, "cause", Cause.EXPIRED)
+
 
 class Delivery(Struct, frozen=True, array_like=True):
     id: int
@@ -133,6 +154,8 @@ class GroupPresence(Struct, frozen=True):
     name: str
     queues: tuple[str, ...]
     concurrency: int
+    patterns: tuple[str, ...] = ()
+    """For the further queues that it serves: anchored regular expressions that both stores read."""
 
 
 class Presence(Struct, frozen=True):

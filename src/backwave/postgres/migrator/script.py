@@ -11,6 +11,7 @@ from textwrap import indent
 from backwave.postgres.names import qualify
 from backwave.store import migrations
 from backwave.store.migrations import FIRST_RECORDED, Kind, Migrations, Step
+from backwave.store.sql_sections import sections
 
 LOCK_TIMEOUT = 0.25
 """Seconds. The longest that enqueues and workers queue up behind one request for a lock."""
@@ -37,8 +38,9 @@ def _with_functions(step: str) -> str:
         return step
     sources = migrations.sql_files(_SQL / "functions")
     text = "\n".join(source.read_text(encoding="utf-8") for source in sources)
-    order = (_SQL / "claim_order.sql").read_text(encoding="utf-8").splitlines()[-1]
-    return step.replace(_FUNCTIONS, text.replace("{claim_order}", order))
+    for name, fragment in reversed(sections(_SQL / "fragments.sql").items()):
+        text = text.replace(f"{{{name}}}", fragment)
+    return step.replace(_FUNCTIONS, text)
 
 
 def template(file: str, /, **values: object) -> str:

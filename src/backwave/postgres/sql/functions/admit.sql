@@ -1,7 +1,8 @@
 -- Checks parents and takes keys. `verdicts` has, at each group's position, null if it may be
--- stored, -1 for an unknown parent, or else the id of its key's holder. `earlier` is the
--- ids of an earlier workflow with the same key. `repeated` is the positions of the groups that
--- must be tried again after the commit: the holder of their key may start before it.
+-- stored, -1 for an unknown parent, -2 for a cost that its budget can never cover, or else the id
+-- of its key's holder. `earlier` is the ids of an earlier workflow with the same key. `repeated` is
+-- the positions of the groups that must be tried again after the commit: the holder of their key may
+-- start before it.
 CREATE OR REPLACE FUNCTION backwave.admit(
     s backwave.stamp, p_groups backwave.job_group[], p_ids bigint[], p_workflow jsonb,
     p_patient boolean, OUT verdicts bigint[], OUT earlier bigint[], OUT repeated integer[]
@@ -30,6 +31,12 @@ BEGIN
         END IF;
     END IF;
 
+    FOR r IN SELECT first, cost FROM unnest(p_groups) WHERE cost IS NOT NULL LOOP
+        IF backwave.is_over_budget(r.cost) THEN
+            verdicts[r.first] := -2;
+        END IF;
+    END LOOP;
+
     -- Callers who share this transaction must not wait for one caller's key.
     IF NOT p_patient THEN
         PERFORM set_config('lock_timeout', '10ms', true);
@@ -47,9 +54,16 @@ BEGIN
         UNION ALL
         SELECT 'unique', name, unique_key, NULL, first, unique_until_started
         FROM unnest(p_groups) WHERE unique_key IS NOT NULL AND earlier IS NULL
+        UNION ALL
+        SELECT 'debounce', name, debounce_key, NULL, first, false
+        FROM unnest(p_groups) WHERE debounce_key IS NOT NULL
         ORDER BY scope, name, key, first
     LOOP
         CONTINUE WHEN verdicts[r.first] IS NOT NULL;
+        IF r.scope = 'debounce' THEN
+            verdicts[r.first] := backwave.debounce_as_caller(s.now, r.name, r.key, p_ids[r.first], p_ids);
+            CONTINUE;
+        END IF;
         v_holder := backwave.take_key_as_caller(
             s.now, r.scope, r.name, r.key, ARRAY[p_ids[r.first]], r.key_expires_at, p_ids
         );

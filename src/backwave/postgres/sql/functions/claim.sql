@@ -12,6 +12,7 @@ SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
 SET lock_timeout = 5000
 AS $$
 DECLARE
+    c backwave.claimer := ROW(s.now, p_names, p_suspects <> 'none', p_queues);
     q backwave.queues;
     v_locked backwave.queues;
     v_rules backwave.queues[];
@@ -22,6 +23,8 @@ DECLARE
     v_room integer;
     v_allowed bigint;
     v_opens_at bigint;
+    v_has_ranked boolean;
+    v_has_last_chance boolean;
     v_rows tid[];
     v_taken integer;
     v_leases text[] := '{}';
@@ -29,16 +32,18 @@ DECLARE
     v_batch text;
     v_batch_payloads text;
     v_payloads text;
+    v_start bigint[];
     v_cursor bigint[];
     v_next_due bigint;
     v_more boolean;
+    v_held boolean;
     v_again boolean := false;
     v_throttled boolean := false;
     v_last_chance boolean := false;
-    v_suspects boolean := p_suspects <> 'none';
 BEGIN
     SELECT array_agg(rules), array_agg(name) INTO v_rules, v_ruled FROM backwave.queues rules
-    WHERE name = ANY (p_queues) AND (paused OR num_nonnulls(job_limit, key_limit, rate) > 0);
+    WHERE name = ANY (p_queues)
+        AND (paused OR fair OR num_nonnulls(job_limit, key_limit, rate, key_rate) > 0);
 
     FOR i IN 1..cardinality(p_queues) LOOP
         EXIT WHEN v_left = 0;
@@ -46,6 +51,7 @@ BEGIN
         v_wanted := least(p_quotas[i], v_left);
         v_room := v_wanted;
         v_rows := '{}';
+        v_taken := 0;
         v_cursor := NULL;
         q := v_rules[array_position(v_ruled, v_queue)];
 
@@ -60,7 +66,7 @@ BEGIN
             END IF;
             EXIT WHEN look = 2 OR v_room = 0;
             v_room := 0;
-            EXIT WHEN NOT backwave.has_work(s.now, q, p_names);
+            EXIT WHEN NOT backwave.has_work(c, q);
             v_locked := backwave.lock_queue(v_queue);
             IF v_locked.name IS NULL THEN
                 v_next_due := least(v_next_due, s.now + 100000);
@@ -69,45 +75,56 @@ BEGIN
             q := v_locked;
         END LOOP;
 
-        IF v_room > 0 AND p_suspects IN ('probe', 'solo') THEN
-            v_rows := ARRAY(
-                SELECT ctid FROM backwave.live
-                WHERE stage = 'last_chance' AND queue = v_queue AND due_at <= s.now
-                    AND name = ANY (p_names)
-                    AND (q.key_limit IS NULL OR limit_key IS NULL OR q.key_limit > coalesce(
-                        ((SELECT backwave.running_by_key(v_queue)) ->> limit_key)::integer, 0
-                    ))
-                ORDER BY {claim_order} LIMIT 1 FOR UPDATE SKIP LOCKED
-            );
+        SELECT
+            (
+                SELECT id FROM backwave.live WHERE {is_ranked} AND queue = v_queue
+                ORDER BY priority DESC LIMIT 1
+            ) IS NOT NULL OR num_nonnulls(q.key_limit, q.key_rate, nullif(q.fair, false)) > 0,
+            (
+                SELECT id FROM backwave.live WHERE stage = 'last_chance' AND queue = v_queue
+                ORDER BY due_at LIMIT 1
+            ) IS NOT NULL
+        INTO v_has_ranked, v_has_last_chance;
+
+        IF v_room > 0 AND v_has_last_chance AND p_suspects IN ('probe', 'solo') THEN
+            SELECT * INTO v_rows, v_held, v_opens_at FROM backwave.last_chance_job(c, q, v_queue);
+            v_throttled := v_throttled OR v_held;
+            v_next_due := least(v_next_due, v_opens_at);
             v_last_chance := p_suspects = 'probe' AND v_rows <> '{}';
             EXIT WHEN v_last_chance;
+            PERFORM backwave.charge(s.now, q, v_rows);
         END IF;
 
+        -- Dead entries pile up at the head of the index while an old snapshot is open, and the
+        -- cursor skips them. Only a scan from the head may conclude that there is no more.
+        v_start := CASE WHEN p_cursor_ids[i] IS NULL OR q.name IS NOT NULL THEN {head}
+            ELSE ARRAY[p_cursor_dues[i], p_cursor_ids[i]]
+        END;
         IF v_room = 0 OR p_suspects = 'solo' THEN
             NULL;
-        ELSIF q.key_limit IS NOT NULL THEN
-            SELECT * INTO v_rows, v_more
-            FROM backwave.choose_by_key(s.now, q, v_room, p_names, v_suspects);
+        ELSIF v_has_ranked THEN
+            SELECT * INTO v_taken, v_batch, v_batch_payloads, v_cursor, v_more, v_held, v_opens_at
+            FROM backwave.take_ranked(
+                s, c, q, v_queue, v_room, v_start, p_worker, p_number, p_lease, p_max_attempts
+            );
             v_again := v_again OR v_more;
+            v_throttled := v_throttled OR v_held;
+            v_next_due := least(v_next_due, v_opens_at);
         ELSE
-            -- Dead entries pile up at the head of the index while an old snapshot is open, and the
-            -- cursor skips them. Only a scan from the head may conclude that there is no more.
-            IF p_cursor_ids[i] IS NOT NULL AND q.name IS NULL THEN
-                v_rows := backwave.ready_jobs(
-                    s.now, v_queue, v_room, p_names, v_suspects, p_cursor_dues[i], p_cursor_ids[i]
-                );
-            END IF;
-            IF cardinality(v_rows) < v_room THEN
-                v_rows := backwave.ready_jobs(s.now, v_queue, v_room, p_names, v_suspects, NULL, NULL);
+            v_rows := backwave.plain_jobs(c, v_queue, v_room, v_start);
+            IF cardinality(v_rows) < v_room AND v_start <> {head} THEN
+                v_rows := backwave.plain_jobs(c, v_queue, v_room, {head});
             END IF;
         END IF;
 
-        v_taken := cardinality(v_rows);
-        IF v_taken > 0 THEN
+        IF v_rows <> '{}' THEN
+            v_taken := cardinality(v_rows);
             SELECT * INTO v_batch, v_batch_payloads, v_cursor
             FROM backwave.lease(
                 s, v_queue, v_rows, p_worker, p_number, p_lease, p_names, p_max_attempts
             );
+        END IF;
+        IF v_taken > 0 THEN
             v_leases := v_leases || v_batch;
             v_payloads := coalesce(v_payloads || E'\x1e' || v_batch_payloads, v_batch_payloads);
             IF q.rate IS NOT NULL THEN
@@ -118,16 +135,22 @@ BEGIN
         EXIT WHEN p_suspects = 'solo' AND v_taken > 0;
 
         IF v_taken < v_wanted AND q.paused IS NOT TRUE THEN
-            v_next_due := least(
-                v_next_due, backwave.first_due(v_queue, s.now, 4611686018427387904, NULL)
-            );
+            v_next_due := least(v_next_due, backwave.first_due(
+                ROW(s.now, NULL, true, NULL), v_queue, s.now, {never}, v_has_ranked
+            ));
+            IF q.key_rate IS NOT NULL THEN
+                v_next_due := least(v_next_due, (
+                    SELECT opens_at FROM backwave.parked_keys
+                    WHERE queue = v_queue AND opens_at > s.now ORDER BY opens_at LIMIT 1
+                ));
+            END IF;
             IF q.name IS NOT NULL AND NOT v_throttled THEN
                 v_throttled := (
                     SELECT id FROM backwave.live
                     WHERE stage = 'parked' AND queue = v_queue AND name = ANY (p_names)
                     ORDER BY limit_key LIMIT 1
                 ) IS NOT NULL
-                    OR backwave.first_due(v_queue, -4611686018427387904, s.now, p_names) IS NOT NULL;
+                    OR backwave.first_due(c, v_queue, {long_ago}, s.now, v_has_ranked) IS NOT NULL;
             END IF;
         END IF;
         v_left := v_left - v_taken;

@@ -1,5 +1,5 @@
 -- The request holds `size`, `runs`, and optionally `workflow`, `patient`, and the flags `guarded`
--- (a group has parents or keys), `linked` (a group has tags, parents or an order key) and
+-- (a group has parents, keys or a cost), `linked` (a group has tags, parents or an order key) and
 -- `extended` (a group has an option that version 1 lacks).
 -- Returns [ids, verdicts, earlier], as `admit` describes the last two.
 CREATE OR REPLACE FUNCTION backwave.enqueue(s backwave.stamp, p_request jsonb) RETURNS text
@@ -11,6 +11,7 @@ DECLARE
     v_workflow jsonb := p_request -> 'workflow';
     v_ids bigint[];
     v_groups backwave.job_group[];
+    v_debounced backwave.job_group[];
     v_verdicts bigint[];
     v_earlier bigint[];
     v_repeated integer[];
@@ -37,7 +38,10 @@ BEGIN
         THEN
             RETURN json_build_array(v_ids, v_verdicts, v_earlier);
         END IF;
-        SELECT array_agg(g) INTO v_groups FROM unnest(v_groups) g WHERE v_verdicts[g.first] IS NULL;
+        SELECT
+            array_agg(g) FILTER (WHERE v_verdicts[g.first] IS NULL),
+            array_agg(g) FILTER (WHERE v_verdicts[g.first] > 0 AND g.debounce_key IS NOT NULL)
+        INTO v_groups, v_debounced FROM unnest(v_groups) g;
     END IF;
 
     WITH job_groups AS MATERIALIZED (
@@ -52,6 +56,7 @@ BEGIN
                 WHEN order_key IS NOT NULL THEN 'behind'
                 ELSE 'ready'
             END::backwave.stage AS stage,
+            CASE WHEN cost IS NULL THEN '' ELSE backwave.budgets_of(cost) END AS budgets,
             backwave.logged('{}', s.keep, ROW(
                 enqueued_at,
                 CASE WHEN parents IS NULL THEN 'pending' ELSE 'awaiting_parents' END::backwave.job_state,
@@ -62,23 +67,26 @@ BEGIN
         INSERT INTO backwave.jobs (
             id, enqueued_at, name, queue, payload, tags, context, trace, scheduled_for,
             parents, despite_parents, workflow_id, workflow,
-            unique_key, unique_until_started, limit_key, order_key, priority
+            unique_key, unique_until_started, limit_key, order_key,
+            priority, expires_at, cost, debounce_until
         )
         SELECT
             v_ids[first + n - 1], enqueued_at, name, queue, payload, tags, context, trace,
             scheduled_for, parent_ids, despite_parents,
             CASE WHEN v_workflow IS NOT NULL THEN v_ids[1] END, v_workflow ->> 'name',
-            unique_key, unique_until_started, limit_key, order_key, priority
+            unique_key, unique_until_started, limit_key, order_key,
+            priority, expires_at, cost, debounce_until
         FROM job_groups,
             unnest(string_to_array(payloads COLLATE "C", E'\n')) WITH ORDINALITY job (payload, n)
     ), lives AS (
         INSERT INTO backwave.live (
             id, due_at, stage, name, queue, unmet_parents, unique_key, limit_key, order_key,
-            priority, history
+            priority, expires_at, cost, budgets, history
         )
         SELECT
             v_ids[n], due_at, stage, name, queue, cardinality(parents),
-            unique_key, limit_key, order_key, coalesce(priority, 0), history
+            unique_key, limit_key, order_key,
+            coalesce(priority, 0), expires_at, cost, budgets, history
         FROM job_groups, generate_series(first, first + size - 1) n
     )
     SELECT array_agg(queue) FILTER (WHERE due_at <= s.now) INTO v_due FROM job_groups;
@@ -102,5 +110,8 @@ BEGIN
     END IF;
 
     PERFORM backwave.observe(s, v_ids), backwave.hint(s, v_due);
+    IF v_debounced IS NOT NULL THEN
+        PERFORM backwave.replace_arguments(s, g, v_verdicts[g.first]) FROM unnest(v_debounced) g;
+    END IF;
     RETURN json_build_array(v_ids, v_verdicts, v_earlier);
 END $$;

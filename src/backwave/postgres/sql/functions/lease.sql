@@ -25,12 +25,12 @@ BEGIN
                 history, s.keep, ROW(s.now, 'leased', attempt + 1, NULL, NULL)::backwave.transition
             )
         WHERE ctid = ANY (p_rows)
-        RETURNING id, priority, due_at, attempt, failures, suspect, unique_key
+        RETURNING id, priority, budgets, due_at, attempt, failures, suspect, unique_key
     )
     SELECT
         string_agg(job.lease, ','),
         string_agg(CASE WHEN octet_length(payload) > 2000 THEN '' ELSE payload END, E'\x1e'),
-        max(ARRAY[due_at, id]) FILTER (WHERE priority = 0),
+        max(ARRAY[due_at, id]) FILTER (WHERE priority = 0 AND budgets = ''),
         array_agg(id),
         array_agg(id) FILTER (WHERE unique_key IS NOT NULL)
     INTO leases, payloads, last_due, v_ids, v_keyed

@@ -1,5 +1,6 @@
--- Ends up to `p_limit` expired leases, and returns how many. An expiry spends a job's last attempt
--- only if the job may be to blame: its worker held no other, or it was on its last chance.
+-- Ends up to `p_limit` expired leases and expired jobs, and returns how many. A lease's expiry
+-- spends a job's last attempt only if the job may be to blame: its worker held no other, or it was
+-- on its last chance.
 CREATE OR REPLACE FUNCTION backwave.reap(s backwave.stamp, p_limit integer, p_detail text)
 RETURNS integer
 LANGUAGE plpgsql
@@ -20,7 +21,7 @@ BEGIN
         LIMIT p_limit FOR UPDATE SKIP LOCKED
     ) expired;
     IF v_ids IS NULL THEN
-        RETURN 0;
+        RETURN backwave.cancel_expired(s, p_limit);
     END IF;
 
     v_shared := ARRAY(
@@ -61,5 +62,5 @@ BEGIN
         SELECT worker FROM backwave.crashes WHERE worker <> ALL (v_workers)
         ORDER BY worker FOR UPDATE SKIP LOCKED
     ));
-    RETURN cardinality(v_ids);
+    RETURN cardinality(v_ids) + backwave.cancel_expired(s, p_limit - cardinality(v_ids));
 END $$;

@@ -1,5 +1,5 @@
--- Puts back those of the jobs that failed and that no failed parent holds back. Returns them.
--- If a job never ran and a parent is gone, nothing shows that the parent succeeded.
+-- Puts back those of the jobs that failed, have not expired, and that no failed parent holds back.
+-- Returns them. If a job never ran and a parent is gone, nothing shows that the parent succeeded.
 CREATE OR REPLACE FUNCTION backwave.revive(s backwave.stamp, p_ids bigint[]) RETURNS bigint[]
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -11,12 +11,12 @@ BEGIN
     v_ids := ARRAY(
         SELECT id FROM backwave.finished f
         WHERE id = ANY (p_ids) AND state <> 'succeeded' AND (
-            SELECT despite_parents OR (
+            SELECT coalesce(j.expires_at > s.now, true) AND (despite_parents OR (
                 SELECT true FROM backwave.finished
                 WHERE id = ANY (j.parents) AND state <> 'succeeded' LIMIT 1
             ) IS NULL AND (f.attempt > 0 OR coalesce(cardinality(j.parents), 0) = (
                 SELECT count(*) FROM backwave.jobs WHERE id = ANY (j.parents)
-            ))
+            )))
             FROM backwave.jobs j WHERE id = f.id
         )
         ORDER BY id FOR UPDATE
@@ -42,7 +42,7 @@ BEGIN
         INSERT INTO backwave.tallies (at, name, queue, state, jobs)
         SELECT s.now, name, queue, state, -count(*) FROM gone GROUP BY name, queue, state
     ), back AS MATERIALIZED (
-        SELECT gone.*, j.unique_key, j.limit_key, j.order_key, j.priority, ARRAY(
+        SELECT gone.*, j.unique_key, j.limit_key, j.order_key, j.priority, j.expires_at, j.cost, ARRAY(
             SELECT parent FROM unnest(j.parents) p (parent)
             WHERE (SELECT NOT met FROM backwave.edges WHERE parent = p.parent AND child = gone.id)
         ) AS unmet
@@ -51,7 +51,7 @@ BEGIN
         -- The flag is set blindly: children that were not cancelled yet must still hear the outcome.
         INSERT INTO backwave.live (
             id, due_at, stage, attempt, has_children, name, queue, started_at, unmet_parents,
-            unique_key, limit_key, order_key, priority, history
+            unique_key, limit_key, order_key, priority, expires_at, cost, budgets, history
         )
         SELECT
             id, CASE WHEN cause = 'parent_failed' THEN greatest(due_at, s.now) ELSE s.now END,
@@ -61,7 +61,8 @@ BEGIN
                 ELSE 'ready'
             END::backwave.stage,
             attempt, true, name, queue, started_at, cardinality(unmet),
-            unique_key, limit_key, order_key, coalesce(priority, 0),
+            unique_key, limit_key, order_key, coalesce(priority, 0), expires_at, cost,
+            CASE WHEN cost IS NULL THEN '' ELSE backwave.budgets_of(cost) END,
             backwave.logged(history, s.keep, ROW(
                 s.now,
                 CASE WHEN unmet = '{}' THEN 'pending' ELSE 'awaiting_parents' END::backwave.job_state,

@@ -1,4 +1,4 @@
--- Deletes lapsed idempotency keys, dead workers and old minutes, and folds the tallies.
+-- Deletes lapsed idempotency keys, old spends, dead workers and old minutes, and folds the tallies.
 -- Returns whether there is more to do.
 CREATE OR REPLACE FUNCTION backwave.tidy(s backwave.stamp, p_minutes_before bigint, p_limit integer)
 RETURNS text
@@ -9,9 +9,16 @@ SET lock_timeout = 5000
 AS $$
 DECLARE
     v_keys integer;
+    v_spends integer;
     v_tallies backwave.tallies[];
 BEGIN
     v_keys := backwave.sweep(s, 'keys', jsonb_build_object('keys', s.now), p_limit);
+
+    DELETE FROM backwave.spends WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM backwave.spends WHERE kept_until <= s.now
+        ORDER BY kept_until LIMIT p_limit FOR UPDATE SKIP LOCKED
+    ));
+    GET DIAGNOSTICS v_spends = ROW_COUNT;
 
     DELETE FROM backwave.workers WHERE id = ANY (ARRAY(
         SELECT id FROM backwave.workers WHERE expires_at <= s.now ORDER BY id FOR UPDATE SKIP LOCKED
@@ -52,5 +59,5 @@ BEGIN
         SELECT ctid FROM backwave.minutes WHERE at < p_minutes_before
         ORDER BY at LIMIT p_limit FOR UPDATE SKIP LOCKED
     ));
-    RETURN (v_keys = p_limit OR coalesce(cardinality(v_tallies), 0) = p_limit)::text;
+    RETURN (greatest(v_keys, v_spends, cardinality(v_tallies)) = p_limit)::text;
 END $$;

@@ -13,7 +13,24 @@ CROSS JOIN backwave_keys k
     ON k.scope = json_extract(wanted.value, '$[0]')
     AND k.name = json_extract(wanted.value, '$[1]')
     AND k.key = json_extract(wanted.value, '$[2]')
-WHERE k.expires_at IS NULL OR k.expires_at > :now OR {key_has_live_job};
+WHERE CASE k.scope
+    WHEN 'debounce' THEN (SELECT attempt = 0 FROM backwave_live WHERE id = json_extract(k.job_ids, '$[0]'))
+    ELSE k.expires_at IS NULL OR k.expires_at > :now OR {key_has_live_job}
+END;
+
+-- name: debounced
+SELECT json_array(enqueued_at, json(options))
+FROM backwave_jobs j CROSS JOIN backwave_job_options o ON o.id = j.id WHERE j.id = :id;
+
+-- name: replace_arguments
+UPDATE backwave_jobs SET payload = :payload, context = :context, trace = :trace WHERE id = :id;
+
+-- name: move_start
+-- A ranked job is ranked anew, by the trigger `backwave_rank`.
+UPDATE backwave_live SET
+    due_at = :due_at,
+    stage = coalesce((SELECT 'ready' FROM backwave_ranked WHERE id = :id), stage)
+WHERE id = :id;
 
 -- name: take_keys
 INSERT OR REPLACE INTO backwave_keys (scope, name, key, job_ids, expires_at)
@@ -72,7 +89,7 @@ FROM runs CROSS JOIN backwave_jobs ON id BETWEEN first AND last;
 
 -- name: add_options
 -- Each group is [first id, last id, options].
-INSERT INTO backwave_job_options (id, options)
+INSERT INTO backwave_job_options (id, options, expires_at)
 WITH extended AS MATERIALIZED (
     SELECT
         json_extract(value, '$[0]') AS first,
@@ -80,7 +97,8 @@ WITH extended AS MATERIALIZED (
         json_extract(value, '$[2]') AS options
     FROM json_each(:groups)
 )
-SELECT id, options FROM extended CROSS JOIN backwave_jobs ON id BETWEEN first AND last;
+SELECT id, options, json_extract(options, '$.expires_at')
+FROM extended CROSS JOIN backwave_jobs ON id BETWEEN first AND last;
 
 -- name: rank
 -- It sets off the trigger `backwave_rank`.

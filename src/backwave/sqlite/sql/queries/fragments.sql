@@ -48,8 +48,18 @@ due_at, id
 -- priority can occur, a statement says `oldest_first`, or SQLite would sort.
 priority DESC, {oldest_first}
 
--- name: claimable
-queue = :queue AND due_at <= :now AND {known_name} AND (:suspects OR NOT suspect)
+-- name: may_run
+-- Whether the claimer may start a job of `backwave_live` once it is due. Null names stand for any.
+(:names IS NULL OR {known_name}) AND (:suspects OR NOT suspect)
+
+-- name: may_run_ranked
+{may_run} AND coalesce(expires_at > :now, true)
+
+-- name: of_level
+stage = 'ready' AND queue = :queue AND priority = :priority AND budgets = :budgets
+
+-- name: candidates
+json_group_array(json_array(id, due_at, name, coalesce(limit_key, ''), json(cost)))
 
 -- name: is_kept
 finished_at > json_extract(:cutoffs, '$.' || state)

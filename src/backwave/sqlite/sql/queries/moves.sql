@@ -137,3 +137,7 @@ UPDATE backwave_live SET
     ))
 FROM json_each(:notes) note
 WHERE backwave_live.id = CAST(note.key AS INTEGER);
+
+-- name: change_options
+INSERT OR REPLACE INTO backwave_job_options (id, options, expires_at)
+VALUES (:id, :options, json_extract(:options, '$.expires_at'));

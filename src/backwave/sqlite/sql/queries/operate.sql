@@ -9,19 +9,22 @@ FROM (SELECT id, worker FROM backwave_live WHERE id IN {ids} ORDER BY id);
 UPDATE backwave_live SET cancel_requested = true WHERE id IN {ids};
 
 -- name: revivable
--- As [id, name, unique key], those of the jobs that failed and that no failed parent holds back.
--- If a job never ran and a parent is gone, nothing shows that the parent succeeded.
+-- As [id, name, unique key], those of the jobs that failed, have not expired, and that no failed
+-- parent holds back. If a job never ran and a parent is gone, nothing shows that it succeeded.
 SELECT json_group_array(json_array(j.id, j.name, unique_key))
 FROM json_each(:ids) asked
 CROSS JOIN backwave_finished f ON f.id = asked.value AND f.state <> 'succeeded'
 CROSS JOIN backwave_jobs j ON j.id = f.id
-WHERE despite_parents OR NOT EXISTS (
+WHERE NOT EXISTS (
+    SELECT 1 FROM backwave_job_options
+    WHERE id = j.id AND json_extract(options, '$.expires_at') <= :now
+) AND (despite_parents OR NOT EXISTS (
     SELECT 1 FROM json_each(j.parents) p
     CROSS JOIN backwave_finished failed ON failed.id = p.value AND failed.state <> 'succeeded'
 ) AND (f.attempt > 0 OR NOT EXISTS (
     SELECT 1 FROM json_each(j.parents) p
     WHERE NOT EXISTS (SELECT 1 FROM backwave_jobs kept WHERE kept.id = p.value)
-));
+)));
 
 -- name: revive
 -- `has_children` is set blindly: children that were not cancelled yet must still hear the outcome.
@@ -69,25 +72,15 @@ FROM json_each(:ids) revived
 CROSS JOIN backwave_edges e ON e.parent = revived.value
 CROSS JOIN backwave_finished f ON f.id = e.child;
 
--- name: queue
-SELECT json_object(
-    'paused', paused, 'job_limit', job_limit, 'key_limit', key_limit,
-    'rate', rate, 'rate_per', rate_per
-)
-FROM backwave_queues WHERE name = :queue;
+-- name: waiting_options
+SELECT coalesce((SELECT options FROM backwave_job_options WHERE id = l.id), '{{}}')
+FROM backwave_live l WHERE id = :id AND worker IS NULL;
 
--- name: add_queue
-INSERT OR IGNORE INTO backwave_queues (name) VALUES (:queue);
+-- name: rank_anew
+-- It sets off the trigger `backwave_rank`.
+UPDATE backwave_live
+SET stage = coalesce((SELECT nullif(stage, 'behind') FROM backwave_ranked WHERE id = :id), stage)
+WHERE id = :id;
 
--- name: change_queue
-UPDATE backwave_queues SET
-    paused = :paused, job_limit = :job_limit, key_limit = :key_limit,
-    rate = :rate, rate_per = :rate_per, rate_used = iif(:rate IS NULL, 0, rate_used)
-WHERE name = :queue;
-
--- name: drop_starts
-DELETE FROM backwave_starts WHERE queue = :queue;
-
--- name: unpark
-UPDATE backwave_live INDEXED BY backwave_live_parked SET stage = 'ready'
-WHERE stage = 'parked' AND queue = :queue;
+-- name: set_priority
+UPDATE backwave_ranked SET priority = :priority WHERE id = :id;

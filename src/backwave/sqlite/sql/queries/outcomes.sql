@@ -32,6 +32,14 @@ FROM (
     LIMIT :limit
 );
 
+-- name: late
+-- The waiting jobs whose time has passed.
+SELECT json_group_array(id) FROM (
+    SELECT o.id FROM backwave_job_options o INDEXED BY backwave_job_options_expiry
+    CROSS JOIN backwave_live l ON l.id = o.id
+    WHERE expires_at <= :now AND worker IS NULL ORDER BY expires_at LIMIT :limit
+);
+
 -- name: leases_by_worker
 SELECT json_group_object(worker, jobs), (SELECT json_group_array(worker) FROM backwave_crashes)
 FROM (

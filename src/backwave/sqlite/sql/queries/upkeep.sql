@@ -35,3 +35,16 @@ DROP VIEW backwave_replan;
 -- name: reload_statistics
 -- Despite its name this gathers nothing.
 ANALYZE sqlite_master;
+
+-- name: old_spends
+SELECT json_group_array(json_array(queue, key, at)), count(*) FROM (
+    SELECT queue, key, at FROM backwave_spends INDEXED BY backwave_spends_age
+    WHERE kept_until <= :now ORDER BY kept_until LIMIT :limit
+);
+
+-- name: drop_spends
+DELETE FROM backwave_spends WHERE (queue, key, at) IN (
+    SELECT s.queue, s.key, s.at FROM json_each(:spends) old
+    CROSS JOIN backwave_spends s ON s.queue = json_extract(old.value, '$[0]')
+        AND s.key = json_extract(old.value, '$[1]') AND s.at = json_extract(old.value, '$[2]')
+);

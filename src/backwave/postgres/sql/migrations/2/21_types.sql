@@ -21,5 +21,29 @@ CREATE TYPE backwave.job_group AS (
     unique_until_started boolean,
     limit_key text,
     order_key text,
-    priority smallint
+    priority smallint,
+    expires_at bigint,
+    cost jsonb,
+    debounce_key text COLLATE "C",
+    debounce_until bigint
+);
+
+-- Who claims. With no names it stands for any worker.
+CREATE TYPE backwave.claimer AS (
+    now bigint,
+    names text[],
+    suspects boolean,
+    queues text[]
+);
+
+-- A job that a claim may take. `lap` places it in a fair queue's rounds.
+CREATE TYPE backwave.candidate AS (
+    row_id tid,
+    id bigint,
+    due_at bigint,
+    name text,
+    key text COLLATE "C",  -- Its limit key, or ''.
+    budgets text,
+    cost jsonb,
+    lap bigint
 );

@@ -25,3 +25,34 @@ CREATE TABLE backwave.sweeps (
     newest bigint[] NOT NULL,  -- Everything up to here has been looked at once.
     revisited bigint[] NOT NULL  -- What was kept has been looked at again up to here.
 ) WITH (fillfactor = 20);
+
+-- The keys that have parked jobs, and when a claim should next look at each.
+CREATE TABLE backwave.parked_keys (
+    queue text COLLATE "C",
+    key text COLLATE "C",
+    opens_at bigint NOT NULL,
+    PRIMARY KEY (queue, key)
+) WITH (autovacuum_vacuum_cost_delay = 0, vacuum_truncate = false);
+
+CREATE INDEX parked_keys_opening ON backwave.parked_keys (queue, opens_at, key);
+
+CREATE TABLE backwave.budgets (
+    name text COLLATE "C" PRIMARY KEY,
+    amount bigint,
+    per bigint,
+    declared text
+) WITH (fillfactor = 20);
+
+-- What claims have spent of a key's rate, or of a budget, whose `queue` is ''. With the running
+-- total, the sum of a window is the difference of two rows.
+CREATE TABLE backwave.spends (
+    queue text COLLATE "C",
+    key text COLLATE "C",
+    at bigint,
+    amount bigint NOT NULL,
+    total numeric NOT NULL,
+    kept_until bigint NOT NULL,
+    PRIMARY KEY (queue, key, at)
+) WITH (autovacuum_vacuum_cost_delay = 0, vacuum_truncate = false);
+
+CREATE INDEX spends_age ON backwave.spends (kept_until);

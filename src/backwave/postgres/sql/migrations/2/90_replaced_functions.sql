@@ -1,3 +1,4 @@
 -- Only functions that have been replaced called these.
 DROP FUNCTION backwave.admit(backwave.stamp, backwave.run[], bigint[], jsonb, boolean);
 DROP FUNCTION backwave.allowance(bigint, backwave.queues);
+DROP FUNCTION backwave.choose_by_key(bigint, backwave.queues, integer, text[], boolean);

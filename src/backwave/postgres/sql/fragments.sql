@@ -1,0 +1,34 @@
+-- Pieces that the functions share. The migrator puts each wherever its name stands in braces.
+
+-- name: oldest_first
+due_at, id
+
+-- name: claim_order
+-- The order in which a queue's due jobs are claimed. The claim's indexes end in it.
+priority DESC, {oldest_first}
+
+-- name: is_plain
+-- The condition of the index live_plain: the ready jobs that use no feature of the claim.
+stage = 'ready' AND priority = 0 AND budgets = '' AND limit_key IS NULL
+
+-- name: is_ranked
+-- The condition of the index live_ranked: every other ready job.
+stage = 'ready' AND (priority <> 0 OR budgets <> '' OR limit_key IS NOT NULL)
+
+-- name: may_run
+-- Whether the claimer `c` may start the job once it is due.
+(c.names IS NULL OR name = ANY (c.names)) AND (c.suspects OR NOT suspect)
+AND coalesce(expires_at > c.now, true)
+
+-- name: long_ago
+-4611686018427387904
+
+-- name: never
+4611686018427387904
+
+-- name: candidate
+ROW(ctid, id, due_at, name, coalesce(limit_key, ''), budgets, cost, 0)::backwave.candidate
+
+-- name: head
+-- The cursor, as [due time, id], that skips nothing.
+'{-4611686018427387904,0}'::bigint[]

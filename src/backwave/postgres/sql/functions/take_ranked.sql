@@ -1,0 +1,110 @@
+-- Leases up to `p_count` jobs of a queue that has key rules or ranked jobs, one priority at a time.
+-- `again` says that it stopped early to stay bounded. The other results are as `claim` has them.
+CREATE OR REPLACE FUNCTION backwave.take_ranked(
+    s backwave.stamp, c backwave.claimer, q backwave.queues, p_queue text, p_count integer,
+    p_cursor bigint[], p_worker text, p_number bigint, p_lease bigint, p_max_attempts integer[],
+    OUT taken integer, OUT leases text, OUT payloads text, OUT last_due bigint[],
+    OUT again boolean, OUT throttled boolean, OUT opens_at bigint
+)
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_keyed boolean := q.key_limit IS NOT NULL OR q.key_rate IS NOT NULL;
+    v_turns jsonb := q.turns;
+    v_priority smallint := 101;
+    v_rounds integer := 0;
+    v_woke boolean := false;
+    v_window integer;
+    v_sets text[];
+    v_jobs backwave.candidate[];
+    v_seen integer;
+    v_cut boolean := false;
+    v_rows tid[];
+    v_moved boolean;
+    v_unpaid boolean;
+    v_turn jsonb;
+    paid record;
+    batch record;
+BEGIN
+    taken := 0;
+    again := false;
+    throttled := false;
+    IF v_keyed THEN
+        SELECT * INTO v_woke, again FROM backwave.unpark(c.now, q, p_count);
+    END IF;
+    IF q.fair THEN
+        UPDATE backwave.live SET hold = NULL WHERE ctid = ANY (ARRAY(
+            SELECT ctid FROM backwave.live WHERE hold = 'early' AND queue = p_queue AND due_at <= c.now
+            ORDER BY due_at LIMIT 2000 FOR UPDATE SKIP LOCKED
+        ));
+        GET DIAGNOSTICS v_seen = ROW_COUNT;
+        again := again OR v_seen = 2000;
+    END IF;
+
+    <<priorities>>
+    WHILE taken < p_count LOOP
+        v_priority := backwave.next_priority(p_queue, v_priority);
+        EXIT WHEN v_priority IS NULL;
+        v_window := p_count - taken;
+        LOOP
+            paid := backwave.affordable_sets(c, p_queue, v_priority);
+            throttled := throttled OR paid.throttled;
+            opens_at := least(opens_at, paid.opens_at);
+            v_sets := CASE paid.rooms WHEN '{"": {}}' THEN '{""}' END;
+            IF v_sets IS NULL THEN
+                v_sets := ARRAY(SELECT jsonb_object_keys(paid.rooms));
+            END IF;
+            IF q.fair THEN
+                SELECT * INTO v_jobs, v_seen, v_cut
+                FROM backwave.fair_jobs(c, q, v_priority, v_sets, v_window);
+            ELSE
+                v_jobs := '{}';
+                IF v_priority = 0 AND p_cursor <> {head} THEN
+                    v_jobs := backwave.jobs_in_order(c, p_queue, v_priority, v_sets, v_window, p_cursor);
+                END IF;
+                IF cardinality(v_jobs) < v_window THEN
+                    v_jobs := backwave.jobs_in_order(c, p_queue, v_priority, v_sets, v_window, {head});
+                END IF;
+                v_seen := cardinality(v_jobs);
+            END IF;
+            EXIT WHEN v_seen = 0;
+
+            SELECT * INTO v_rows, v_turn, v_moved, v_unpaid
+            FROM backwave.sift(c.now, q, v_jobs, paid.rooms, p_count - taken);
+            v_woke := v_woke OR v_moved AND q.key_rate IS NOT NULL;
+            IF q.fair AND v_turn <> '{}' THEN
+                q.turns := q.turns || jsonb_build_object(
+                    v_priority::text, coalesce(q.turns -> v_priority::text, '{}') || v_turn
+                );
+            END IF;
+            IF v_rows <> '{}' THEN
+                IF q.key_rate IS NOT NULL OR cardinality(v_sets) > 1 THEN
+                    PERFORM backwave.charge(c.now, q, v_rows);
+                END IF;
+                batch := backwave.lease(
+                    s, p_queue, v_rows, p_worker, p_number, p_lease, c.names, p_max_attempts
+                );
+                taken := taken + cardinality(v_rows);
+                leases := concat_ws(',', leases, batch.leases);
+                payloads := concat_ws(E'\x1e', payloads, batch.payloads);
+                last_due := greatest(last_due, batch.last_due);
+            END IF;
+            throttled := throttled OR v_unpaid;
+            EXIT WHEN taken = p_count OR NOT (v_seen = v_window OR v_unpaid OR v_cut);
+            EXIT WHEN NOT (v_moved OR v_cut OR v_rows <> '{}' OR cardinality(v_jobs) < v_seen);
+            -- No lower priority may start before the rest of this one has been seen.
+            v_rounds := v_rounds + 1;
+            IF v_cut OR v_rounds = 4 THEN
+                again := true;
+                EXIT priorities;
+            END IF;
+            v_window := greatest(v_window, least(v_window * 8, 2000));
+        END LOOP;
+    END LOOP;
+
+    IF q.turns <> v_turns THEN
+        UPDATE backwave.queues SET turns = q.turns WHERE name = p_queue;
+    END IF;
+    -- Jobs that came back may have been none that this worker knows, with its own behind them. And
+    -- the next claim is the one to find out when the rates of the keys that are parked will open.
+    again := again OR v_woke AND CASE taken WHEN 0 THEN NOT throttled ELSE q.key_rate IS NOT NULL END;
+END $$;

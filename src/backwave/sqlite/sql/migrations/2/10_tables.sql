@@ -1,0 +1,96 @@
+-- Every statement must do nothing when it is run again, as a script has no IF. So no table gains a
+-- column. New facts go in new tables, which also spares a large file any rewrite.
+
+-- The options that version 1 lacks, as a JSON object. Only the jobs that have any have a row.
+CREATE TABLE IF NOT EXISTS backwave_job_options (
+    id INTEGER PRIMARY KEY,
+    options TEXT NOT NULL,
+    expires_at INTEGER  -- As in `options`, but only while the job is unfinished.
+);
+
+CREATE INDEX IF NOT EXISTS backwave_job_options_expiry ON backwave_job_options (expires_at)
+WHERE expires_at IS NOT NULL;
+
+CREATE TABLE IF NOT EXISTS backwave_queue_options (
+    name TEXT PRIMARY KEY,
+    key_rate INTEGER,
+    key_rate_per INTEGER,
+    fair INTEGER NOT NULL DEFAULT 0,
+    -- For each priority, and each set of budgets within it, [lap, key] of the last job claimed.
+    turns TEXT NOT NULL DEFAULT '{}',
+    declared TEXT  -- The settings that an app last declared. The store does not read it.
+) WITHOUT ROWID;
+
+-- A job that a worker of version 1 would claim wrongly waits here: one with such options, or one
+-- with a limit key in a queue that is fair or has a key rate. Its row in `backwave_live` says
+-- 'behind' meanwhile, which no such worker claims.
+CREATE TABLE IF NOT EXISTS backwave_ranked (
+    id INTEGER PRIMARY KEY,
+    queue TEXT NOT NULL,
+    stage TEXT NOT NULL,  -- 'ready', 'parked', 'last_chance', or 'behind' if it is over budget.
+    priority INTEGER NOT NULL,
+    due_at INTEGER NOT NULL,
+    limit_key TEXT,
+    name TEXT NOT NULL,
+    suspect INTEGER NOT NULL,
+    expires_at INTEGER,
+    cost TEXT,  -- From a budget's name to an amount.
+    budgets TEXT NOT NULL,  -- Those names as a JSON array, or ''.
+    hold TEXT  -- Why claims need not look at it: 'early' in a fair queue, or 'over_budget'.
+);
+
+CREATE INDEX IF NOT EXISTS backwave_ranked_ready
+ON backwave_ranked (queue, priority DESC, budgets, (limit_key IS NULL), due_at) WHERE stage = 'ready';
+CREATE INDEX IF NOT EXISTS backwave_ranked_keyed
+ON backwave_ranked (queue, priority, budgets, limit_key, due_at)
+WHERE stage = 'ready' AND limit_key IS NOT NULL AND hold IS NULL;
+CREATE INDEX IF NOT EXISTS backwave_ranked_costed
+ON backwave_ranked (budgets, queue, priority) WHERE stage = 'ready' AND cost IS NOT NULL;
+CREATE INDEX IF NOT EXISTS backwave_ranked_parked
+ON backwave_ranked (queue, limit_key, (cost IS NULL), priority DESC, due_at) WHERE stage = 'parked';
+CREATE INDEX IF NOT EXISTS backwave_ranked_last_chance
+ON backwave_ranked (queue, priority DESC, due_at) WHERE stage = 'last_chance';
+CREATE INDEX IF NOT EXISTS backwave_ranked_held
+ON backwave_ranked (hold, queue, due_at) WHERE hold IS NOT NULL;
+
+-- The keys that have parked jobs, and when a claim should next look at each.
+CREATE TABLE IF NOT EXISTS backwave_parked_keys (
+    queue TEXT,
+    key TEXT,
+    opens_at INTEGER NOT NULL,
+    PRIMARY KEY (queue, key)
+) WITHOUT ROWID;
+
+CREATE INDEX IF NOT EXISTS backwave_parked_keys_opening ON backwave_parked_keys (queue, opens_at);
+
+CREATE TABLE IF NOT EXISTS backwave_budgets (
+    name TEXT PRIMARY KEY,
+    amount INTEGER,
+    per INTEGER,
+    declared TEXT
+) WITHOUT ROWID;
+
+-- What claims have spent of a key's rate, or of a budget, whose `queue` is ''. With the running
+-- total, the sum of a window is the difference of two rows.
+CREATE TABLE IF NOT EXISTS backwave_spends (
+    queue TEXT,
+    key TEXT,
+    at INTEGER,
+    amount INTEGER NOT NULL,
+    total INTEGER NOT NULL,
+    kept_until INTEGER NOT NULL,
+    PRIMARY KEY (queue, key, at)
+) WITHOUT ROWID;
+
+CREATE INDEX IF NOT EXISTS backwave_spends_age ON backwave_spends (kept_until);
+
+-- Workers that lost one of several leases, until the others have ended too.
+CREATE TABLE IF NOT EXISTS backwave_crashes (worker TEXT PRIMARY KEY) WITHOUT ROWID;
+
+-- How far housekeeping has come through the expired jobs of a state, or through the lapsed keys.
+-- Both places are JSON arrays that start with an instant.
+CREATE TABLE IF NOT EXISTS backwave_sweeps (
+    name TEXT PRIMARY KEY,
+    newest TEXT NOT NULL,  -- Everything up to here has been looked at once.
+    revisited TEXT NOT NULL  -- What was kept has been looked at again up to here.
+) WITHOUT ROWID;
