@@ -39,6 +39,12 @@ def outlives_its_parent(trial):
     return trial.app.monitor.job(trial.info.id).state == "pending"
 
 
+def stops_moving(trial):
+    trial.clock.advance(seconds=4)
+    trial.job.using(debounce_key="d", delay=5).enqueue()
+    return (trial.app.monitor.job(trial.info.id).due_at - trial.info.enqueued_at).seconds == 6
+
+
 PARENT = object()
 
 # For each option: what to enqueue with, and how to tell that it was kept.
@@ -56,8 +62,25 @@ SAMPLES = {
     "limit_key": ({"limit_key": "l"}, shown("limit_key", "l")),
     "order_key": ({"order_key": "o"}, shown("order_key", "o")),
     "priority": ({"priority": -3}, shown("priority", -3)),
+    "cost": ({"cost": {"é": 2, "a": 1, "free": 0}}, shown("cost", {"a": 1, "é": 2})),
+    "expires_in": (
+        {"expires_in": 9},
+        lambda t: (t.info.expires_at - t.info.enqueued_at).seconds == 9,
+    ),
+    "expires_at": ({"expires_at": LATER}, shown("expires_at", LATER)),
+    "debounce_key": ({"debounce_key": "d"}, is_duplicate),
+    "max_delay": ({"debounce_key": "d", "delay": 5, "max_delay": 6}, stops_moving),
 }
-NOT_IN_A_SCHEDULE = {"delay", "due_at", "after", "idempotency_key", "unique_key"}
+NOT_IN_A_SCHEDULE = {
+    "delay",
+    "due_at",
+    "after",
+    "idempotency_key",
+    "unique_key",
+    "expires_at",
+    "debounce_key",
+}
+NOT_IN_A_WORKFLOW = {"debounce_key"}
 
 
 def alone(app, job, connect):
@@ -121,6 +144,8 @@ def test_every_option_is_kept(app, clock, connect, path):
     for name, (given, was_kept) in SAMPLES.items():
         if path is by_a_schedule and given.keys() & NOT_IN_A_SCHEDULE:
             continue
+        if path is as_a_step and given.keys() & NOT_IN_A_WORKFLOW:
+            continue
         trial = Trial(app, clock, name)
         job = trial.job.using(**trial.options)
         job.plain = trial.job
@@ -134,3 +159,30 @@ def test_every_option_is_kept(app, clock, connect, path):
 def test_a_priority_is_a_whole_number_within_its_range(memory_app, priority):
     with pytest.raises(InvalidArguments, match="priority must be"):
         memory_app.job("job")(lambda: None).using(priority=priority)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"cost": 5}, "must be a dict"),
+        ({"cost": {"tokens": -1}}, "whole number from 0"),
+        ({"cost": {"tokens": 1.5}}, "whole number from 0"),
+        ({"cost": {"": 1}}, "must not be empty"),
+        ({"cost": dict.fromkeys("abcde", 1)}, "at most 4 budgets"),
+        ({"expires_in": 1, "expires_at": LATER}, "not both"),
+        ({"expires_in": 0}, "expire before it is due"),
+        ({"expires_in": 5, "delay": 5}, "expire before it is due"),
+        ({"expires_at": LATER, "due_at": LATER}, "expire before it is due"),
+        ({"expires_in": 5, "due_at": LATER}, "expire before it is due"),
+        ({"expires_at": datetime(2031, 1, 1)}, "naive"),
+        ({"max_delay": 5}, "give a `debounce_key` too"),
+        ({"debounce_key": "k", "delay": 6, "max_delay": 5}, "at least `delay`"),
+        ({"debounce_key": "k", "unique_key": "u"}, "cannot go with `unique_key`"),
+        ({"debounce_key": "k", "after": 1}, "cannot go with `after`"),
+    ],
+)
+def test_options_that_cannot_work_raise_before_anything_is_stored(memory_app, options, message):
+    job = memory_app.job("job")(lambda: None)
+    with pytest.raises(InvalidArguments, match=message):
+        memory_app.enqueue_many([job.prepare(), job.using(**options).prepare()])
+    assert memory_app.monitor.jobs() == []

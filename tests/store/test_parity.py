@@ -1,9 +1,11 @@
 """The same random calls get the same answers from both stores."""
 
+import json
 import random
 
 import pytest
 from msgspec import to_builtins
+from msgspec.structs import replace
 
 from backwave import Bounds
 from backwave.core.instants import SECOND
@@ -37,12 +39,17 @@ class Walk:
         return self.random.sample(recent, self.random.randint(0, min(most, len(recent))))
 
     def enqueue(self):
-        key = self.pick({}, {}, {"unique_key": "u"}, {"idempotency_key": "i"})
+        debounced = {"debounce_key": "d", "max_delay": 2 * SECOND}
+        key = self.pick({}, {}, {}, {"unique_key": "u"}, {"idempotency_key": "i"}, debounced)
+        parents = self.pick((), (), tuple(sorted(self.some(self.jobs, 2))))
         run = self.rig.run(
             1 if key else self.pick(1, 3),
             queue=self.pick("q", "q", "r"),
             delay=self.pick(0, 0, SECOND),
-            parents=self.pick((), tuple(sorted(self.some(self.jobs, 2)))),
+            parents=() if key is debounced else parents,
+            priority=self.pick(0, 0, 0, 1, -1),
+            cost=self.pick((), (), (("t", self.pick(1, 3)),), (("g", 1), ("t", 1))),
+            expires_in=self.pick(None, None, None, 3 * SECOND),
             despite_parents=self.pick(False, True),
             limit_key=self.pick(None, "a", "b"),
             order_key=self.pick(None, None, None, "a", "b"),
@@ -93,8 +100,19 @@ class Walk:
             {"job_limit": self.pick(None, 3)},
             {"key_limit": self.pick(None, 1, 2)},
             self.pick({"rate": 4, "rate_per": 3 * SECOND}, {"rate": None, "rate_per": None}),
+            self.pick(
+                {"key_rate": 2, "key_rate_per": 2 * SECOND},
+                {"key_rate": None, "key_rate_per": None},
+            ),
+            {"fair": self.pick(True, True, False)},
         )
+        if self.pick(True, False, False):
+            return self.rig.budget(self.pick("t", "g"), self.pick(2, 4, 9), 2 * SECOND)
         return self.rig.rule(self.pick("q", "r"), **changes)
+
+    def prioritise(self):
+        jobs, priority = self.some(self.jobs, 2), self.pick(-1, 0, 1)
+        return [self.rig.backend.set_priority(self.rig.now, job, priority) for job in jobs]
 
     def purge(self):
         return self.rig.purge(
@@ -104,8 +122,10 @@ class Walk:
     def step(self):
         often = (self.enqueue, self.claim, self.report, self.settle) * 3
         seldom = (self.heartbeat, self.wait, self.cancel, self.retry, self.rule, self.purge)
-        call = self.pick(*often, *seldom)
-        return to_builtins((call.__name__, call(), self.rig.reader.jobs(self.jobs[-12:])))
+        call = self.pick(*often, *seldom, self.prioritise, self.rule)
+        answer, jobs = call(), self.rig.reader.jobs(self.jobs[-12:])
+        jobs = [replace(job, cost=job.cost and json.loads(job.cost)) for job in jobs]
+        return to_builtins((call.__name__, answer, jobs))
 
     def summary(self):
         rig = self.rig
@@ -118,12 +138,14 @@ class Walk:
         )
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(int(__import__("os").environ.get("PS", 4))))
 def test_both_stores_give_the_same_answers(rigs, seed):
     bounds = Bounds(max_transitions_per_job=5)
     pg, lite = (Walk(rigs(kind, bounds=bounds), seed) for kind in ("postgres", "sqlite"))
     with pg.rig.connect() as connection:
         connection.execute("ALTER SEQUENCE backwave.job_ids RESTART")
     for _ in range(250):
-        assert pg.step() == lite.step()
+        (name, answer, jobs), (_, same_answer, same_jobs) = pg.step(), lite.step()
+        assert answer == same_answer, name
+        assert jobs == same_jobs, name
     assert pg.summary() == lite.summary()

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from backwave.admin.moves import FAILED, UNFINISHED, BulkAction
-from backwave.core.checks import check_count, check_text, nearest
+from backwave.core.checks import check_count, check_text, check_type, nearest
 from backwave.core.errors import InvalidArguments, NotFound, OperationRefused
 from backwave.core.instants import Duration, positive_span
 from backwave.core.results import JobId
@@ -11,9 +11,10 @@ from backwave.core.states import JobState
 from backwave.core.views import BulkResult
 from backwave.core.workflow_ids import WorkflowId, workflow_id_of
 from backwave.jobs.app_context import AppContext
+from backwave.jobs.options import MAX_AMOUNT, check_priority
 from backwave.store.async_wrappers import awaitable
 from backwave.store.filters import matching
-from backwave.store.rows import QueueChanges
+from backwave.store.rows import BudgetChanges, QueueChanges
 
 
 class Admin:
@@ -43,6 +44,34 @@ class Admin:
         rate = _optional_count(rate, "A queue's rate")
         self._change(queue, {"rate": rate, "rate_per": rate and positive_span(per, "per")})
 
+    def set_key_rate(self, queue: str, rate: int | None, per: Duration = 1) -> None:
+        """Start at most `rate` jobs for each `limit_key` in any stretch of `per`. None lifts it."""
+        rate = _optional_count(rate, "A queue's key rate")
+        self._change(queue, {"key_rate": rate, "key_rate_per": rate and positive_span(per, "per")})
+
+    def set_fair(self, queue: str, fair: bool = True) -> None:
+        """Within each priority, serve the queue's limit keys in turn. False lifts it."""
+        check_type(fair, "fair", bool)
+        self._change(queue, {"fair": fair})
+
+    def set_budget(self, name: str, amount: int | None, per: Duration = 1) -> None:
+        """Start jobs whose costs add up to at most `amount` in any stretch of `per`. None lifts it.
+
+        It binds the jobs of every queue that have `name` in their `cost`.
+        """
+        name = check_text(name, "A budget's name")
+        if amount is not None:
+            amount = check_count(amount, "A budget's amount", most=MAX_AMOUNT)
+        changes: BudgetChanges = {"amount": amount, "per": amount and positive_span(per, "per")}
+        self._app_context.engine.backend.change_budget(self._app_context.now(), name, changes)
+
+    def set_priority(self, job_id: JobId, priority: int) -> None:
+        """Change the priority of a waiting job. Its retries keep the new one.
+
+        Raises `NotFound`, or `OperationRefused` if the job is running or final.
+        """
+        BulkAction(self._app_context).set_priority(job_id, check_priority(priority))
+
     def cancel(self, job_id: JobId) -> bool:
         """Cancel a waiting job, or tell a running one to stop. False if it was already final.
 
@@ -55,7 +84,7 @@ class Admin:
         """Put back a dead-lettered or cancelled job, and the descendants that it cancelled.
 
         Its failures count from zero again. Raises `NotFound`, or `OperationRefused` if the job is
-        in another state, if its unique key is held, or if a parent has still failed.
+        in another state or has expired, if its unique key is held, or if a parent has still failed.
         """
         moves = BulkAction(self._app_context)
         job = moves.reader.existing(job_id)
@@ -132,6 +161,10 @@ class Admin:
     aset_limit = awaitable(set_limit)
     aset_key_limit = awaitable(set_key_limit)
     aset_rate = awaitable(set_rate)
+    aset_key_rate = awaitable(set_key_rate)
+    aset_fair = awaitable(set_fair)
+    aset_budget = awaitable(set_budget)
+    aset_priority = awaitable(set_priority)
     acancel = awaitable(cancel)
     aretry = awaitable(retry)
     acancel_many = awaitable(cancel_many)

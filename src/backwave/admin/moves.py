@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from backwave.core.errors import OperationRefused
+from backwave.core.results import JobId
 from backwave.core.states import FINAL, JobState
 from backwave.core.views import BulkResult
 from backwave.jobs.app_context import AppContext
@@ -19,6 +20,11 @@ LOCK_PATIENCE = 5.0
 """Seconds. A claim or a heartbeat holds a row for an instant, and `complete_in` for longer."""
 _SETTLE_PATIENCE = 60.0
 IDS_PER_READ = 50_000
+
+_LOCKED = (
+    "Job {} is locked by an open transaction, most likely its handler's complete_in or an enqueue "
+    "with its debounce key: try again when that has ended."
+)
 
 
 class BulkAction:
@@ -50,6 +56,18 @@ class BulkAction:
         # Oldest first: parents come back before their children, and ordered jobs in their order.
         return self._in_batches(sorted(ids), self._retry)
 
+    def set_priority(self, job: JobId, priority: int) -> None:
+        job_id, deadline = self.reader.existing(job).id, time.monotonic() + LOCK_PATIENCE
+        while (changed := self._backend.set_priority(self._now(), job_id, priority)) is None:
+            if time.monotonic() > deadline:
+                raise OperationRefused(_LOCKED.format(job_id))
+            time.sleep(0.02)
+        if not changed:
+            raise OperationRefused(
+                f"Job {job_id} is {self.reader.existing(job_id).state}: "
+                "only a waiting job's priority can be changed."
+            )
+
     def _in_batches(self, ids: list[int], move: Callable[[list[int]], None]) -> BulkResult:
         self._progress(0, len(ids))
         for start in range(0, len(ids), BATCH):
@@ -68,10 +86,7 @@ class BulkAction:
                 break
             time.sleep(0.02)
         for job_id in ids:
-            self._refused[job_id] = (
-                f"Job {job_id} is locked by an open transaction, most likely its handler's "
-                "complete_in: try again when that has ended."
-            )
+            self._refused[job_id] = _LOCKED.format(job_id)
 
     def _retry(self, ids: list[int]) -> None:
         try:
@@ -98,14 +113,18 @@ class BulkAction:
                 "or a descendant's: try again when that has ended."
             )
         else:
-            self._blame_parents([job_id for job_id in ids if job_id not in self._changed])
+            self._explain_refusals([job_id for job_id in ids if job_id not in self._changed])
 
-    def _blame_parents(self, ids: list[int]) -> None:
+    def _explain_refusals(self, ids: list[int]) -> None:
         jobs = [job for job in self.reader.jobs(ids) if job.state in FAILED] if ids else []
         parents = {parent for job in jobs for parent in job.parents or ()}
         states = self.reader.states(parents) if parents else {}
         for job in jobs:
-            if failed := [parent for parent in job.parents or () if states.get(parent) in FAILED]:
+            if job.expires_at is not None and job.expires_at <= self._now():
+                self._refused[job.id] = (
+                    f"Job {job.id} cannot be retried, because it has expired: enqueue it again."
+                )
+            elif failed := [parent for parent in job.parents or () if states.get(parent) in FAILED]:
                 self._refused[job.id] = (
                     f"Job {job.id} cannot be retried while its parent, job {failed[0]}, is "
                     f"{states[failed[0]]}: retry the parent."

@@ -12,6 +12,7 @@ class EnqueueStatus(StrEnum):
     PAYLOAD_TOO_LARGE = "payload_too_large"
     WIRE_NAME_TOO_LONG = "wire_name_too_long"
     TOO_MANY_PARENTS = "too_many_parents"
+    COST_OVER_BUDGET = "cost_over_budget"
 
     @property
     def advice(self) -> str:
@@ -33,5 +34,8 @@ _ADVICE = {
     ),
     EnqueueStatus.TOO_MANY_PARENTS: (
         "it has more than max_parents parents; fan in by stages, or raise the bound."
+    ),
+    EnqueueStatus.COST_OVER_BUDGET: (
+        "its cost is more than a whole budget; split the work, or raise the budget."
     ),
 }

@@ -7,6 +7,10 @@ from msgspec.structs import astuple
 
 from backwave.core.instants import DAY
 
+EXPIRES_TOO_SOON = (
+    "The job would expire before it is due: give it a later expiry, or an earlier start."
+)
+
 
 class Options(Struct, frozen=True, omit_defaults=True, gc=False):
     """Everything about an enqueue but the arguments and the instant. Already validated.

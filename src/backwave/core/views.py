@@ -23,7 +23,7 @@ class JobInfo(Struct, frozen=True, kw_only=True):
     output: Any
     """Of the handler's return type if this app declares the job; else plain JSON data."""
     error: str | None
-    """The first line of the failure detail with which the job ended."""
+    """The first line of the failure detail with which the job ended, or of its latest failure."""
     tags: tuple[str, ...]
     parents: tuple[int, ...]
     context: dict[str, Any]
@@ -43,6 +43,8 @@ class JobInfo(Struct, frozen=True, kw_only=True):
     limit_key: str | None
     order_key: str | None
     priority: int = 0
+    cost: dict[str, int] = {}
+    expires_at: datetime | None = None
 
 
 class Transition(Struct, frozen=True, kw_only=True):

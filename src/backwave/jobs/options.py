@@ -1,6 +1,6 @@
 """The options of an enqueue. Each is one line of `Using`: its name, its type and its check."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from itertools import islice
 from typing import Annotated, Any, Literal, TypeAlias, TypedDict, get_type_hints
@@ -8,13 +8,16 @@ from typing import Annotated, Any, Literal, TypeAlias, TypedDict, get_type_hints
 from msgspec.structs import replace
 
 from backwave.core.checks import MAX_KEY_BYTES, check_choice, check_text, nearest
-from backwave.core.enqueues import Options
+from backwave.core.enqueues import EXPIRES_TOO_SOON, Options
 from backwave.core.errors import InvalidArguments, UnknownOption
 from backwave.core.instants import Duration, instant, span
 from backwave.core.results import JobId, job_id_of
 
 MAX_TAGS = 64
 MAX_PRIORITY = 100
+MAX_BUDGETS = 4
+"""In one cost. Their names must fit an index entry together."""
+MAX_AMOUNT = 10**12
 
 OnParentFailure: TypeAlias = Literal["cancel", "run"]
 
@@ -68,6 +71,21 @@ def check_priority(value: object, name: str = "priority") -> int:
     return int(value)
 
 
+def _cost(given: object, name: str) -> tuple[tuple[str, int], ...]:
+    if not isinstance(given, Mapping) or len(given) > MAX_BUDGETS:
+        raise InvalidArguments(
+            f'cost must be a dict of at most {MAX_BUDGETS} budgets, as in cost={{"tokens": 1_200}}.'
+        )
+    cost = {check_text(budget, "A budget's name"): amount for budget, amount in given.items()}
+    for budget, amount in cost.items():
+        if not isinstance(amount, int) or isinstance(amount, bool) or not 0 <= amount <= MAX_AMOUNT:
+            raise InvalidArguments(
+                f"The cost for budget {budget!r} must be a whole number from 0 to {MAX_AMOUNT:,}, "
+                f"not {amount!r:.40}."
+            )
+    return tuple(sorted((budget, int(amount)) for budget, amount in cost.items() if amount))
+
+
 class Using(TypedDict, total=False):
     """The options of an enqueue. `None` leaves one as it was."""
 
@@ -87,6 +105,11 @@ class Using(TypedDict, total=False):
     limit_key: Annotated[str | None, _sets(_key)]
     order_key: Annotated[str | None, _sets(_key)]
     priority: Annotated[int | None, _sets(check_priority)]
+    cost: Annotated[Mapping[str, int] | None, _sets(_cost)]
+    expires_in: Annotated[Duration | None, _sets(span, expires_at=None)]
+    expires_at: Annotated[datetime | None, _sets(instant, expires_in=None)]
+    debounce_key: Annotated[str | None, _sets(_key)]
+    max_delay: Annotated[Duration | None, _sets(span)]
 
 
 _CHECKS: dict[str, _Check] = {
@@ -95,15 +118,41 @@ _CHECKS: dict[str, _Check] = {
 
 
 def changed(options: Options, given: Using) -> Options:
-    if given.get("delay") is not None and given.get("due_at") is not None:
-        raise InvalidArguments("Give `delay` or `due_at`, not both.")
+    for one, other in (("delay", "due_at"), ("expires_in", "expires_at")):
+        if given.get(one) is not None and given.get(other) is not None:
+            raise InvalidArguments(f"Give `{one}` or `{other}`, not both.")
     changes: dict[str, Any] = {}
     for name, value in given.items():
         if name not in _CHECKS:
             raise UnknownOption(f"using() has no option {name!r}: {nearest(name, _CHECKS)}")
         if value is not None:
             changes.update(_CHECKS[name](value, name))
-    return replace(options, **changes) if changes else options
+    if changes and (options := replace(options, **changes)).is_extended:
+        _check_together(options)
+    return options
+
+
+def _check_together(options: Options) -> None:
+    if options.debounce_key is not None:
+        others = (
+            options.idempotency_key,
+            options.unique_key,
+            options.parents or None,
+            options.due_at,
+        )
+        for name, value in zip(
+            ("idempotency_key", "unique_key", "after", "due_at"), others, strict=True
+        ):
+            if value is not None:
+                raise InvalidArguments(f"`debounce_key` cannot go with `{name}`: leave one out.")
+    if options.max_delay is not None and options.max_delay < options.delay:
+        raise InvalidArguments("`max_delay` must be at least `delay`.")
+    if options.due_at is None:
+        too_late = options.expires_in is not None and options.delay >= options.expires_in
+    else:
+        too_late = options.expires_at is not None and options.due_at >= options.expires_at
+    if too_late:
+        raise InvalidArguments(EXPIRES_TOO_SOON)
 
 
 def several(given: Any, what: str) -> list[Any]:

@@ -45,6 +45,8 @@ def job(row: JobRow, app_context: AppContext) -> views.JobInfo:
         limit_key=row.limit_key,
         order_key=row.order_key,
         priority=row.priority,
+        cost=decode(row.cost or "{}"),
+        expires_at=optional_datetime(row.expires_at),
     )
 
 

@@ -41,6 +41,9 @@ def define(
         ("after", bool(options.parents), "let its job enqueue the dependent one"),
         ("idempotency_key", options.idempotency_key is not None, "a tick makes one job anyway"),
         ("unique_key", options.unique_key is not None, "pass overlap=False instead"),
+        ("debounce_key", options.debounce_key is not None, "pass overlap=False instead"),
+        ("max_delay", options.max_delay is not None, "its job is due at the tick"),
+        ("expires_at", options.expires_at is not None, "use expires_in, which each tick renews"),
     ):
         if given:
             raise ConfigurationError(f"The call of {what} cannot use {option}: {why}.")

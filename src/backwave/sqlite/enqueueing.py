@@ -125,9 +125,11 @@ def _store(stamp: Stamp, batch: Batch, runs: _Placed, ids: list[int]) -> Script[
     fields = [_fields(run, ids[position], ids) for position, run in runs]
     head = batch.workflow
     yield sql.add_jobs(runs=fields, workflow_id=head and ids[0], workflow=head and head.name)
-    yield sql.add_live(runs=[_live(run, ids[position], stamp.keep) for position, run in runs])
     if extended := [f for f, (_, run) in zip(fields, runs, strict=True) if run.options.is_extended]:
         yield sql.add_options(groups=[*map(_extended, extended)])
+    # After the options, as a trigger may rank a job as soon as it is here.
+    yield sql.add_live(runs=[_live(run, ids[position], stamp.keep) for position, run in runs])
+    if extended:
         yield sql.rank(first=ids[0], last=ids[-1])
     if any(run.options.tags for _, run in runs):
         yield sql.add_tags(first=ids[0], last=ids[-1])

@@ -4,11 +4,12 @@ import logging
 from collections.abc import Sequence
 from typing import Protocol
 
-from backwave.core.enqueues import JobGroup, Options, Origin, WorkflowHead
+from backwave.core.enqueues import EXPIRES_TOO_SOON, JobGroup, Options, Origin, WorkflowHead
 from backwave.core.errors import InvalidArguments
+from backwave.core.instants import NEVER
 from backwave.core.results import EnqueueResult, EnqueueStatus
 from backwave.core.settings import Bounds
-from backwave.store.rows import UNKNOWN_PARENT, Admitted, Batch
+from backwave.store.rows import OVER_BUDGET, UNKNOWN_PARENT, Admitted, Batch
 
 logger = logging.getLogger("backwave")
 
@@ -16,6 +17,10 @@ MAX_CALL_JOBS = 1_000_000
 MAX_CALL_BYTES = 128 * 2**20
 
 _OK = EnqueueStatus.OK
+_REFUSALS: dict[int | None, EnqueueStatus] = {
+    UNKNOWN_PARENT: EnqueueStatus.UNKNOWN_PARENT,
+    OVER_BUDGET: EnqueueStatus.COST_OVER_BUDGET,
+}
 
 
 class Prepared(Protocol):
@@ -94,6 +99,8 @@ class Submission:
                 if shared is None or options != shared:
                     payloads = []
                     runs.append(JobGroup(options, self._origin, payloads))
+                    if options.is_extended:
+                        _check_timing(runs[-1], self._workflow)
                     shared = None if options.keyed else options
             payloads.append(payload)
             weight += len(payload)
@@ -116,9 +123,11 @@ class Submission:
         first = 0
         for run in runs:
             size, verdict = len(run.payloads), verdicts[first]
-            if verdict == UNKNOWN_PARENT:
-                status = self._refuse(run.options, EnqueueStatus.UNKNOWN_PARENT)
+            if verdict in _REFUSALS:
+                status = self._refuse(run.options, _REFUSALS[verdict])
                 results[first : first + size] = [EnqueueResult(status)] * size
+            elif verdict is not None and run.options.debounce_key is not None:
+                results[first] = EnqueueResult(_OK, verdict)
             elif verdict is not None:
                 results[first] = EnqueueResult(EnqueueStatus.DUPLICATE, verdict or None)
                 self.refusal = self.refusal or EnqueueStatus.DUPLICATE
@@ -133,6 +142,18 @@ class Submission:
             "Job %.200r was not enqueued (%s): %s", options.name, status.name, status.advice
         )
         return status
+
+
+def _check_timing(group: JobGroup, workflow: WorkflowHead | None) -> None:
+    """What `using` cannot know: whether more options will follow, and the instant."""
+    options = group.options
+    if options.max_delay is not None and options.debounce_key is None:
+        raise InvalidArguments("`max_delay` bounds a debounce: give a `debounce_key` too.")
+    if workflow and options.debounce_key is not None:
+        raise InvalidArguments("A workflow's step cannot have a `debounce_key`.")
+    # A job that is due at once and has just expired is no mistake, so it is stored and cancelled.
+    if group.due_at > group.origin.at and group.due_at >= group.fields().get("expires_at", NEVER):
+        raise InvalidArguments(EXPIRES_TOO_SOON)
 
 
 def _too_much(what: str) -> InvalidArguments:

@@ -214,7 +214,9 @@ def _has_key(ticket: _PendingWrite) -> bool:
 
 def _keys(ticket: _PendingWrite) -> Hashable:
     options = (run.options for run in ticket.batch.runs)
-    return ticket.batch.workflow, *((o.name, o.idempotency_key, o.unique_key) for o in options)
+    return ticket.batch.workflow, *(
+        (o.name, o.idempotency_key, o.unique_key, o.debounce_key) for o in options
+    )
 
 
 def _merged(tickets: list[_PendingWrite]) -> Batch:

@@ -164,7 +164,7 @@ class _Claim:
             yield sql.use_rate(queue=queue, jobs=len(ids))
         yield from moves.observe(self._stamp, ids, JobState.LEASED)
         self._leases += leases
-        if last is not None:
+        if last is not None and not rules.fair:
             self._cursor = max(self._cursor or HEAD, (last_due, ids[last]))
 
     def _look_ahead(self, rules: Rules, has_ranked: bool) -> Script[None]:

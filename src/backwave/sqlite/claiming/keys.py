@@ -44,7 +44,7 @@ class KeyRules:
         yield sql.add_parked_keys(queue=self._queue, keys=list({job.key for job in jobs}))
 
     def unpark(self, count: int) -> Script[tuple[bool, bool]]:
-        """Make ready what each key may start. Says whether any was, and whether it stopped early."""
+        """Make ready what each key may start. Says if any was, and if it stopped early."""
         queue, most, saturated = self._queue, count + 100, []
         if self._limit is not None:
             running = yield from gathered(sql.running_by_key(queue=queue))

@@ -120,8 +120,8 @@ BEGIN
         IF v_rows <> '{}' THEN
             v_taken := cardinality(v_rows);
             SELECT * INTO v_batch, v_batch_payloads, v_cursor
-            FROM backwave.lease(
-                s, v_queue, v_rows, p_worker, p_number, p_lease, p_names, p_max_attempts
+            FROM backwave.lease_jobs(
+                s, v_queue, v_rows, p_worker, p_number, p_lease, p_names, p_max_attempts, NULL
             );
         END IF;
         IF v_taken > 0 THEN

@@ -46,8 +46,10 @@ BEGIN
     );
     RETURN (
         SELECT jsonb_object_agg(key, amount) FROM (
-            SELECT key, sum(value::bigint) AS amount FROM unnest(v_ahead) job, jsonb_each(job.cost)
-            WHERE key = ANY (v_names) AND NOT backwave.is_over_budget(job.cost) GROUP BY key
+            SELECT part.key, sum(value::bigint * jobs) AS amount
+            FROM (SELECT cost, count(*) AS jobs FROM unnest(v_ahead) GROUP BY cost) alike,
+                jsonb_each(cost) part
+            WHERE NOT backwave.is_over_budget(cost) GROUP BY part.key
         ) sums
     );
 END $$;

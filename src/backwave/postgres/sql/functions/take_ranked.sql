@@ -80,13 +80,17 @@ BEGIN
                 IF q.key_rate IS NOT NULL OR cardinality(v_sets) > 1 THEN
                     PERFORM backwave.charge(c.now, q, v_rows);
                 END IF;
-                batch := backwave.lease(
-                    s, p_queue, v_rows, p_worker, p_number, p_lease, c.names, p_max_attempts
+                batch := backwave.lease_jobs(
+                    s, p_queue, v_rows, p_worker, p_number, p_lease, c.names, p_max_attempts,
+                    CASE WHEN q.fair THEN (
+                        SELECT jsonb_object_agg(id, ordinality) FROM unnest(v_jobs) WITH ORDINALITY
+                        WHERE id IS NOT NULL
+                    ) END
                 );
                 taken := taken + cardinality(v_rows);
                 leases := concat_ws(',', leases, batch.leases);
                 payloads := concat_ws(E'\x1e', payloads, batch.payloads);
-                last_due := greatest(last_due, batch.last_due);
+                last_due := CASE WHEN q.fair IS NOT TRUE THEN greatest(last_due, batch.last_due) END;
             END IF;
             throttled := throttled OR v_unpaid;
             EXIT WHEN taken = p_count OR NOT (v_seen = v_window OR v_unpaid OR v_cut);

@@ -2,3 +2,4 @@
 DROP FUNCTION backwave.admit(backwave.stamp, backwave.run[], bigint[], jsonb, boolean);
 DROP FUNCTION backwave.allowance(bigint, backwave.queues);
 DROP FUNCTION backwave.choose_by_key(bigint, backwave.queues, integer, text[], boolean);
+DROP FUNCTION backwave.lease(backwave.stamp, text, tid[], text, bigint, bigint, text[], integer[]);

@@ -1,9 +1,10 @@
--- Leases the locked rows, and returns the jobs in claim order. Payloads go apart from the
--- JSON, as escaping them would be most of a claim's work, with record separators between. A large one
--- is left empty, for the caller to select as a row, which copies it far fewer times.
-CREATE OR REPLACE FUNCTION backwave.lease(
+-- Leases the locked rows, and returns the jobs in claim order, or by `p_places`, which maps their
+-- ids to numbers. Payloads go apart from the JSON, as escaping them would be most of a claim's work,
+-- with record separators between. A large one is left empty, for the caller to select as a row, which
+-- copies it far fewer times.
+CREATE OR REPLACE FUNCTION backwave.lease_jobs(
     s backwave.stamp, p_queue text, p_rows tid[], p_worker text, p_number bigint, p_lease bigint,
-    p_names text[], p_max_attempts integer[],
+    p_names text[], p_max_attempts integer[], p_places jsonb,
     OUT leases text, OUT payloads text, OUT last_due bigint[]
 )
 LANGUAGE plpgsql AS $$
@@ -34,7 +35,7 @@ BEGIN
         array_agg(id),
         array_agg(id) FILTER (WHERE unique_key IS NOT NULL)
     INTO leases, payloads, last_due, v_ids, v_keyed
-    FROM (SELECT * FROM leased ORDER BY {claim_order}) l, LATERAL (
+    FROM (SELECT * FROM leased ORDER BY (p_places -> id::text)::integer, {claim_order}) l, LATERAL (
         -- Unlike `json_build_array`, `concat` does not look up each value's type for every row.
         SELECT payload, concat(
             '[', l.id, ',', l.attempt, ',', l.failures, ',', to_json(name), v_queue,
