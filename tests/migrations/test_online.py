@@ -21,7 +21,7 @@ from support.waiting import wait_until
 ENQUEUE = "SELECT backwave.enqueue_run('(1,9,t,f)', 'job', 'default', 1, 1, NULL, NULL, %s)"
 INDEXES = (
     "SELECT indexrelid::regclass::text, indisvalid FROM pg_index "
-    "WHERE indrelid = 'backwave.live'::regclass"
+    "JOIN pg_class ON oid = indrelid WHERE relnamespace = 'backwave'::regnamespace"
 )
 BUILDING = "SELECT pid FROM pg_stat_progress_create_index WHERE datname = current_database()"
 

@@ -138,7 +138,7 @@ class Walk:
         )
 
 
-@pytest.mark.parametrize("seed", range(int(__import__("os").environ.get("PS", 4))))
+@pytest.mark.parametrize("seed", range(4))
 def test_both_stores_give_the_same_answers(rigs, seed):
     bounds = Bounds(max_transitions_per_job=5)
     pg, lite = (Walk(rigs(kind, bounds=bounds), seed) for kind in ("postgres", "sqlite"))

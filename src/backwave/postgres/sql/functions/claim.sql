@@ -131,7 +131,9 @@ BEGIN
                 PERFORM backwave.count_starts(s.now, v_queue, v_taken);
             END IF;
         END IF;
-        v_yields := v_yields || json_build_array(v_taken, v_cursor)::text;
+        v_yields := v_yields || json_build_array(
+            v_taken, CASE WHEN q.fair IS NOT TRUE THEN v_cursor END
+        )::text;
         EXIT WHEN p_suspects = 'solo' AND v_taken > 0;
 
         IF v_taken < v_wanted AND q.paused IS NOT TRUE THEN

@@ -90,7 +90,7 @@ BEGIN
                 taken := taken + cardinality(v_rows);
                 leases := concat_ws(',', leases, batch.leases);
                 payloads := concat_ws(E'\x1e', payloads, batch.payloads);
-                last_due := CASE WHEN q.fair IS NOT TRUE THEN greatest(last_due, batch.last_due) END;
+                last_due := greatest(last_due, batch.last_due);
             END IF;
             throttled := throttled OR v_unpaid;
             EXIT WHEN taken = p_count OR NOT (v_seen = v_window OR v_unpaid OR v_cut);

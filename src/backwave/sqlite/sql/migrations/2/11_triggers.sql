@@ -45,6 +45,7 @@ END;
 
 CREATE TRIGGER IF NOT EXISTS backwave_unpark_ranked AFTER UPDATE OF key_limit ON backwave_queues
 WHEN new.key_limit IS NULL AND old.key_limit IS NOT NULL
+    AND (SELECT key_rate FROM backwave_queue_options WHERE name = new.name) IS NULL
 BEGIN
     UPDATE backwave_ranked SET stage = 'ready' WHERE stage = 'parked' AND queue = new.name;
 END;
