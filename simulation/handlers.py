@@ -17,7 +17,7 @@ from backwave import (
     Transition,
     current_job,
 )
-from backwave.jobs.current import CurrentJob
+from backwave.jobs.current import CurrentJob, attempt_of
 from backwave.store import scripts
 from simulation.checks.leases import DELAY
 from simulation.ledger import Attempt, Job
@@ -93,13 +93,16 @@ class Handlers:
             case "complete":
                 self._complete(current, attempt)
             case "roll_back":
-                current._lease.completing = True  # All that a rollback leaves of `complete_in`.
+                # All that a rollback leaves of `complete_in`.
+                attempt_of(current).lease.completing = True
         return current.attempt
 
     def _complete(self, current: CurrentJob, attempt: Attempt) -> None:
         getcurrent().is_deaf = True
+        lease, app_context, worker = attempt_of(current)
+        script = app_context.engine.completion(app_context.now(), worker, lease, current.attempt)
         try:
-            scripts.run(current._completion(current.attempt), None)
+            scripts.run(script, None)
         except (StaleLease, StoreUnavailable):
             attempt.act = "fail to complete"
             raise

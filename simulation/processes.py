@@ -6,11 +6,14 @@ from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 from backwave import StoreUnavailable
+from backwave.app import declarations_of
 from backwave.core import messages as m
 from backwave.core import verdicts
+from backwave.core.attempts import Outcome
 from backwave.core.instants import NEVER
 from backwave.core.machine import Machine
-from backwave.core.records import Claimer, Lease, Outcome
+from backwave.core.records import Claimer, Lease
+from backwave.jobs.job import spec_of
 from backwave.worker.attempts import Attempts
 from backwave.worker.store_calls import StoreCalls
 from simulation.checks.workers import Watch
@@ -32,12 +35,12 @@ class Process(Life):
         self.host = host
         self._world = world
         self._timeline = world.timeline
-        plan = host.app._plan()
+        plan = declarations_of(host.app).plan()
         plan.claimer = Claimer(name, plan.claimer.max_attempts)
         maintenance = plan.maintenance(_never_waits)
         self._groups = plan.groups
         self._store_calls = StoreCalls(plan.app_context, plan.claimer, maintenance)
-        self._attempts = Attempts(plan.app_context, name, _never_waits)
+        self._attempts = Attempts(plan, _never_waits)
         self._machine = Machine(
             plan.groups,
             [task.spec for task in maintenance],
@@ -117,7 +120,7 @@ class Process(Life):
     def _perform(self, call: m.Call) -> None:
         answer = self._store_calls.perform(call)
         if not isinstance(self._store_calls.fault, StoreUnavailable | None):
-            fail(f"{call} raised {self._errands.fault!r}.")
+            fail(f"{call} raised {self._store_calls.fault!r}.")
         self._later(0, answer)
 
     def _attempt(self, lease: Lease) -> Attempt:
@@ -129,14 +132,14 @@ class Process(Life):
         self._handlers[lease] = self._timeline.spawn(self, self._run, lease, delay=delay)
 
     def _run(self, lease: Lease) -> None:
-        job, kind = self.host.jobs[lease.name], KINDS[lease.name]
+        spec, kind = spec_of(self.host.jobs[lease.name]), KINDS[lease.name]
         self._attempt(lease).began_at = self._timeline.now
         if kind.timeout:
             self._later(0, m.Began(lease, kind.timeout))
         if kind.is_async:
-            outcome = _finish(self._attempts.run_async(job, lease))
+            outcome = _finish(self._attempts.run_async(spec, lease))
         else:
-            outcome = self._attempts.run_plain(job, lease)
+            outcome = self._attempts.run_plain(spec, lease)
         if not self.alive:
             return
         self._watch.ended(lease)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from backwave import EnqueueResult, EnqueueStatus, StoreUnavailable, Workflow
-from backwave.jobs.job import Call
+from backwave.jobs.call import Call
 from simulation.hosts import Host
 from simulation.ledger import Ticket
 from simulation.scenario import QUEUES, Fault, Feature

@@ -53,7 +53,7 @@ class Watch:
         if self._is_full(lease.group):
             self._free_since[lease.group] = now
         attempt = self._running.pop(lease)
-        if lease.stop_reason or lease.completing or not self._undisturbed:
+        if lease.stop.reason or lease.completing or not self._undisturbed:
             return
         asked_at = self._ledger.jobs[lease.id].cancel_asked_at
         poll_interval = self._groups[lease.group].poll_interval * SECOND

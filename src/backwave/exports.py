@@ -23,8 +23,10 @@ from backwave.core.retry import Retry
 from backwave.core.settings import Bounds, HistoryPolicy, Retention
 from backwave.core.states import Cause, JobState
 from backwave.core.views import JobInfo, Transition, WorkflowInfo
-from backwave.jobs.current import CurrentJob, JobLogFilter, current_job
-from backwave.jobs.job import Call, Job
+from backwave.jobs.call import Call
+from backwave.jobs.current import CurrentJob, current_job
+from backwave.jobs.job import Job
+from backwave.jobs.log_filter import JobLogFilter
 from backwave.jobs.registry import Jobs
 from backwave.postgres import PostgresStore
 from backwave.schedules import ScheduleInfo

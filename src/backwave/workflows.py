@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from backwave.core.checks import check_text, reject_unknown_kwargs
+from backwave.core.checks import MAX_KEY_BYTES, check_text, reject_unknown_kwargs
+from backwave.core.enqueues import WorkflowHead
 from backwave.core.errors import EnqueueRejected, InvalidArguments
+from backwave.core.instants import Duration, span
 from backwave.core.results import EnqueueStatus, JobId
-from backwave.jobs.job import Call
+from backwave.jobs.call import Call, check_call, parts_of
 from backwave.jobs.options import OnParentFailure, changed, several
 from backwave.store.admission import Submission
 
@@ -43,12 +45,12 @@ class Workflow:
         check_call(call, "A workflow's step")
         parents = several(after, "after")
         steps = [-self._position(each) - 1 for each in parents if isinstance(each, Step)]
-        jobs = [*call._options.parents, *(x for x in parents if not isinstance(x, Step))]
-        options = call._options
+        options, payload, tx = parts_of(call)
+        jobs = [*options.parents, *(x for x in parents if not isinstance(x, Step))]
         if parents or on_parent_failure is not None:
             options = changed(options, {"after": jobs, "on_parent_failure": on_parent_failure})
             options = replace(options, parents=(*options.parents, *dict.fromkeys(steps)))
-        self._calls.append(Call(options, call._payload, call._tx))
+        self._calls.append(Call(options, payload, tx))
         return Step(call.name, self, len(self._calls) - 1)
 
     def __len__(self) -> int:
@@ -98,8 +100,13 @@ class WorkflowResult:
         return self.workflow_id
 
 
-def check_call(call: object, what: str) -> None:
-    if not isinstance(call, Call):
-        raise InvalidArguments(
-            f"{what} must be a prepared call, as in job.prepare(...), not {type(call).__name__}."
-        )
+def calls_of(workflow: Workflow) -> list[Call]:
+    return workflow._calls
+
+
+def head_of(workflow: Workflow, key: str | None, ttl: Duration) -> WorkflowHead:
+    if not isinstance(workflow, Workflow) or not len(workflow):
+        raise InvalidArguments("enqueue_workflow takes a Workflow that has at least one step.")
+    if key is not None:
+        key = check_text(key, "idempotency_key", MAX_KEY_BYTES)
+    return WorkflowHead(workflow.name, key, span(ttl, "idempotency_ttl"))

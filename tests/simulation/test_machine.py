@@ -4,19 +4,12 @@ import itertools
 
 from backwave import JobState, Strict, WorkerGroup
 from backwave.core import messages as m
+from backwave.core.attempts import Outcome, hold
 from backwave.core.instants import SECOND
 from backwave.core.machine import Machine
 from backwave.core.pumps import RESCAN, Pumps
-from backwave.core.records import (
-    Claimed,
-    Lease,
-    Outcome,
-    QueueClaimResult,
-    Renewed,
-    Reported,
-    StopReason,
-    Suspects,
-)
+from backwave.core.records import Claimed, Lease, QueueClaimResult, Renewed, Reported, Suspects
+from backwave.core.stop_signal import StopReason
 
 
 def machine_running_one_job():
@@ -26,8 +19,9 @@ def machine_running_one_job():
 
 
 def hand_over(machine, claim, attempt, now):
-    lease = Lease(7, attempt, 0, "job", "q", "{}", 0, False, None)
-    machine.step(m.ClaimDone(claim, Claimed([lease], [QueueClaimResult(1, None)])), now)
+    leases = [Lease(7, attempt, 0, "job", "q", "{}", 0, False, None)]
+    [lease] = hold(leases)
+    machine.step(m.ClaimDone(claim, Claimed(leases, [QueueClaimResult(1, None)]), [lease]), now)
     return lease
 
 
@@ -37,11 +31,11 @@ def test_late_word_of_a_cancellation_spares_the_operators_retry_of_that_job():
     _, claim = machine.step(m.Ended([Outcome(first, JobState.DEAD_LETTERED)]), SECOND)
     second = hand_over(machine, claim, attempt=2, now=SECOND)
     machine.step(m.HeartbeatDone(heartbeat, Renewed([], [], cancelled=[7])), SECOND)
-    assert second.stop_reason is None
+    assert second.stop.reason is None
 
     [heartbeat] = machine.step(m.Timer(), 2 * SECOND)
     machine.step(m.HeartbeatDone(heartbeat, Renewed([], [], cancelled=[7])), 2 * SECOND)
-    assert second.stop_reason is StopReason.CANCELLED
+    assert second.stop.reason is StopReason.CANCELLED
 
 
 def test_a_draining_worker_outwaits_its_grace_and_claims_no_more():
@@ -54,7 +48,7 @@ def test_a_draining_worker_outwaits_its_grace_and_claims_no_more():
         )
     [report] = machine.step(m.Ended([Outcome(lease, JobState.SUCCEEDED)]), now)
     machine.step(m.ReportDone(report, Reported()), now)
-    assert (lease.stop_reason, machine.finished) == (None, True)
+    assert (lease.stop.reason, machine.finished) == (None, True)
 
 
 def test_a_stop_during_a_drain_starts_the_grace():
@@ -62,7 +56,7 @@ def test_a_stop_during_a_drain_starts_the_grace():
     machine.drain()
     machine.step(m.Stop(), 0)
     machine.step(m.Timer(), 25 * SECOND)
-    assert lease.stop_reason is StopReason.SHUTDOWN
+    assert lease.stop.reason is StopReason.SHUTDOWN
 
 
 def test_one_pump_rescans_and_the_other_neither_repeats_it_nor_leads_past_its_cursor():

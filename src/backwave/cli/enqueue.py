@@ -13,7 +13,9 @@ from backwave.cli.options import AppName, Arguments, AsJson
 from backwave.cli.targets import load_app
 from backwave.cli.terminal import print_json, say
 from backwave.core.checks import nearest
+from backwave.jobs.job import spec_of
 from backwave.jobs.options import Using
+from backwave.jobs.registry import jobs_in
 
 
 def enqueue(
@@ -56,7 +58,7 @@ def enqueue(
 
 def prepare(app: App, name: str, arguments: str, **options: Unpack[Using]) -> Call:
     """Read the JSON as the handler's annotated types, as a worker will."""
-    jobs = app._app_context.jobs
+    jobs = jobs_in(app)
     if (job := jobs.get(name)) is None:
         raise NotFound(f"The app has no job named {name!r}: {nearest(name, jobs)}")
     try:
@@ -69,8 +71,8 @@ def prepare(app: App, name: str, arguments: str, **options: Unpack[Using]) -> Ca
         ) from None
     if isinstance(given, list):
         try:
-            given = inspect.signature(job._function).bind(*given).arguments
+            given = inspect.signature(spec_of(job).function).bind(*given).arguments
         except TypeError as error:
             raise InvalidArguments(f"The arguments do not fit job {name!r}: {error}.") from None
-    args, kwargs = job._codec.decode(msgspec.json.encode(given).decode())
+    args, kwargs = spec_of(job).codec.decode(msgspec.json.encode(given).decode())
     return job.using(**options).prepare(*args, **kwargs)

@@ -3,7 +3,8 @@
 import logging
 from enum import StrEnum
 
-from backwave.jobs.current import JobLogFilter, running
+from backwave.jobs.current import running
+from backwave.jobs.log_filter import JobLogFilter
 
 logger = logging.getLogger("backwave")
 

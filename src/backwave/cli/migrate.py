@@ -7,6 +7,7 @@ import typer
 from backwave.cli.options import Schema, Target
 from backwave.cli.targets import opened
 from backwave.cli.terminal import say
+from backwave.store.base import engine_of
 from backwave.store.migrations import SCHEMA_VERSION
 
 
@@ -25,7 +26,7 @@ def migrate(
     if check and (sql or to is not None):
         raise typer.BadParameter(f"give --check or {'--sql' if sql else '--to'}, not both.")
     with opened(target, schema, create=True) as app:
-        backend = app.store._engine.raw_backend
+        backend = engine_of(app.store).raw_backend
         if sql:
             print(backend.migration_sql(to))
             return

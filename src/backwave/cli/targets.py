@@ -13,6 +13,7 @@ from types import ModuleType
 from backwave.app import App
 from backwave.core.checks import nearest
 from backwave.core.errors import ConfigurationError
+from backwave.store.base import engine_of
 from backwave.store_urls import store_for
 
 _DOTTED = r"[\w-]+(?:\.[\w-]+)*"
@@ -64,9 +65,9 @@ def load_target(text: str, schema: str | None = None, *, create: bool = False) -
             raise ConfigurationError("--schema goes with a database URL: an APP names its own.")
         return load_app(text)
     store = store_for(text, schema)
-    store._engine.auto_migrate = False
+    engine_of(store).auto_migrate = False
     if not create:
-        store._engine.raw_backend.check_exists()
+        engine_of(store).raw_backend.check_exists()
     return App(lambda: store)
 
 

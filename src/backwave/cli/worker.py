@@ -12,6 +12,7 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
+from backwave.app import declarations_of
 from backwave.cli.logs import Level, set_up_logging
 from backwave.cli.options import AppName
 from backwave.cli.targets import load_app
@@ -111,7 +112,7 @@ def worker(
         served = () if queues is None else [queue.strip() for queue in queues.split(",")]
         recycling = RecyclePolicy(max_jobs, max_memory and max_memory * MIB)
         running = Worker(
-            loaded._plan(group or (), served, **settings),
+            declarations_of(loaded).plan(group or (), served, **settings),
             burst=burst,
             stop_when_stuck=True,
             should_recycle=recycling.should_recycle if max_jobs or max_memory else None,
@@ -192,7 +193,7 @@ def _bound_the_exit() -> None:
 
     threading.Thread(target=watch, name="backwave-exit", daemon=True).start()
     # The one hook that comes before that wait. A caller of `main` that goes on is left alone.
-    threading._register_atexit(exiting.set)  # type: ignore[attr-defined]
+    threading._register_atexit(exiting.set)  # type: ignore[attr-defined]  # noqa: SLF001
     atexit.register(joined.set)
 
 

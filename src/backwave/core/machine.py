@@ -7,12 +7,14 @@ measure time that passes, so they come from a monotonic source; store calls carr
 from collections.abc import Sequence
 
 from backwave.core import messages as m
+from backwave.core.attempts import HeldLease, Outcome
 from backwave.core.groups import WorkerGroup
 from backwave.core.instants import NEVER, SECOND
 from backwave.core.pumps import RETRY, Pumps
-from backwave.core.records import Lease, Outcome, StopReason, Suspects
+from backwave.core.records import Suspects
 from backwave.core.slots import CLEAN_UP, Slots
 from backwave.core.states import Cause, JobState
+from backwave.core.stop_signal import StopReason
 
 LAST_REPORT = 2 * SECOND
 """How long after the grace a stopping worker still tries to write its outcomes."""
@@ -38,8 +40,8 @@ class Machine:
         self._burst = burst
         self._stop_when_stuck = stop_when_stuck
         self._claims = 0
-        self._suspects: set[Lease] = set()
-        self._solo: Lease | None = None
+        self._suspects: set[HeldLease] = set()
+        self._solo: HeldLease | None = None
         self._outcomes: list[Outcome] = []
         self._locked: list[Outcome] = []
         self._locked_at = NEVER
@@ -52,7 +54,7 @@ class Machine:
         self._give_up_at = NEVER
 
     @property
-    def stuck(self) -> list[Lease]:
+    def stuck(self) -> list[HeldLease]:
         return [lease for slots in self._slots for lease in slots.stuck]
 
     @property
@@ -142,7 +144,7 @@ class Machine:
         self._pumps[claim.group].done(now, claim, claimed)
         if claimed.unsettled:
             self._settle_soon(now)
-        leases = claimed.leases
+        leases = event.leases
         if claim.request.suspects is Suspects.SOLO:
             self._solo = leases[0] if leases else None
             self._want_all()  # Claims made meanwhile passed over the other suspects.
@@ -167,13 +169,13 @@ class Machine:
             slots = self._slots[lease.group]
             if not slots.end(lease):
                 continue
-            if lease.stop_reason is StopReason.LEASE_LOST:
+            if lease.stop.reason is StopReason.LEASE_LOST:
                 self._forget(lease)
             else:
                 slots.unreported[lease] = None
                 self._outcomes.append(outcome)
 
-    def _forget(self, lease: Lease) -> None:
+    def _forget(self, lease: HeldLease) -> None:
         if lease.suspect:
             self._suspects.discard(lease)
             if lease is self._solo:

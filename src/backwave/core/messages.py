@@ -4,7 +4,8 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
-from backwave.core.records import Claimed, ClaimRequest, Lease, Outcome, Renewed, Reported
+from backwave.core.attempts import HeldLease, Outcome
+from backwave.core.records import Claimed, ClaimRequest, Renewed, Reported
 
 # Commands that call the store. Each is answered by exactly one event: its own, or `Failed`.
 
@@ -26,7 +27,7 @@ class Heartbeat(Struct, frozen=True, eq=False):
     """Renew `leases`, save their `progress`, and ask which of the worker's jobs are cancelled."""
 
     group: int
-    leases: list[Lease]
+    leases: list[HeldLease]
     progress: dict[int, str]
     length: int
     issued: int
@@ -48,25 +49,25 @@ Call: TypeAlias = Claim | Report | Heartbeat | MaintenanceSpec
 
 
 class Start(Struct, frozen=True):
-    leases: list[Lease]
+    leases: list[HeldLease]
 
 
 class Interrupt(Struct, frozen=True):
-    """Interrupt these handlers, for the reason in each lease's `stop_reason`."""
+    """Interrupt these handlers, for the reason in each lease's stop signal."""
 
-    leases: list[Lease]
+    leases: list[HeldLease]
 
 
 class Abandon(Struct, frozen=True):
     """Stop waiting for these handlers: answer with `Ended`, as if they had obeyed."""
 
-    leases: list[Lease]
+    leases: list[HeldLease]
 
 
 class Stuck(Struct, frozen=True):
     """These handlers still run a grace after their timeout."""
 
-    leases: list[Lease]
+    leases: list[HeldLease]
 
 
 Command: TypeAlias = Call | Start | Interrupt | Abandon | Stuck
@@ -77,6 +78,8 @@ Command: TypeAlias = Call | Start | Interrupt | Abandon | Stuck
 class ClaimDone(Struct, frozen=True):
     claim: Claim
     claimed: Claimed
+    leases: list[HeldLease] = []
+    """Those of `claimed`, as the worker holds them."""
 
 
 class ReportDone(Struct, frozen=True):
@@ -106,7 +109,7 @@ class Failed(Struct, frozen=True):
 class Began(Struct, frozen=True):
     """A handler that has a timeout is about to be called."""
 
-    lease: Lease
+    lease: HeldLease
     timeout: int
 
 

@@ -1,11 +1,10 @@
 """What passes between workers and stores. Instants and spans are microseconds."""
 
 from enum import StrEnum
-from typing import Any
 
 from msgspec import Struct, field
 
-from backwave.core.states import Cause, JobState
+from backwave.core.states import JobState
 
 
 class Subscription(Struct, frozen=True):
@@ -23,17 +22,8 @@ class Extras(Struct, frozen=True, array_like=True):
     parents: tuple[int, ...] | None
 
 
-class StopReason(StrEnum):
-    """Why a running handler was asked to stop."""
-
-    TIMEOUT = "timeout"
-    CANCELLED = "cancelled"
-    SHUTDOWN = "shutdown"
-    LEASE_LOST = "lease_lost"
-
-
-class Lease(Struct, array_like=True, eq=False):
-    """One attempt at a job. The store fills the fields with no default; the worker the rest."""
+class Lease(Struct, array_like=True, eq=False, gc=False):
+    """One attempt at a job, as a claim returns it. The stores fill its fields by position."""
 
     id: int
     attempt: int
@@ -45,27 +35,6 @@ class Lease(Struct, array_like=True, eq=False):
     suspect: bool
     """Whether the job's last lease expired, so that it may be what killed a process."""
     extras: Extras | None
-    parent_outputs: Any = None
-    """A dict of (wire name, output) by parent id."""
-    group: int = 0
-    expires: int = 0
-    """By the worker's own timer, and never later than the store thinks."""
-    stop_reason: StopReason | None = None
-    progress: str | None = None
-    progress_sent: str | None = None
-    completing: bool = False
-    """Whether `complete_in` wrote the outcome on a transaction of the handler's."""
-
-
-class Outcome(Struct):
-    """How an attempt ended. `PENDING` puts the job back, after `delay` or else in its old place."""
-
-    lease: Lease
-    state: JobState
-    cause: Cause | None = None
-    output: str | None = None
-    detail: str | None = None
-    delay: int | None = None
 
 
 class Suspects(StrEnum):

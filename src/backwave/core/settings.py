@@ -58,19 +58,20 @@ class Retention:
     cancelled: Duration | None = None
 
     def __post_init__(self) -> None:
-        self._spans()
+        retention_spans(self)
 
-    def _spans(self) -> dict[str, int]:
-        cancelled = self.succeeded if self.cancelled is None else self.cancelled
-        kept = {
-            "succeeded": self.succeeded,
-            "dead_lettered": self.dead_lettered,
-            "cancelled": cancelled,
-        }
-        return {
-            state: span(length, f"Retention's {state}", ConfigurationError)
-            for state, length in kept.items()
-        }
+
+def retention_spans(retention: Retention) -> dict[str, int]:
+    """How long jobs are kept, by final state."""
+    kept = {
+        "succeeded": retention.succeeded,
+        "dead_lettered": retention.dead_lettered,
+        "cancelled": retention.succeeded if retention.cancelled is None else retention.cancelled,
+    }
+    return {
+        state: span(length, f"Retention's {state}", ConfigurationError)
+        for state, length in kept.items()
+    }
 
 
 DEFAULT_RETENTION = Retention()

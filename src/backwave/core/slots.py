@@ -1,10 +1,12 @@
 """The holding side of one worker group: the leases in its slots, and their timers."""
 
+from backwave.core.attempts import HeldLease
 from backwave.core.groups import WorkerGroup
 from backwave.core.instants import NEVER, SECOND, span
 from backwave.core.messages import Abandon, Command, Heartbeat, Interrupt, Stuck
 from backwave.core.pumps import RETRY
-from backwave.core.records import Lease, Renewed, StopReason
+from backwave.core.records import Renewed
+from backwave.core.stop_signal import StopReason
 
 CLEAN_UP = SECOND // 2
 """How long a handler that is interrupted at shutdown gets to run its `finally` blocks."""
@@ -14,18 +16,18 @@ class Slots:
     """Leases are kept in dicts, not sets, so that the order of commands replays."""
 
     def __init__(self, index: int, group: WorkerGroup) -> None:
-        self.running: dict[Lease, None] = {}
-        self.unreported: dict[Lease, None] = {}
-        self.stuck: dict[Lease, None] = {}
+        self.running: dict[HeldLease, None] = {}
+        self.unreported: dict[HeldLease, None] = {}
+        self.stuck: dict[HeldLease, None] = {}
         self.grace = span(group.grace, "grace")
         self._index = index
         self._lease = span(group.lease, "lease")
         self._beat = max(1, min(self._lease // 6, span(group.poll_interval, "poll_interval")))
         self._beat_at = NEVER
-        self._beating: list[Lease] = []
+        self._beating: list[HeldLease] = []
         """What was held when the heartbeat that is under way set out."""
-        self._deadlines: dict[Lease, int] = {}
-        self._overdue: dict[Lease, None] = {}
+        self._deadlines: dict[HeldLease, int] = {}
+        self._overdue: dict[HeldLease, None] = {}
         self._deadline_at = NEVER
         self._interrupt_at = NEVER
         self._abandon_at = NEVER
@@ -34,7 +36,7 @@ class Slots:
     def wake_at(self) -> int:
         return min(self._beat_at, self._deadline_at, self._interrupt_at, self._abandon_at)
 
-    def hold(self, issued: int, leases: list[Lease]) -> None:
+    def hold(self, issued: int, leases: list[HeldLease]) -> None:
         index, expires, running = self._index, issued + self._lease, self.running
         for lease in leases:
             lease.group = index
@@ -42,12 +44,12 @@ class Slots:
             running[lease] = None
         self._beat_at = min(self._beat_at, issued + self._beat)
 
-    def set_deadline(self, lease: Lease, at: int) -> None:
+    def set_deadline(self, lease: HeldLease, at: int) -> None:
         if lease in self.running:
             self._deadlines[lease] = at
             self._deadline_at = min(self._deadline_at, at)
 
-    def end(self, lease: Lease) -> bool:
+    def end(self, lease: HeldLease) -> bool:
         """Free the slot. False if it was freed before, when the handler was abandoned."""
         if self.running.pop(lease, True):
             return False
@@ -115,7 +117,7 @@ class Slots:
         held = [
             x
             for x in (*self.running, *self.unreported)
-            if x.stop_reason is not StopReason.LEASE_LOST
+            if x.stop.reason is not StopReason.LEASE_LOST
         ]
         self._beat_at = now + self._beat if held else NEVER
         # With no word from the store for a whole lease, another worker may have the job by now.
@@ -127,23 +129,20 @@ class Slots:
             due = {
                 lease.id: lease
                 for lease in sorted(held, key=lambda lease: lease.attempt)
-                if lease.stop_reason is not StopReason.LEASE_LOST
+                if lease.stop.reason is not StopReason.LEASE_LOST
                 and (lease.expires <= renew_before or lease.progress != lease.progress_sent)
             }
             progress = {x.id: x.progress for x in due.values() if x.progress is not None}
             commands.append(Heartbeat(self._index, list(due.values()), progress, self._lease, now))
         return commands
 
-    def _interrupt(self, leases: list[Lease], reason: StopReason) -> list[Command]:
-        """The first reason stands, except that a lost lease makes every other one moot."""
-        stop_reason = []
+    def _interrupt(self, leases: list[HeldLease], reason: StopReason) -> list[Command]:
+        interrupted = []
         for lease in leases:
             if lease not in self.running:
                 continue
             if lease.completing and reason in (StopReason.LEASE_LOST, StopReason.CANCELLED):
                 continue  # Its row is locked or gone because it has succeeded.
-            if lease.stop_reason is None:
-                stop_reason.append(lease)
-            if lease.stop_reason is None or reason is StopReason.LEASE_LOST:
-                lease.stop_reason = reason
-        return [Interrupt(stop_reason)] if stop_reason else []
+            if lease.stop.send(reason):
+                interrupted.append(lease)
+        return [Interrupt(interrupted)] if interrupted else []

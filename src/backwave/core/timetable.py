@@ -137,7 +137,7 @@ def _checked(cron: Cron, what: str) -> Cron:
     if cron.line.startswith("@") and cron.line.lower() not in _MACROS:
         raise ConfigurationError(f"{fault} is not a known macro: {nearest(cron.line, _MACROS)}")
     try:
-        first = next(CronSim(cron._expanded(), datetime(2000, 1, 1, tzinfo=UTC)), None)
+        first = next(CronSim(cron._expanded(), datetime(2000, 1, 1, tzinfo=UTC)), None)  # noqa: SLF001
     except (CronSimError, TypeError, AssertionError) as error:
         # cronsim trips over a step on a day such as `5L/2`, rather than refusing it.
         reason = str(error).lower() if isinstance(error, CronSimError) else "bad day-of-week"

@@ -2,18 +2,19 @@
 
 import logging
 
+from backwave.core.attempts import HeldLease, Outcome
 from backwave.core.errors import JobOutputTooLarge
 from backwave.core.failures import describe
 from backwave.core.handler_exceptions import PermanentFailure, RetryAfter, Snooze
 from backwave.core.instants import span
-from backwave.core.records import Lease, Outcome, StopReason
 from backwave.core.retry import Retry, default_delay, retry_delay
 from backwave.core.states import Cause, JobState
+from backwave.core.stop_signal import StopReason
 
 logger = logging.getLogger("backwave")
 
 
-def raised(lease: Lease, retry: Retry, error: BaseException) -> Outcome:
+def raised(lease: HeldLease, retry: Retry, error: BaseException) -> Outcome:
     signal = error
     while isinstance(signal, BaseExceptionGroup) and len(signal.exceptions) == 1:
         signal = signal.exceptions[0]  # As a task group wraps it.
@@ -32,24 +33,24 @@ def _asked_delay(signal: BaseException) -> int | None:
         return None  # A subclass that set no usable delay is an ordinary failure.
 
 
-def interrupted(lease: Lease, retry: Retry, timeout: float | None) -> Outcome:
+def interrupted(lease: HeldLease, retry: Retry, timeout: float | None) -> Outcome:
     """A handler that was told to stop may have done so half-way, so its return is no success."""
-    if lease.stop_reason is StopReason.TIMEOUT:
+    if lease.stop.reason is StopReason.TIMEOUT:
         detail = f"TimeoutError: the handler timed out after {timeout:g} s."
         return _failed(lease, retry, Cause.TIMEOUT, detail)
-    if lease.stop_reason is StopReason.CANCELLED:
+    if lease.stop.reason is StopReason.CANCELLED:
         return Outcome(lease, JobState.CANCELLED, Cause.OPERATOR)
     return Outcome(lease, JobState.PENDING, Cause.RELEASED)
 
 
-def completed_in(lease: Lease, retry: Retry) -> Outcome:
+def completed_in(lease: HeldLease, retry: Retry) -> Outcome:
     """The fence discards this outcome if the handler's transaction committed, as it should have."""
     detail = "RolledBack: the transaction that was given to complete_in did not commit."
     return _failed(lease, retry, Cause.ERROR, detail)
 
 
 def _failed(
-    lease: Lease, retry: Retry, cause: Cause, detail: str, delay: int | None = None
+    lease: HeldLease, retry: Retry, cause: Cause, detail: str, delay: int | None = None
 ) -> Outcome:
     failures = lease.failures + 1
     if failures >= retry.max_attempts:

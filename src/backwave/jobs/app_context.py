@@ -1,64 +1,46 @@
 """What an app's jobs, monitor, admin and workers share: its store, clock and declarations."""
 
-from __future__ import annotations
-
-import threading
 import time
 from collections.abc import Callable, Mapping
-from contextlib import AbstractAsyncContextManager, AbstractContextManager
-from typing import TYPE_CHECKING, Any, TypeAlias
-
-import msgspec
+from typing import Any
 
 from backwave.core.codec import TooLarge, encode_plain
 from backwave.core.enqueues import Origin
 from backwave.core.errors import ConfigurationError, InvalidArguments
 from backwave.core.instants import Clock, instant
+from backwave.core.plain_codec import decode_plain
 from backwave.core.records import Subscription
 from backwave.core.settings import HistoryPolicy, Retention
-from backwave.store.base import Store
+from backwave.jobs.spec import JobSpec
+from backwave.jobs.store_source import StoreSource
+from backwave.store.base import Store, engine_of
 from backwave.store.engine import Engine
-from backwave.store.forks import reset_after_fork
-
-if TYPE_CHECKING:
-    from backwave.jobs.current import CurrentJob
-    from backwave.jobs.job import Job
 
 MAX_CONTEXT_BYTES = 8_192
-
-Around: TypeAlias = Callable[
-    ["CurrentJob"], AbstractContextManager[object] | AbstractAsyncContextManager[object]
-]
 
 
 class AppContext:
     def __init__(
         self,
-        source: Store | Callable[[], Store],
+        source: StoreSource,
         clock: Clock | None,
         retention: Retention,
         context: Callable[[], Mapping[str, object]] | None,
     ) -> None:
-        self.jobs: dict[str, Job[..., Any]] = {}
-        self.around: list[Around] = []
+        self.jobs: dict[str, JobSpec] = {}
         self.subscriptions: list[Subscription] = []
         self.retention = retention
         self.clock = clock
-        self.stand_in: Store | None = None
-        """Takes the store's place while a test harness is open."""
+        self.source = source
         self._context = context
-        self._source = source
-        self._store = source if isinstance(source, Store) else None
-        self._lock = threading.RLock()
-        reset_after_fork(self)
 
     @property
     def store(self) -> Store:
-        return self.stand_in or self._store or self._build_store()
+        return self.source.store or self.source.build()
 
     @property
     def engine(self) -> Engine:
-        engine = self.store._engine
+        engine = engine_of(self.store)
         if self.subscriptions and engine.history is not HistoryPolicy.OFF:
             engine.subscribe(self.subscriptions)
         return engine
@@ -89,25 +71,5 @@ class AppContext:
         """As the handler's return type if this app declares the job; else as plain JSON data."""
         if output is None:
             return None
-        job = self.jobs.get(name)
-        return job._codec.decode_output(output) if job else msgspec.json.decode(output)
-
-    def close(self) -> None:
-        """A store that was handed over ready-made is its builder's to close."""
-        if self._store is not None and self._store is not self._source:
-            self._store.close()
-
-    def after_fork(self) -> None:
-        self._lock = threading.RLock()
-
-    def _build_store(self) -> Store:
-        with self._lock:
-            if self._store is None:
-                store = self._source() if callable(self._source) else self._source
-                if not isinstance(store, Store):
-                    raise ConfigurationError(
-                        f"The function given to App returned {type(store).__name__}: "
-                        "make it return a PostgresStore or a SQLiteStore."
-                    )
-                self._store = store
-            return self._store
+        spec = self.jobs.get(name)
+        return spec.codec.decode_output(output) if spec else decode_plain(output)

@@ -1,22 +1,18 @@
 """The running job, as its handler sees it."""
 
-import logging
 import math
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from contextvars import ContextVar
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
-import msgspec
-
-from backwave.core.errors import BackwaveError, InvalidArguments, StaleLease
+from backwave.core.attempts import HeldLease
+from backwave.core.errors import BackwaveError, InvalidArguments
 from backwave.core.instants import as_datetime, optional_datetime
-from backwave.core.records import Extras, Lease
+from backwave.core.plain_codec import decode_context, encode_progress
+from backwave.core.records import Extras
 from backwave.jobs.app_context import AppContext
-from backwave.jobs.enqueueing import enlists
-from backwave.store.handles import arun_enlisted, run_enlisted
-from backwave.store.outcome_groups import encode_output
-from backwave.store.rows import Note
-from backwave.store.scripts import Script
 
 _NO_EXTRAS = Extras(None, None, None, None, None)
 
@@ -24,14 +20,12 @@ _NO_EXTRAS = Extras(None, None, None, None, None)
 class CurrentJob:
     """One attempt at a job."""
 
-    __slots__ = ("_app_context", "_lease", "_pretended", "_worker")
+    __slots__ = ("_app_context", "_lease", "_worker")
 
-    def __init__(self, lease: Lease, app_context: AppContext, worker: str) -> None:
+    def __init__(self, lease: HeldLease, app_context: AppContext, worker: str) -> None:
         self._lease = lease
         self._app_context = app_context
         self._worker = worker
-        self._pretended: Note | None = None
-        """What `complete_in` would have written, had the test harness not ignored its `tx`."""
 
     def __repr__(self) -> str:
         return f"<job {self.id} {self.name!r}, attempt {self.attempt}>"
@@ -79,13 +73,12 @@ class CurrentJob:
     @property
     def context(self) -> dict[str, Any]:
         """What the app's `context` function returned at the enqueue."""
-        context = (self._lease.extras or _NO_EXTRAS).context
-        return msgspec.json.decode(context or "{}", type=dict[str, Any])
+        return decode_context((self._lease.extras or _NO_EXTRAS).context)
 
     @property
     def cancelled(self) -> bool:
         """Whether to stop now: for an operator, a timeout, a shutdown or a lost lease."""
-        return self._lease.stop_reason is not None
+        return self._lease.stop.reason is not None
 
     @property
     def parent_outputs(self) -> dict[int, Any]:
@@ -98,7 +91,7 @@ class CurrentJob:
         for value in (done, 0 if total is None else total):
             if not isinstance(value, int | float) or not abs(value) < 2**63 or math.isnan(value):
                 raise InvalidArguments(f"progress takes finite numbers, not {value!r:.50}.")
-        self._lease.progress = f"[{done + 0},{'null' if total is None else total + 0}]"
+        self._lease.progress = encode_progress(done, total)
 
     def complete_in(self, tx: object, output: object = None) -> None:
         """Write this job's success on `tx`, so that it commits with the handler's own writes.
@@ -106,40 +99,31 @@ class CurrentJob:
         Raises `StaleLease` if the job is no longer this attempt's: roll back then. What the
         handler returns afterwards is ignored, and if `tx` does not commit, the attempt has failed.
         """
-        if script := self._completion(output):
-            run_enlisted(script, tx, self._app_context.engine.backend.dialect)
+        app_context = self._app_context
+        app_context.engine.complete(app_context.now(), self._worker, self._lease, output, tx)
 
     async def acomplete_in(self, tx: object, output: object = None) -> None:
         """Like `complete_in`, on an async connection or session."""
-        if script := self._completion(output):
-            await arun_enlisted(script, tx, self._app_context.engine.backend.dialect)
+        app_context = self._app_context
+        await app_context.engine.acomplete(app_context.now(), self._worker, self._lease, output, tx)
 
-    def _completion(self, output: object) -> Script[None] | None:
-        engine = self._app_context.engine
-        encoded = encode_output(self.id, output, engine.bounds)
-        note = Note(output=encoded, progress=self._lease.progress)
-        if enlists(engine):
-            return self._complete(note)
-        self._pretended = note
-        return None
 
-    def _complete(self, note: Note) -> Script[None]:
-        lease, app_context = self._lease, self._app_context
-        # Set first: from the write on, a heartbeat may find the job gone, which is no lost lease.
-        before, lease.completing = lease.completing, True
-        script = app_context.engine.backend.complete(
-            app_context.now(), self._worker, lease.id, lease.attempt, note
-        )
-        try:
-            if not (yield from script):
-                raise StaleLease(
-                    f"Attempt {lease.attempt} at job {lease.id} no longer holds its lease, so it "
-                    "cannot complete: roll back, as another attempt does the work."
-                )
-        except BackwaveError:
-            lease.completing = before
-            raise
+class Attempt(NamedTuple):
+    """What is behind a `CurrentJob`."""
 
+    lease: HeldLease
+    app_context: AppContext
+    worker: str
+
+
+def attempt_of(job: CurrentJob) -> Attempt:
+    return Attempt(job._lease, job._app_context, job._worker)  # noqa: SLF001
+
+
+Around: TypeAlias = Callable[
+    [CurrentJob], AbstractContextManager[object] | AbstractAsyncContextManager[object]
+]
+"""An `around_job` hook."""
 
 running: ContextVar[CurrentJob] = ContextVar("backwave.current_job")
 
@@ -156,21 +140,3 @@ def current_job() -> CurrentJob:
 
 class NoCurrentJob(BackwaveError, LookupError, RuntimeError):
     """`current_job()` was called where no job is running."""
-
-
-class JobLogFilter(logging.Filter):
-    """Gives each log record `job_id`, `job_name` and `job_attempt`: None outside a handler."""
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        job = running.get(None)
-        for name, value in log_fields(job._lease if job else None).items():
-            record.__dict__.setdefault(name, value)
-        return True
-
-
-def log_fields(lease: Lease | None) -> dict[str, object]:
-    return {
-        "job_id": lease and lease.id,
-        "job_name": lease and lease.name,
-        "job_attempt": lease and lease.attempt,
-    }

@@ -1,46 +1,24 @@
-"""A declared job, and the calls of it that are enqueued."""
+"""A declared job, as an application calls and enqueues it."""
 
 from __future__ import annotations
 
+import dataclasses
 import functools
-import inspect
 from collections.abc import Callable
 from typing import Any, Generic, ParamSpec, TypeVar, Unpack
 
-from msgspec import Struct
-
-from backwave.core import verdicts
-from backwave.core.checks import check_text, check_type
-from backwave.core.codec import Codec
 from backwave.core.enqueues import Options
 from backwave.core.errors import ConfigurationError
-from backwave.core.instants import SECOND, Duration, positive_span
-from backwave.core.records import Lease, Outcome
 from backwave.core.results import EnqueueResult
-from backwave.core.retry import Retry
 from backwave.core.weighing import CEILING
 from backwave.jobs.app_context import AppContext
+from backwave.jobs.call import Call
 from backwave.jobs.enqueueing import asubmit, submit
 from backwave.jobs.options import Using, changed
+from backwave.jobs.spec import JobSpec
 
 P = ParamSpec("P")
 R = TypeVar("R")
-
-
-class Call(Struct, frozen=True):
-    """A job with its arguments and options, ready for `enqueue_many`, a workflow or a schedule."""
-
-    _options: Options
-    _payload: str
-    _tx: object = None
-
-    @property
-    def name(self) -> str:
-        """The job's wire name."""
-        return self._options.name
-
-    def __repr__(self) -> str:
-        return f"<Call of {self.name!r}>"
 
 
 class Enqueuer(Generic[P]):
@@ -58,51 +36,29 @@ class Enqueuer(Generic[P]):
 
     def prepare(self, /, *args: P.args, **kwargs: P.kwargs) -> Call:
         """Check and encode the arguments now, and enqueue nothing."""
-        return Call(self._options, self._job._codec.encode(args, kwargs), self._tx)
+        return Call(self._options, self._job._spec.codec.encode(args, kwargs), self._tx)
 
     def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> EnqueueResult:
         """Store a job that calls the handler with these arguments."""
-        call = Call(self._options, self._job._codec.encode(args, kwargs))
-        return submit(self._job._bound(), (call,), self._tx).results[0]
+        call = Call(self._options, self._job._spec.codec.encode(args, kwargs))
+        return submit(self._job._require_app(), (call,), self._tx).results[0]
 
     async def aenqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> EnqueueResult:
         """Like `enqueue`. If the caller is cancelled meanwhile, the job may still be stored."""
-        call = Call(self._options, self._job._codec.encode(args, kwargs))
-        return (await asubmit(self._job._bound(), (call,), self._tx)).results[0]
+        call = Call(self._options, self._job._spec.codec.encode(args, kwargs))
+        return (await asubmit(self._job._require_app(), (call,), self._tx)).results[0]
 
 
 class Job(Enqueuer[P], Generic[P, R]):
     """A handler under its wire name. Calling it runs the handler, as if it were not a job."""
 
-    def __init__(
-        self,
-        function: Callable[P, R],
-        name: str,
-        queue: str,
-        retry: Retry,
-        timeout: Duration | None,
-        nearby: dict[str, Any],
-    ) -> None:
-        name = check_text(name, "A wire name", None, ConfigurationError)
-        queue = check_text(queue, f"The queue of job {name!r}", error=ConfigurationError)
-        check_type(retry, f"The retry of job {name!r}", Retry)
-        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-            raise ConfigurationError(
-                f"Job {name!r} is a generator, whose body would never run: remove its `yield`."
-            )
-        if isinstance(function, Job):
-            function = function._function
-        functools.update_wrapper(self, function, updated=())
-        super().__init__(self, Options(name, queue), None)
-        self._function: Callable[P, R] = function
-        self._is_async = inspect.iscoroutinefunction(function)
-        self._retry = retry
-        self._timeout = None if timeout is None else positive_span(timeout, "timeout")
+    def __init__(self, spec: JobSpec, nearby: dict[str, Any]) -> None:
+        functools.update_wrapper(self, spec.function, updated=())
+        super().__init__(self, spec.defaults, None)
+        self._function: Callable[P, R] = spec.function
         self._app_context: AppContext | None = None
-        try:
-            self.__dict__["_codec"] = Codec(name, function, self._max_payload_bytes, nearby)
-        except NameError:
-            pass  # An annotation may name a class further down the module.
+        self._spec = dataclasses.replace(spec, payload_limit=self._max_payload_bytes)
+        self._spec.build_codec(nearby)
 
     @property
     def name(self) -> str:
@@ -120,29 +76,24 @@ class Job(Enqueuer[P], Generic[P, R]):
     def __repr__(self) -> str:
         return f"<Job {self.name!r}>"
 
-    @functools.cached_property
-    def _codec(self) -> Codec:
-        try:
-            return Codec(self.name, self._function, self._max_payload_bytes)
-        except NameError as error:
-            raise ConfigurationError(
-                f"An annotation of job {self.name!r} cannot be resolved ({error}): "
-                "define or import that name at the top level of its module."
-            ) from None
-
-    def _interrupted(self, lease: Lease) -> Outcome:
-        return verdicts.interrupted(lease, self._retry, (self._timeout or 0) / SECOND)
-
     def _max_payload_bytes(self) -> int:
-        return (
-            CEILING
-            if self._app_context is None
-            else self._app_context.store.bounds.max_payload_bytes
-        )
+        if self._app_context is None:
+            return CEILING
+        return self._app_context.store.bounds.max_payload_bytes
 
-    def _bound(self) -> AppContext:
+    def _require_app(self) -> AppContext:
         if self._app_context is None:
             raise ConfigurationError(
                 f"Job {self.name!r} belongs to no app yet: call app.include(jobs) first."
             )
         return self._app_context
+
+
+def spec_of(job: Job[..., Any]) -> JobSpec:
+    return job._spec
+
+
+def bind(job: Job[..., Any], app_context: AppContext | None) -> AppContext | None:
+    """Send the job's enqueues to this app. Returns the one that they went to before."""
+    before, job._app_context = job._app_context, app_context
+    return before

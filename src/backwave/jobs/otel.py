@@ -1,12 +1,9 @@
 """Spans and metrics by OpenTelemetry's conventions for messaging."""
 
-from __future__ import annotations
-
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 import msgspec
 from opentelemetry import metrics, trace
@@ -15,11 +12,10 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from backwave.core import failures
 from backwave.core.handler_exceptions import Snooze
-from backwave.core.records import StopReason
-from backwave.store.admission import Prepared
-
-if TYPE_CHECKING:
-    from backwave.jobs.current import CurrentJob
+from backwave.core.records import Lease
+from backwave.core.stop_signal import StopReason
+from backwave.jobs.call import Call, options_of
+from backwave.jobs.current import CurrentJob, attempt_of
 
 # The conventions' buckets, which end at 10 s, and more for jobs that take longer.
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10, 60, 600)
@@ -48,13 +44,13 @@ _process_duration = _timer("messaging.process.duration", "How long handlers ran.
 
 
 @contextmanager
-def sending(calls: Sequence[Prepared]) -> Iterator[str | None]:
-    queues = Counter(call._options.queue for call in calls)
-    only = calls[0]._options.queue if len(queues) == 1 else None
+def sending(calls: Sequence[Call]) -> Iterator[str | None]:
+    queues = Counter(options_of(call).queue for call in calls)
+    only = options_of(calls[0]).queue if len(queues) == 1 else None
     shared = _attributes("send", only)
     attributes: dict[str, str | int] = {**shared}
     if len(calls) == 1:
-        attributes["backwave.job.name"] = calls[0]._options.name
+        attributes["backwave.job.name"] = calls[0].name
     else:
         attributes["messaging.batch.message_count"] = len(calls)
     began, failed = time.perf_counter(), {}
@@ -82,13 +78,14 @@ def sending(calls: Sequence[Prepared]) -> Iterator[str | None]:
 def processing(job: CurrentJob) -> Iterator[None]:
     shared = _attributes("process", job.queue) | {"backwave.job.name": job.name}
     _consumed.add(1, shared)
+    lease = attempt_of(job).lease
     began = time.perf_counter()
     with _tracer.start_as_current_span(
         f"process {job.queue}",
         Context(),  # A job may run days later, so it starts a trace and links to its enqueue.
         trace.SpanKind.CONSUMER,
         {**shared, "messaging.message.id": str(job.id), "backwave.job.attempt": job.attempt},
-        _links(job),
+        _links(lease),
         record_exception=False,
         set_status_on_exception=False,
     ) as span:
@@ -99,7 +96,7 @@ def processing(job: CurrentJob) -> Iterator[None]:
             raised = error
             raise
         finally:
-            failure = _failure(job._lease.stop_reason, raised)
+            failure = _failure(lease.stop.reason, raised)
             failed = {} if failure is None else _fail(span, failure)
             _process_duration.record(time.perf_counter() - began, shared | failed)
 
@@ -114,8 +111,8 @@ def _attributes(operation: str, queue: str | None) -> dict[str, str]:
     }
 
 
-def _links(job: CurrentJob) -> list[trace.Link]:
-    if not (job._lease.extras and (stored := job._lease.extras.trace)):
+def _links(lease: Lease) -> list[trace.Link]:
+    if not (lease.extras and (stored := lease.extras.trace)):
         return []
     sender = _propagator.extract(msgspec.json.decode(stored), Context())
     return [trace.Link(trace.get_current_span(sender).get_span_context())]

@@ -1,14 +1,15 @@
 """Declaring jobs, with an app or apart from one."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, ParamSpec, TypeVar
 
 from backwave.core.checks import reject_unknown_kwargs
 from backwave.core.errors import ConfigurationError
 from backwave.core.instants import Duration
 from backwave.core.retry import Retry
-from backwave.jobs.job import Job
+from backwave.jobs.job import Job, spec_of
+from backwave.jobs.spec import checked_spec
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -39,7 +40,9 @@ class Jobs:
         def declare(function: Callable[P, R]) -> Job[P, R]:
             frame = sys._getframe(1)
             nearby = {} if frame.f_locals is frame.f_globals else dict(frame.f_locals)
-            job = Job(function, name, queue, retry, timeout, nearby)
+            handler = spec_of(function).function if isinstance(function, Job) else function
+            spec = checked_spec(handler, name=name, queue=queue, retry=retry, timeout=timeout)
+            job: Job[P, R] = Job(spec, nearby)
             self._add(job)
             return job
 
@@ -61,3 +64,12 @@ class Jobs:
         if not known:
             for includer in self._includers:
                 includer._add(job)
+
+
+def jobs_in(jobs: Jobs) -> Mapping[str, Job[..., Any]]:
+    """By wire name."""
+    return jobs._jobs
+
+
+def is_included(jobs: Jobs) -> bool:
+    return bool(jobs._includers)

@@ -1,22 +1,17 @@
 """The switch for OpenTelemetry, which is used only if the application has loaded its SDK."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING
 
-from backwave.store.admission import Prepared
-
-if TYPE_CHECKING:
-    from backwave.jobs.app_context import Around
+from backwave.jobs.call import Call
+from backwave.jobs.current import Around
 
 _SDK = "opentelemetry.sdk"
 _UNTRACED = nullcontext()
 
 
-def sending(calls: Sequence[Prepared]) -> AbstractContextManager[str | None]:
+def sending(calls: Sequence[Call]) -> AbstractContextManager[str | None]:
     """Surrounds an enqueue, and gives the trace context that is stored with its jobs."""
     if _SDK not in sys.modules or not calls:
         return _UNTRACED

@@ -149,7 +149,7 @@ class Monitor:
         reader = self._reader
         unfinished = sorted(reader.unfinished_kinds())
         kinds = unfinished + [(total.name, total.queue) for total in reader.totals()]
-        kinds += [(name, job.queue) for name, job in self._app_context.jobs.items()]
+        kinds += [(name, spec.queue) for name, spec in self._app_context.jobs.items()]
         names, queues = {name for name, _ in kinds}, {queue for _, queue in kinds}
         for worker in self._workers({}):
             names.update(worker.names)

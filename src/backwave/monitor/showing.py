@@ -4,10 +4,9 @@ from collections import defaultdict
 from datetime import timedelta
 from itertools import groupby
 
-from msgspec.json import decode
-
 from backwave.core import views
 from backwave.core.instants import as_datetime, as_timedelta, optional_datetime
+from backwave.core.plain_codec import decode_context, decode_plain, decode_progress
 from backwave.core.states import JobState, Stage
 from backwave.jobs.app_context import AppContext
 from backwave.store.reader_rows import ActivityRow, Depth, JobRow, QueueSettings, StepCount, Total
@@ -25,13 +24,13 @@ def job(row: JobRow, app_context: AppContext) -> views.JobInfo:
         state=row.state,
         attempt=row.attempt,
         failures=row.failures,
-        arguments=decode(row.payload),
+        arguments=decode_plain(row.payload),
         output=app_context.decode_output(row.name, row.output),
         error=row.error,
         tags=row.tags or (),
         parents=row.parents or (),
-        context=decode(row.context or "{}"),
-        progress=tuple(decode(row.progress)) if row.progress else None,
+        context=decode_context(row.context),
+        progress=decode_progress(row.progress),
         enqueued_at=as_datetime(row.enqueued_at),
         due_at=as_datetime(row.due_at),
         scheduled_for=optional_datetime(row.scheduled_for),
@@ -45,7 +44,7 @@ def job(row: JobRow, app_context: AppContext) -> views.JobInfo:
         limit_key=row.limit_key,
         order_key=row.order_key,
         priority=row.priority,
-        cost=decode(row.cost or "{}"),
+        cost=decode_plain(row.cost or "{}"),
         expires_at=optional_datetime(row.expires_at),
     )
 

@@ -1,33 +1,31 @@
 """`app.schedules`. Every change is a read, then a write that lands only if nothing came between."""
 
 import builtins
-from collections.abc import Callable, KeysView
+from collections.abc import Callable, Mapping
 from datetime import tzinfo
 
 from msgspec.structs import replace
 
 from backwave.core.checks import check_count, check_text, reject_unknown_kwargs
-from backwave.core.errors import ConfigurationError, NotFound, OperationRefused
+from backwave.core.errors import NotFound, OperationRefused
 from backwave.core.instants import Duration
 from backwave.core.results import EnqueueResult, EnqueueStatus
 from backwave.core.ticks import CatchUp, Definition, SkipReason
 from backwave.jobs.app_context import AppContext
-from backwave.jobs.job import Call
+from backwave.jobs.call import Call
 from backwave.schedules import stored
 from backwave.schedules.declaring import check_name, check_size, define
 from backwave.schedules.info import ScheduleInfo, describe
-from backwave.schedules.ticking import Ticking
 from backwave.store.async_wrappers import awaitable
 from backwave.store.rows import ScheduleRow
-from backwave.worker.maintenance import MaintenanceTask
 
 
 class Schedules:
     """The schedules in an app's store, and those that its code declares."""
 
-    def __init__(self, app_context: AppContext) -> None:
+    def __init__(self, app_context: AppContext, declared: Mapping[str, Definition]) -> None:
         self._app_context = app_context
-        self._definitions: dict[str, Definition] = {}
+        self._definitions = declared
 
     @reject_unknown_kwargs
     def add(
@@ -134,29 +132,6 @@ class Schedules:
     aresume = awaitable(resume)
     atrigger = awaitable(trigger)
     aremove = awaitable(remove)
-
-    @property
-    def _declared(self) -> KeysView[str]:
-        return self._definitions.keys()
-
-    def _declare(
-        self,
-        name: str,
-        when: str | Duration,
-        call: Call,
-        timezone: str | tzinfo,
-        catch_up: CatchUp,
-        overlap: bool,
-    ) -> None:
-        name = check_name(name)
-        if name in self._definitions:
-            raise ConfigurationError(f"Two schedules are named {name!r}: rename one.")
-        self._definitions[name] = define(name, when, call, timezone, catch_up, overlap)
-
-    def _maintenance_task(self, interval: int) -> MaintenanceTask:
-        for name, definition in self._definitions.items():
-            check_size(name, definition, self._app_context.engine.bounds)
-        return Ticking(self._app_context, self._definitions, interval)
 
     def _read(self, name: str) -> ScheduleRow | None:
         return next(iter(self._app_context.engine.backend.schedules([name])), None)

@@ -3,9 +3,10 @@
 from datetime import datetime, timedelta
 from typing import Any
 
-from msgspec import Struct, json
+from msgspec import Struct
 
 from backwave.core.instants import as_datetime, as_timedelta, optional_datetime
+from backwave.core.plain_codec import decode_plain
 from backwave.core.ticks import CatchUp, SkipReason
 from backwave.core.timetable import Cron
 from backwave.schedules.stored import definition_of, skips_of
@@ -54,7 +55,7 @@ def describe(row: ScheduleRow) -> ScheduleInfo:
         explanation=table.explain(),
         job=definition.options.name,
         queue=definition.options.queue,
-        arguments=json.decode(definition.payload),
+        arguments=decode_plain(definition.payload),
         catch_up=definition.catch_up,
         overlap=definition.overlap,
         in_code=row.is_declared,

@@ -91,7 +91,7 @@ class Submission:
         weight = 0
         for place in self._places:
             call = calls[place]
-            options, payload = call._options, call._payload
+            options, payload = call._options, call._payload  # noqa: SLF001
             if options is not shared or len(payload) > surely_fits:
                 if status := oversize(options, payload, bounds):
                     refused[place] = self._refuse(options, status)

@@ -82,3 +82,15 @@ class Store:
     def _ambient_transaction(self) -> object | None:
         """The transaction that an enqueue with no `tx=` joins."""
         return None
+
+
+def engine_of(store: Store) -> Engine:
+    return store._engine  # noqa: SLF001
+
+
+def hooks_of(store: Store) -> Sequence[Callable[[Any], Any]]:
+    return store._hooks  # noqa: SLF001
+
+
+def ambient_transaction(store: Store) -> object | None:
+    return store._ambient_transaction()  # noqa: SLF001

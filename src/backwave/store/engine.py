@@ -1,12 +1,19 @@
 """A backend that is verified on first use, with the options that apply to every call on it."""
 
+import asyncio
 import threading
 from collections.abc import Sequence
 
-from backwave.core.records import Subscription
+from backwave.core.attempts import HeldLease, Outcome
+from backwave.core.errors import BackwaveError, StaleLease, UnsupportedTransaction
+from backwave.core.records import Reported, Subscription
 from backwave.core.settings import Bounds, HistoryPolicy
 from backwave.store.contract import Backend
 from backwave.store.forks import reset_after_fork
+from backwave.store.handles import arun_enlisted, run_enlisted
+from backwave.store.outcome_groups import encode_output, outcome_groups
+from backwave.store.rows import Admitted, Batch, Note
+from backwave.store.scripts import Script
 from backwave.store.writer import Writer
 
 
@@ -19,8 +26,6 @@ class Engine:
         self.bounds = bounds
         self.history = history
         self.can_enlist = backend.can_enlist
-        self.ignores_transactions = False
-        """Set by the test harness, whose store in memory takes any `tx=`."""
         self.is_open = False
         self.unsubscribed: list[Subscription] = []
         self.writer = Writer(lambda: self.backend)
@@ -57,6 +62,70 @@ class Engine:
                 self._subscriptions.update(new)
                 self.unsubscribed = [*self.unsubscribed, *new]
                 self.is_open = False
+
+    # On a caller's transaction
+
+    def enlist(self, now: int, batch: Batch, tx: object) -> Admitted:
+        self._check_can_enlist()
+        backend = self.raw_backend
+        if not (self.is_open or backend.enlists_unopened):
+            self.open()
+        return run_enlisted(backend.enlist(now, batch, self.unsubscribed), tx, backend.dialect)
+
+    async def aenlist(self, now: int, batch: Batch, tx: object) -> Admitted:
+        self._check_can_enlist()
+        backend = self.raw_backend
+        if not (self.is_open or backend.enlists_unopened):
+            await asyncio.to_thread(self.open)
+        script = backend.enlist(now, batch, self.unsubscribed)
+        return await arun_enlisted(script, tx, backend.dialect)
+
+    def complete(self, now: int, worker: str, lease: HeldLease, output: object, tx: object) -> None:
+        script = self.completion(now, worker, lease, output)
+        run_enlisted(script, tx, self.backend.dialect)
+
+    async def acomplete(
+        self, now: int, worker: str, lease: HeldLease, output: object, tx: object
+    ) -> None:
+        script = self.completion(now, worker, lease, output)
+        await arun_enlisted(script, tx, self.backend.dialect)
+
+    def completion(self, now: int, worker: str, lease: HeldLease, output: object) -> Script[None]:
+        """The statements of `complete_in`. They raise `StaleLease` if the fence stops them."""
+        note = Note(output=encode_output(lease.id, output, self.bounds), progress=lease.progress)
+        self._check_can_enlist()
+        return self._complete(now, worker, lease, note)
+
+    def _complete(self, now: int, worker: str, lease: HeldLease, note: Note) -> Script[None]:
+        # Set first: from the write on, a heartbeat may find the job gone, which is no lost lease.
+        before, lease.completing = lease.completing, True
+        script = self.backend.complete(now, worker, lease.id, lease.attempt, note)
+        try:
+            if not (yield from script):
+                raise StaleLease(
+                    f"Attempt {lease.attempt} at job {lease.id} no longer holds its lease, so it "
+                    "cannot complete: roll back, as another attempt does the work."
+                )
+        except BackwaveError:
+            lease.completing = before
+            raise
+
+    def _check_can_enlist(self) -> None:
+        if not self.can_enlist:
+            raise UnsupportedTransaction(
+                "A store in memory has no transaction in common with yours: "
+                "use a SQLite file, which takes a sqlite3 Connection, or leave out `tx=`."
+            )
+
+    # Outcomes
+
+    def encode_result(self, lease: HeldLease, result: object) -> str | None:
+        """The output to store for what a handler returned: none, after `complete_in`."""
+        return None if lease.completing else encode_output(lease.id, result, self.bounds)
+
+    def report(self, now: int, worker: str, outcomes: list[Outcome]) -> Reported:
+        groups = outcome_groups(outcomes, self.bounds, self.records_detail)
+        return self.backend.report(now, worker, groups)
 
     def close(self) -> None:
         self.writer.close()

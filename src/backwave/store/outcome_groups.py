@@ -2,13 +2,12 @@
 
 from operator import attrgetter
 
+from backwave.core.attempts import Outcome
 from backwave.core.codec import TooLarge, encode_plain
 from backwave.core.errors import JobOutputTooLarge
 from backwave.core.failures import headline, truncate
-from backwave.core.records import Outcome
 from backwave.core.settings import Bounds
 from backwave.core.states import FAILURES, Cause, JobState
-from backwave.store.engine import Engine
 from backwave.store.rows import Note, OutcomeGroup
 
 _BY_ATTEMPT = attrgetter("lease.attempt")
@@ -24,7 +23,9 @@ def encode_output(job_id: int, value: object, bounds: Bounds) -> str | None:
         raise JobOutputTooLarge(job_id, refusal.size, bounds.max_output_bytes) from None
 
 
-def outcome_groups(outcomes: list[Outcome], engine: Engine) -> list[OutcomeGroup]:
+def outcome_groups(
+    outcomes: list[Outcome], bounds: Bounds, with_detail: bool
+) -> list[OutcomeGroup]:
     by_job = {outcome.lease.id: outcome for outcome in outcomes}
     if len(by_job) < len(outcomes):  # Only the newest attempt at a job can still hold its lease.
         by_job = {outcome.lease.id: outcome for outcome in sorted(outcomes, key=_BY_ATTEMPT)}
@@ -39,13 +40,13 @@ def outcome_groups(outcomes: list[Outcome], engine: Engine) -> list[OutcomeGroup
         group.ids.append(job_id)
         group.attempts.append(lease.attempt)
         if cause is not None or outcome.output is not None or lease.progress is not None:
-            group.notes[job_id] = _note(outcome, engine)
+            group.notes[job_id] = _note(outcome, bounds, with_detail)
     return list(groups.values())
 
 
-def _note(outcome: Outcome, engine: Engine) -> Note:
+def _note(outcome: Outcome, bounds: Bounds, with_detail: bool) -> Note:
     note = Note(output=outcome.output, progress=outcome.lease.progress, delay=outcome.delay)
-    if outcome.detail and engine.records_detail:
-        note.detail = truncate(outcome.detail, engine.bounds.max_failure_detail_bytes)
+    if outcome.detail and with_detail:
+        note.detail = truncate(outcome.detail, bounds.max_failure_detail_bytes)
         note.error = headline(note.detail)
     return note

@@ -5,17 +5,18 @@ from collections.abc import Callable, Coroutine, Iterator
 from functools import partial
 from typing import Any, TypeAlias
 
-from backwave.app import App
+from backwave.app import App, declarations_of
 from backwave.core import messages as m
+from backwave.core.attempts import HeldLease
 from backwave.core.instants import LONGEST, MINUTE, NEVER, SECOND, as_timedelta, span
 from backwave.core.machine import Machine
 from backwave.core.pumps import RETRY
-from backwave.core.records import Claimed, Lease
+from backwave.core.records import Claimed
 from backwave.core.settings import DEFAULT_RETENTION
+from backwave.testing.failures import OnError, WatchedAttempts, WatchedDelivering
 from backwave.testing.handlers import Handlers
 from backwave.testing.ledger import Ledger
 from backwave.testing.timers import Clock
-from backwave.worker.attempts import Attempts
 from backwave.worker.maintenance import Purging
 from backwave.worker.observing import Delivering
 from backwave.worker.store_calls import StoreCalls
@@ -37,24 +38,24 @@ class Driver:
         self, app: App, clock: Clock, handlers: Handlers, ledger: Ledger, raise_errors: bool
     ) -> None:
         self.errors: list[BaseException] = []
-        plan = app._plan(poll_interval=as_timedelta(1), lease=as_timedelta(LONGEST))
+        plan = declarations_of(app).plan(poll_interval=as_timedelta(1), lease=as_timedelta(LONGEST))
         self._app_context = app_context = plan.app_context
         self._worker = plan.claimer.worker
         self._clock = clock
         self._handlers = handlers
         self._ledger = ledger
         self._grace = max(span(group.grace, "grace") for group in plan.groups) + SECOND
-        on_error = self.errors.append if raise_errors else None
-        self._attempts = Attempts(app_context, self._worker, handlers.wait_for, on_error)
+        wait_for = handlers.wait_for
+        on_error: OnError = self.errors.append if raise_errors else lambda error: None
+        self._attempts = WatchedAttempts(plan, wait_for, on_error)
 
-        maintenance = plan.maintenance(handlers.wait_for)
-        if (
-            app_context.retention is DEFAULT_RETENTION
-        ):  # A test wants to see its jobs three days later.
+        maintenance = plan.housekeeping()
+        # A test that moves the clock on by days still wants to see its jobs.
+        if app_context.retention is DEFAULT_RETENTION:
             maintenance = [task for task in maintenance if not isinstance(task, Purging)]
-        for task in maintenance:
-            if isinstance(task, Delivering):
-                task.on_error = on_error
+        maintenance += [
+            WatchedDelivering(plan, observer, wait_for, on_error) for observer in plan.observers
+        ]
         self._maintenance = {task.spec: task for task in maintenance}
         self._store_calls = StoreCalls(app_context, plan.claimer, maintenance)
         self._machine = Machine(plan.groups, list(self._maintenance), max_batch=plan.max_batch)
@@ -135,14 +136,14 @@ class Driver:
             case _:
                 self._call(command)
 
-    def _start(self, lease: Lease) -> Work:
-        job = self._app_context.jobs[lease.name]
-        if not job._is_async:
-            yield partial(self._handlers.run_plain, self._attempts, job, lease)
+    def _start(self, lease: HeldLease) -> Work:
+        spec = self._app_context.jobs[lease.name]
+        if not spec.is_async:
+            yield partial(self._handlers.run_plain, self._attempts, spec, lease)
             return
-        if job._timeout is not None:
-            self._feed(m.Began(lease, job._timeout))
-        yield self._handlers.spawn(self._attempts, job, lease)
+        if spec.timeout is not None:
+            self._feed(m.Began(lease, spec.timeout))
+        yield self._handlers.spawn(self._attempts, spec, lease)
 
     def _call(self, call: m.Call) -> None:
         answer = self._store_calls.perform(call)

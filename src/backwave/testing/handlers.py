@@ -8,9 +8,10 @@ from contextvars import Context
 from dataclasses import dataclass
 from typing import Any
 
+from backwave.core.attempts import HeldLease, Outcome
 from backwave.core.instants import NEVER, SECOND
-from backwave.core.records import Lease, Outcome, StopReason
-from backwave.jobs.job import Job
+from backwave.core.stop_signal import StopReason
+from backwave.jobs.spec import JobSpec
 from backwave.testing import timers
 from backwave.testing.timers import Clock, Timer, Timers
 from backwave.worker.attempts import Attempts
@@ -24,7 +25,7 @@ _BESIDE_A_SLEEP = 0.05
 
 @dataclass
 class _Running:
-    job: Job[..., Any]
+    spec: JobSpec
     task: asyncio.Task[None]
     timers: Timers
     deadline: int
@@ -38,27 +39,27 @@ class Handlers:
 
     def __init__(self, clock: Clock, patience: float) -> None:
         self.ended: list[Outcome] = []
-        self.running: dict[Lease, _Running] = {}
+        self.running: dict[HeldLease, _Running] = {}
         self._clock = clock
         self._patience = patience
-        self._awaited: dict[Lease | None, asyncio.Task[Any] | None] = {}
+        self._awaited: dict[HeldLease | None, asyncio.Task[Any] | None] = {}
 
-    def run_plain(self, attempts: Attempts, job: Job[..., Any], lease: Lease) -> None:
+    def run_plain(self, attempts: Attempts, spec: JobSpec, lease: HeldLease) -> None:
         # The virtual clock stands still meanwhile, so only real time can end one that hangs.
-        alarm = threading.Timer((job._timeout or 0) / SECOND, self._time_out, [lease])
-        if job._timeout is not None:
+        alarm = threading.Timer((spec.timeout or 0) / SECOND, self._time_out, [lease])
+        if spec.timeout is not None:
             alarm.start()
         try:
-            self.ended.append(self.context.copy().run(attempts.run_plain, job, lease))
+            self.ended.append(self.context.copy().run(attempts.run_plain, spec, lease))
         finally:
             alarm.cancel()
 
-    def _time_out(self, lease: Lease) -> None:
-        lease.stop_reason = StopReason.TIMEOUT
+    def _time_out(self, lease: HeldLease) -> None:
+        lease.stop.send(StopReason.TIMEOUT)
         if task := self._awaited.get(lease):
             self.loop.call_soon_threadsafe(task.cancel)
 
-    def wait_for(self, awaitable: Awaitable[Any], lease: Lease | None = None) -> Any:
+    def wait_for(self, awaitable: Awaitable[Any], lease: HeldLease | None = None) -> Any:
         async def attend() -> tuple[Any, BaseException | None]:
             self._awaited[lease] = asyncio.current_task()
             try:
@@ -76,32 +77,32 @@ class Handlers:
             raise error
         return result
 
-    async def spawn(self, attempts: Attempts, job: Job[..., Any], lease: Lease) -> None:
+    async def spawn(self, attempts: Attempts, spec: JobSpec, lease: HeldLease) -> None:
         """Run the handler up to its first pause, so that jobs start in the order of their claim."""
         own = Timers(self._clock)
 
         async def run() -> None:
             timers.current.set(own)
-            outcome = await attempts.run_async(job, lease)
+            outcome = await attempts.run_async(spec, lease)
             own.close()
             if self.running.pop(lease, None):
                 self.ended.append(outcome)
 
         task = asyncio.Task(run(), loop=self.loop, context=self.context.copy())
-        deadline = NEVER if job._timeout is None else self._clock.now + job._timeout
-        self.running[lease] = _Running(job, task, own, deadline)
+        deadline = NEVER if spec.timeout is None else self._clock.now + spec.timeout
+        self.running[lease] = _Running(spec, task, own, deadline)
         await asyncio.sleep(0)
 
-    def interrupt(self, leases: list[Lease]) -> None:
+    def interrupt(self, leases: list[HeldLease]) -> None:
         for lease in leases:
             if each := self.running.get(lease):
                 each.timers.stirred = time.monotonic()
                 each.task.cancel()
 
-    def give_up(self, leases: list[Lease]) -> None:
+    def give_up(self, leases: list[HeldLease]) -> None:
         for lease in leases:
             if each := self.running.pop(lease, None):
-                self.ended.append(each.job._interrupted(lease))
+                self.ended.append(each.spec.interrupted(lease))
 
     async def quieten(self) -> None:
         """Let the loop run until a handler ends, or all that are left sleep or seem to hang."""

@@ -7,16 +7,18 @@ from contextlib import AsyncExitStack, ExitStack, contextmanager, nullcontext
 from datetime import datetime
 from typing import Any, Self
 
-from backwave.app import App
+from backwave.app import App, app_context_of, declarations_of
 from backwave.core.checks import check_type, reject_unknown_kwargs
 from backwave.core.errors import ConfigurationError, InvalidArguments
 from backwave.core.instants import SECOND, Duration, as_datetime, instant, positive_span, span
-from backwave.jobs.job import Job
-from backwave.sqlite import SQLiteStore
+from backwave.jobs.job import Job, bind
+from backwave.jobs.registry import jobs_in
+from backwave.jobs.store_source import StoreSource
 from backwave.store.base import Store
 from backwave.testing.driver import Driver, Work
 from backwave.testing.handlers import Handlers
 from backwave.testing.ledger import EnqueuedCall, Ledger
+from backwave.testing.stores import MemoryStore, StandIn, real_source
 from backwave.testing.timers import Clock, intercepted
 
 
@@ -42,10 +44,11 @@ class Harness:
         if store is not None:
             check_type(store, "A harness's store", Store)
         if start is None:
-            self._clock = Clock(app._app_context.now())
+            self._clock = Clock(app_context_of(app).now())
         else:
             self._clock = Clock(instant(start, "start", ConfigurationError))
         self._app = app
+        self._open_lifespan = declarations_of(app).lifespan
         self._store = store
         self._raise_errors = raise_errors
         self._handlers = Handlers(self._clock, positive_span(patience, "patience") / SECOND)
@@ -86,7 +89,7 @@ class Harness:
         with self._turn():
             driver = self._ready()
             # A plain `with` cannot await the end of a lifespan, so there each call has its own.
-            async with nullcontext() if self._async_stack else self._app._lifespan():
+            async with nullcontext() if self._async_stack else self._open_lifespan():
                 await self._aperform(driver.drive(until))
             _raise_first(driver.errors)
 
@@ -100,18 +103,17 @@ class Harness:
     def __enter__(self) -> Self:
         if self._stack is not None:
             raise ConfigurationError("This harness is open already: make another.")
-        app_context, store = self._app._app_context, self._store
+        app_context, store = app_context_of(self._app), self._store
         self._stack = ExitStack()
+        source = app_context.source
         if store is None:
-            real = app_context._store
+            real = real_source(source).store
             options: Any = {"bounds": real.bounds, "history": real.history} if real else {}
-            store = self._stack.enter_context(SQLiteStore(":memory:", **options))
-            store._engine.ignores_transactions = True
-        self._stack.callback(self._restore, app_context.stand_in, app_context.clock)
-        app_context.stand_in, app_context.clock = store, lambda: self.now
-        for job in app_context.jobs.values():  # Another app may have included them since.
-            self._stack.callback(setattr, job, "_app_context", job._app_context)
-            job._app_context = app_context
+            store = self._stack.enter_context(MemoryStore(**options))
+        self._stack.callback(self._restore, source, app_context.clock)
+        app_context.source, app_context.clock = StandIn(store, source), lambda: self.now
+        for job in jobs_in(self._app).values():  # Another app may have included them since.
+            self._stack.callback(bind, job, bind(job, app_context))
         return self
 
     def __exit__(self, *exc_info: object) -> None:
@@ -127,7 +129,7 @@ class Harness:
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
             stack.enter_context(self)
-            await stack.enter_async_context(self._app._lifespan())
+            await stack.enter_async_context(self._open_lifespan())
             self._async_stack = stack.pop_all()
         return self
 
@@ -137,8 +139,9 @@ class Harness:
             if self._driver and self._handlers.running:
                 await self._aperform(self._driver.shut_down())
 
-    def _restore(self, stand_in: Store | None, clock: Callable[[], datetime] | None) -> None:
-        self._app._app_context.stand_in, self._app._app_context.clock = stand_in, clock
+    def _restore(self, source: StoreSource, clock: Callable[[], datetime] | None) -> None:
+        app_context = app_context_of(self._app)
+        app_context.source, app_context.clock = source, clock
         self._stack = self._async_stack = self._own_loop = self._driver = None
 
     def _opened(self) -> ExitStack:
@@ -176,7 +179,7 @@ class Harness:
         entered, leave = loop.create_future(), asyncio.Event()
 
         async def hold() -> None:
-            async with self._app._lifespan():
+            async with self._open_lifespan():
                 entered.set_result(contextvars.copy_context())
                 await leave.wait()
 

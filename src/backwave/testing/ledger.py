@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct, json
 
-from backwave.app import App
+from backwave.app import App, app_context_of
 from backwave.core.views import JobInfo
 
 
@@ -53,9 +53,9 @@ class Ledger:
 
     def _call(self, info: JobInfo) -> EnqueuedCall:
         arguments = info.arguments
-        if job := self._app._app_context.jobs.get(info.name):
-            args, kwargs = job._codec.decode(json.encode(arguments).decode())
-            arguments = inspect.signature(job._function).bind(*args, **kwargs).arguments
+        if spec := app_context_of(self._app).jobs.get(info.name):
+            args, kwargs = spec.codec.decode(json.encode(arguments).decode())
+            arguments = inspect.signature(spec.function).bind(*args, **kwargs).arguments
         return EnqueuedCall(
             id=info.id,
             name=info.name,

@@ -17,7 +17,7 @@ from backwave.core.instants import LONGEST, SECOND
 _FOR_EVER = LONGEST / SECOND
 
 # What `asyncio.sleep` schedules. It is recognised here, so it works however it was imported.
-_END_SLEEP = asyncio.futures._set_result_unless_cancelled  # type: ignore[attr-defined]
+_END_SLEEP = asyncio.futures._set_result_unless_cancelled  # type: ignore[attr-defined]  # noqa: SLF001
 
 
 class Clock:

@@ -10,9 +10,9 @@ from contextlib import suppress
 from typing import Any
 
 from backwave.core import messages as m
-from backwave.core.records import Lease, Outcome
-from backwave.jobs.current import log_fields
-from backwave.jobs.job import Job
+from backwave.core.attempts import HeldLease, Outcome
+from backwave.jobs.log_filter import log_fields
+from backwave.jobs.spec import JobSpec
 from backwave.worker.attempts import Attempts
 from backwave.worker.plan import Plan
 from backwave.worker.serial_executor import SerialExecutor
@@ -31,31 +31,31 @@ class Handlers:
         self._feed = feed
         self._loop = asyncio.get_running_loop()
         self._context = contextvars.copy_context()
-        self._attempts = Attempts(plan.app_context, plan.claimer.worker, self.wait_for)
-        self._tasks: dict[Lease, asyncio.Task[Any] | None] = {}
+        self._attempts = Attempts(plan, self.wait_for)
+        self._tasks: dict[HeldLease, asyncio.Task[Any] | None] = {}
         self._ended_on_loop: list[Outcome] = []
         self._threads = HandlerThreadPool(self._run_plain)
         self._ended_on_threads: deque[Outcome] = deque()
         self._collector = SerialExecutor[bool]("backwave-outcomes", self._collect)
         self._collecting = False
         self._pinged_at: float | None = None
-        self._named_blocker: Lease | None = None
+        self._named_blocker: HeldLease | None = None
 
-    def start(self, leases: list[Lease]) -> None:
+    def start(self, leases: list[HeldLease]) -> None:
         jobs = self._jobs
-        on_loop = [lease for lease in leases if jobs[lease.name]._is_async]
+        on_loop = [lease for lease in leases if jobs[lease.name].is_async]
         if on_loop:
             self._call_on_loop(self._spawn, on_loop)
         if len(on_loop) < len(leases):
-            self._threads.add([lease for lease in leases if not jobs[lease.name]._is_async])
+            self._threads.add([lease for lease in leases if not jobs[lease.name].is_async])
 
-    def interrupt(self, leases: list[Lease]) -> None:
+    def interrupt(self, leases: list[HeldLease]) -> None:
         """A plain handler learns of it by asking `current_job().cancelled`."""
         self._call_on_loop(self._cancel, leases)
 
-    def given_up(self, leases: list[Lease]) -> m.Ended:
+    def given_up(self, leases: list[HeldLease]) -> m.Ended:
         """The outcomes that these handlers would have, if they ever stopped."""
-        return m.Ended([self._jobs[lease.name]._interrupted(lease) for lease in leases])
+        return m.Ended([self._jobs[lease.name].interrupted(lease) for lease in leases])
 
     def check_loop(self) -> None:
         """Name the async handler that keeps the loop from answering, once."""
@@ -74,11 +74,11 @@ class Handlers:
                     extra=log_fields(lease),
                 )
 
-    def wait_for(self, awaitable: Awaitable[Any], lease: Lease | None = None) -> Any:
+    def wait_for(self, awaitable: Awaitable[Any], lease: HeldLease | None = None) -> Any:
         async def attend() -> tuple[Any, BaseException | None]:
             if lease is not None:
                 self._tasks[lease] = asyncio.current_task()
-                if lease.stop_reason is not None:
+                if lease.stop.reason is not None:
                     self._cancel([lease])
             try:
                 return await awaitable, None
@@ -101,22 +101,22 @@ class Handlers:
         with suppress(RuntimeError):  # A loop that has closed runs nothing more.
             self._loop.call_soon_threadsafe(callback, *args, context=self._context.copy())
 
-    def _spawn(self, leases: list[Lease]) -> None:
+    def _spawn(self, leases: list[HeldLease]) -> None:
         # Not `create_task`: an eager task factory would run a handler before it is registered.
         jobs, loop, run, tasks = self._jobs, self._loop, self._run_async, self._tasks
         for lease in leases:
             tasks[lease] = asyncio.Task(run(jobs[lease.name], lease), loop=loop)
 
-    def _cancel(self, leases: list[Lease]) -> None:
+    def _cancel(self, leases: list[HeldLease]) -> None:
         # Later, so that a task which was only just created has begun, and can end as an outcome.
         for lease in leases:
             if task := self._tasks.get(lease):
                 self._loop.call_soon(task.cancel)
 
-    async def _run_async(self, job: Job[..., Any], lease: Lease) -> None:
-        if job._timeout is not None:
-            self._feed(m.Began(lease, job._timeout))
-        outcome = await self._attempts.run_async(job, lease)
+    async def _run_async(self, spec: JobSpec, lease: HeldLease) -> None:
+        if spec.timeout is not None:
+            self._feed(m.Began(lease, spec.timeout))
+        outcome = await self._attempts.run_async(spec, lease)
         del self._tasks[lease]
         if not self._ended_on_loop and not self._loop.is_closed():
             self._loop.call_soon(self._flush)
@@ -126,11 +126,11 @@ class Handlers:
         outcomes, self._ended_on_loop = self._ended_on_loop, []
         self._feed(m.Ended(outcomes))
 
-    def _run_plain(self, lease: Lease) -> None:
-        job = self._jobs[lease.name]
-        if job._timeout is not None:
-            self._feed(m.Began(lease, job._timeout))
-        outcome = self._context.copy().run(self._attempts.run_plain, job, lease)
+    def _run_plain(self, lease: HeldLease) -> None:
+        spec = self._jobs[lease.name]
+        if spec.timeout is not None:
+            self._feed(m.Began(lease, spec.timeout))
+        outcome = self._context.copy().run(self._attempts.run_plain, spec, lease)
         self._ended_on_threads.append(outcome)
         if not self._collecting:
             self._collecting = True

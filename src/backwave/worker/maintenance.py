@@ -4,6 +4,7 @@ from typing import Protocol
 
 from backwave.core.instants import DAY, SECOND
 from backwave.core.messages import MaintenanceDone, MaintenanceSpec
+from backwave.core.settings import retention_spans
 from backwave.core.states import JobState
 from backwave.jobs.app_context import AppContext
 from backwave.store.rows import Presence
@@ -59,7 +60,7 @@ class Purging:
     def perform(self) -> MaintenanceDone:
         engine, now = self._app_context.engine, self._app_context.now()
         limit = engine.bounds.max_purge_batch
-        spans = self._app_context.retention._spans()
+        spans = retention_spans(self._app_context.retention)
         cutoffs = {state: now - spans[state] for state in _PURGE_ORDER}
         purged = [engine.backend.purge(now, state, cutoffs, limit) for state in cutoffs]
         more = engine.backend.tidy(now, now - MINUTES_KEPT, limit) or limit in purged

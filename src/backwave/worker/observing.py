@@ -15,6 +15,7 @@ from backwave.core.retry import default_delay
 from backwave.core.states import JobState
 from backwave.core.views import Transition
 from backwave.jobs.app_context import AppContext
+from backwave.store.base import hooks_of
 from backwave.store.rows import Delivery
 
 FIRST_BATCH = 16
@@ -70,8 +71,6 @@ class Delivering:
         lease: int = 30 * SECOND,
     ) -> None:
         self.spec = MaintenanceSpec(f"observer {observer.name}", interval, follows_reports=True)
-        self.on_error: Callable[[BaseException], None] | None = None
-        """Set by the test harness."""
         self._app_context = app_context
         self._observer = observer
         self._wait_for = wait_for
@@ -86,7 +85,7 @@ class Delivering:
             # What is due but was not handed out is being taken by another worker this instant.
             return MaintenanceDone(self.spec, wait=self._wait(next_at, least=SECOND // 50))
         with ExitStack() as stack:
-            for hook in self._app_context.store._hooks:
+            for hook in hooks_of(self._app_context.store):
                 stack.enter_context(hook(None))
             self._deliver(deliveries)
         _, next_at = self._exchange(0)
@@ -130,9 +129,9 @@ class Delivering:
         else:
             self._limit = min(MAX_BATCH, max(self._limit, 2 * len(deliveries)))
         if failures:
-            self._complain(*failures[0], len(failures))
+            self._note_failures(*failures[0], len(failures))
 
-    def _complain(self, delivery: Delivery, error: BaseException, count: int) -> None:
+    def _note_failures(self, delivery: Delivery, error: BaseException, count: int) -> None:
         logger.error(
             "Observer %r failed on %d transition(s), first on job %d becoming %s (try %d). "
             "It will be retried.",
@@ -143,8 +142,6 @@ class Delivering:
             delivery.tries,
             exc_info=error,
         )
-        if self.on_error:
-            self.on_error(error)
 
 
 def _transition(delivery: Delivery) -> Transition:

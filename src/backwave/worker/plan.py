@@ -3,20 +3,29 @@
 import os
 import secrets
 import socket
-from collections.abc import Callable, Sequence
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, Protocol
 
+from backwave.core.attempts import HeldLease
 from backwave.core.errors import ConfigurationError
 from backwave.core.groups import WorkerGroup
 from backwave.core.instants import SECOND, span
 from backwave.core.records import Claimer
+from backwave.core.settings import retention_spans
 from backwave.jobs.app_context import AppContext
+from backwave.jobs.current import Around
 from backwave.store.rows import GroupPresence, Presence
-from backwave.worker.attempts import WaitFor
+from backwave.worker.lifespans import OpenLifespan
 from backwave.worker.maintenance import Announcing, MaintenanceTask, Purging, Reaping, Settling
 from backwave.worker.observing import Delivering, Observer
 
 _BATCH_BYTES = 128 * 2**20
+
+
+class WaitFor(Protocol):
+    """Blocks a thread on an awaitable that runs on the handlers' loop, as part of `lease`'s job."""
+
+    def __call__(self, awaitable: Awaitable[Any], lease: HeldLease | None = None, /) -> Any: ...
 
 
 class Plan:
@@ -24,7 +33,8 @@ class Plan:
         self,
         app_context: AppContext,
         groups: Sequence[WorkerGroup],
-        lifespan: Callable[[], AbstractAsyncContextManager[object]],
+        lifespan: OpenLifespan,
+        around: Sequence[Around],
         observers: Sequence[Observer],
         schedules: Sequence[str],
         ticking: Callable[[int], MaintenanceTask],
@@ -34,15 +44,16 @@ class Plan:
                 "The app has no jobs, so a worker would have nothing to run: declare one with "
                 '@app.job("name"), and check that its module is imported.'
             )
-        for job in app_context.jobs.values():
-            job._codec  # noqa: B018 - An annotation that cannot be resolved raises here.
+        for spec in app_context.jobs.values():
+            spec.codec  # noqa: B018 - An annotation that cannot be resolved raises here.
         self.app_context = app_context
         self.groups = tuple(groups)
         self.lifespan = lifespan
+        self.around = around
         self.observers = tuple(observers)
         self.claimer = Claimer(
             f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(4)}",
-            {name: job._retry.max_attempts for name, job in app_context.jobs.items()},
+            {name: spec.retry.max_attempts for name, spec in app_context.jobs.items()},
         )
         self.ticking = ticking
         self._schedules = tuple(schedules)
@@ -54,11 +65,25 @@ class Plan:
         largest = max(bounds.max_payload_bytes, bounds.max_output_bytes)
         return min(bounds.max_claim_batch, _BATCH_BYTES // largest)
 
+    @property
+    def shortest_poll(self) -> int:
+        return min(span(group.poll_interval, "poll_interval") for group in self.groups)
+
+    @property
+    def shortest_lease(self) -> int:
+        return min(span(group.lease, "lease") for group in self.groups)
+
     def maintenance(self, wait_for: WaitFor) -> list[MaintenanceTask]:
-        app_context = self.app_context
-        poll = min(span(group.poll_interval, "poll_interval") for group in self.groups)
-        lease = min(span(group.lease, "lease") for group in self.groups)
-        kept = min(app_context.retention._spans().values())
+        poll, lease = self.shortest_poll, self.shortest_lease
+        return [
+            *self.housekeeping(),
+            *(Delivering(self.app_context, each, poll, wait_for, lease) for each in self.observers),
+        ]
+
+    def housekeeping(self) -> list[MaintenanceTask]:
+        """The maintenance that runs none of the application's code."""
+        app_context, poll, lease = self.app_context, self.shortest_poll, self.shortest_lease
+        kept = min(retention_spans(app_context.retention).values())
         presence = Presence(
             self.claimer.worker,
             socket.gethostname(),
@@ -74,8 +99,4 @@ class Plan:
             Purging(app_context, min(max(kept // 2, poll), 5 * SECOND)),
             Announcing(app_context, presence),
             self.ticking(poll),
-            *(
-                Delivering(app_context, observer, poll, wait_for, lease)
-                for observer in self.observers
-            ),
         ]

@@ -11,11 +11,11 @@ from collections.abc import AsyncIterator, Callable, Hashable
 from contextlib import asynccontextmanager, suppress
 
 from backwave.core import messages as m
+from backwave.core.attempts import HeldLease
 from backwave.core.errors import BackwaveError, ConfigurationError, HandlerStuck, SchemaError
 from backwave.core.instants import SECOND
 from backwave.core.machine import Machine
-from backwave.core.records import Lease
-from backwave.jobs.current import log_fields
+from backwave.jobs.log_filter import log_fields
 from backwave.worker.handlers import Handlers
 from backwave.worker.plan import Plan
 from backwave.worker.serial_executor import SerialExecutor
@@ -45,7 +45,7 @@ class Worker:
         self.plan = plan
         self.ended = 0
         """How many attempts have ended here."""
-        self.abandoned: list[Lease] = []
+        self.abandoned: list[HeldLease] = []
         """Handlers that were still running when the worker gave up on them."""
         self.error: BaseException | None = None
         """Why the worker stopped by itself."""
@@ -208,7 +208,7 @@ class Worker:
         self.error = self.error or error
         self.stop()
 
-    def _name_stuck(self, leases: list[Lease]) -> None:
+    def _name_stuck(self, leases: list[HeldLease]) -> None:
         for lease in leases:
             message = (
                 f"Job {lease.id} ({lease.name!r}) is stuck: it still runs a grace after its "

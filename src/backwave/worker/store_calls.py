@@ -5,12 +5,12 @@ import time
 from collections.abc import Sequence
 
 from backwave.core import messages as m
+from backwave.core.attempts import HeldLease, Outcome, hold
 from backwave.core.errors import BackwaveError, ConfigurationError, SchemaError, StoreUnavailable
-from backwave.core.records import Claimer, Lease, Outcome, Reported
+from backwave.core.records import Claimer, Reported
 from backwave.jobs.app_context import AppContext
-from backwave.jobs.current import log_fields
+from backwave.jobs.log_filter import log_fields
 from backwave.store.contract import Backend
-from backwave.store.outcome_groups import outcome_groups
 from backwave.worker.maintenance import MaintenanceTask
 
 logger = logging.getLogger("backwave")
@@ -30,7 +30,7 @@ class StoreCalls:
         self._claimer = claimer
         self._maintenance = {task.spec: task for task in maintenance}
         self._quiet_until: dict[type, float] = {}
-        self._said_down = False
+        self._outage_logged = False
 
     def perform(self, call: m.Call) -> m.Answer:
         try:
@@ -44,12 +44,12 @@ class StoreCalls:
                 case m.MaintenanceSpec():
                     return self._maintenance[call].perform()
         except Exception as error:
-            self._complain(error)
+            self._note_fault(error)
             return m.Failed(call)
         if self.fault is not None:
             self.fault = None
-            if self._said_down:
-                self._said_down = False
+            if self._outage_logged:
+                self._outage_logged = False
                 logger.info("The store answers again.")
         return answer
 
@@ -59,9 +59,10 @@ class StoreCalls:
         if claim.lost_claims:
             backend.release_claims(app_context.now(), claimer.worker, claim.lost_claims)
         claimed = backend.claim(app_context.now(), claimer, claim.request)
-        if children := [x for x in claimed.leases if x.extras is not None and x.extras.parents]:
+        leases = hold(claimed.leases)
+        if children := [x for x in leases if x.extras is not None and x.extras.parents]:
             _fetch_parent_outputs(backend, children)
-        return m.ClaimDone(claim, claimed)
+        return m.ClaimDone(claim, claimed, leases)
 
     def _heartbeat(self, beat: m.Heartbeat) -> m.HeartbeatDone:
         attempts = {lease.id: lease.attempt for lease in beat.leases}
@@ -89,12 +90,9 @@ class StoreCalls:
 
     def _write(self, outcomes: list[Outcome]) -> Reported:
         """If the store refuses a batch, its halves are tried, so one outcome holds up no other."""
-        engine = self._app_context.engine
-        now = self._app_context.now()
+        engine, now = self._app_context.engine, self._app_context.now()
         try:
-            return engine.backend.report(
-                now, self._claimer.worker, outcome_groups(outcomes, engine)
-            )
+            return engine.report(now, self._claimer.worker, outcomes)
         except _NOT_ONE_JOBS_FAULT:
             raise
         except Exception:
@@ -110,15 +108,15 @@ class StoreCalls:
         first, second = self._write(outcomes[:half]), self._write(outcomes[half:])
         return Reported(first.stale + second.stale, first.unsettled or second.unsettled)
 
-    def _complain(self, error: Exception) -> None:
+    def _note_fault(self, error: Exception) -> None:
         """Once for an outage, however many calls fail in it, and seldom if the store flickers."""
         self.fault = error
         outage, now = isinstance(error, StoreUnavailable), time.monotonic()
-        if (outage and self._said_down) or now < self._quiet_until.get(type(error), 0):
+        if (outage and self._outage_logged) or now < self._quiet_until.get(type(error), 0):
             return
         self._quiet_until[type(error)] = now + _QUIET_SECONDS
         if outage:
-            self._said_down = True
+            self._outage_logged = True
             logger.warning("%s The worker keeps trying.", error)
         elif isinstance(error, BackwaveError):
             logger.error("%s", error)
@@ -126,7 +124,7 @@ class StoreCalls:
             logger.error("A store call failed, and will be tried again.", exc_info=error)
 
 
-def _fetch_parent_outputs(backend: Backend, children: list[Lease]) -> None:
+def _fetch_parent_outputs(backend: Backend, children: list[HeldLease]) -> None:
     parents = {lease: (lease.extras and lease.extras.parents) or () for lease in children}
     ids = sorted({parent for each in parents.values() for parent in each})
     outputs: dict[int, tuple[str, str | None]] = {}

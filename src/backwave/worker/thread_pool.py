@@ -9,21 +9,21 @@ import threading
 from collections import deque
 from collections.abc import Callable
 
-from backwave.core.records import Lease
+from backwave.core.attempts import HeldLease
 
 logger = logging.getLogger("backwave")
 
 
 class HandlerThreadPool:
-    def __init__(self, run: Callable[[Lease], None]) -> None:
+    def __init__(self, run: Callable[[HeldLease], None]) -> None:
         self._run = run
-        self._waiting: deque[Lease] = deque()
+        self._waiting: deque[HeldLease] = deque()
         self._lock = threading.Lock()
         self._idle: list[threading.Lock] = []
         self._waking = False
         self._closed = False
 
-    def add(self, leases: list[Lease]) -> None:
+    def add(self, leases: list[HeldLease]) -> None:
         self._waiting.extend(leases)
         self._wake_one()
 

@@ -7,11 +7,13 @@ from typing import Annotated
 import typer
 
 from backwave import App, BackwaveError, StoreUnavailable
+from backwave.app import app_context_of
 from backwave.cli.doctor import work
 from backwave.cli.options import AsJson, Schema, Target
 from backwave.cli.targets import opened
 from backwave.cli.terminal import print_json, say
 from backwave.core.phrases import counted
+from backwave.store.base import engine_of
 from backwave.store.findings import Finding
 
 
@@ -25,7 +27,7 @@ def doctor(
 ) -> None:
     """Look for what keeps jobs from running, and say how to mend it."""
     with opened(target, schema) as app:
-        app.store._engine.raw_backend.check_exists()
+        engine_of(app.store).raw_backend.check_exists()
         found = list(_examine(app, old_after))
     problems = sum(not finding.ok for _, finding in found)
     if as_json:
@@ -47,17 +49,17 @@ def doctor(
 
 
 def _examine(app: App, old_after: float) -> Iterator[tuple[str, Finding]]:
-    backend = app.store._engine.raw_backend
+    backend = engine_of(app.store).raw_backend
     try:
         backend.open(auto_migrate=False)
     except BackwaveError as error:
         yield "connection" if isinstance(error, StoreUnavailable) else "schema", Finding.of(error)
         if isinstance(error, StoreUnavailable):
             return
-        checks = backend.checks(app._app_context.now, old_after, has_schema=False)
+        checks = backend.checks(app_context_of(app).now, old_after, has_schema=False)
     else:
         yield "schema", Finding("This release can work on it.")
-        checks = backend.checks(app._app_context.now, old_after, has_schema=True)
+        checks = backend.checks(app_context_of(app).now, old_after, has_schema=True)
         checks |= {"queues": partial(work.queues, app), "names": partial(work.names, app)}
 
     for name, check in checks.items():

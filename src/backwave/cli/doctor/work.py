@@ -3,6 +3,7 @@
 import shlex
 
 from backwave import App, ConfigurationError, JobState
+from backwave.app import app_context_of
 from backwave.core.checks import nearest
 from backwave.core.phrases import counted
 from backwave.store.findings import Finding
@@ -29,7 +30,7 @@ def names(app: App) -> list[Finding]:
     findings = []
     for name, queue in app.monitor.known().unfinished:
         served = {name for each in workers if queue in each.queues for name in each.names}
-        known = served or set(app._app_context.jobs)
+        known = served or set(app_context_of(app).jobs)
         if not known or name in known:
             continue
         who = "none of its live workers knows" if served else "this app does not declare"
@@ -50,9 +51,9 @@ def names(app: App) -> list[Finding]:
 def _unresolved(app: App) -> list[Finding]:
     """A job whose annotations cannot be resolved can be neither enqueued nor run."""
     findings = []
-    for job in app._app_context.jobs.values():
+    for spec in app_context_of(app).jobs.values():
         try:
-            job._codec  # noqa: B018 - An annotation that cannot be resolved raises here.
+            spec.codec  # noqa: B018 - An annotation that cannot be resolved raises here.
         except ConfigurationError as error:
             findings.append(Finding.of(error))
     return findings

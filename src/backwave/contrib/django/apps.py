@@ -10,6 +10,7 @@ from django.db.models.signals import pre_migrate
 
 from backwave.contrib.django import checks, project, stores, test_db_hooks
 from backwave.core.errors import BackwaveError
+from backwave.store.base import engine_of
 
 
 class BackwaveConfig(AppConfig):
@@ -22,6 +23,11 @@ class BackwaveConfig(AppConfig):
         pre_migrate.connect(_install_schema, sender=self)
         register(checks.changed_driver)
         project.discover()
+        if aliases := project.task_aliases():
+            # Only now, since before Django 6 the Tasks API is a package that may be missing.
+            from backwave.contrib.django.tasks.declaring import discover_tasks
+
+            discover_tasks(aliases)
 
 
 def _install_schema(using: str, **details: Any) -> None:
@@ -30,6 +36,6 @@ def _install_schema(using: str, **details: Any) -> None:
         project.build_stores()
         for store in stores.on(using):
             with store:
-                store._engine.raw_backend.open(auto_migrate=True)
+                engine_of(store).raw_backend.open(auto_migrate=True)
     except BackwaveError as error:
         raise CommandError(error) from error

@@ -59,7 +59,7 @@ def open_transaction(alias: str) -> BaseDatabaseWrapper | None:
         return connection
     check_allowed(alias)  # Each of the store's calls asks this function where it is to go.
     connection = main_connection(alias)
-    in_a_test = any(block._from_testcase for block in connection.atomic_blocks)  # type: ignore[attr-defined]
+    in_a_test = any(block._from_testcase for block in connection.atomic_blocks)  # type: ignore[attr-defined]  # noqa: SLF001
     return connection if in_a_test else None
 
 

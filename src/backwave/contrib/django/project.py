@@ -16,7 +16,7 @@ from django.utils.module_loading import module_has_submodule
 from backwave.app import App
 from backwave.contrib.django.stores import store
 from backwave.core.errors import ConfigurationError
-from backwave.jobs.registry import Jobs
+from backwave.jobs.registry import Jobs, is_included
 
 T = TypeVar("T")
 
@@ -43,12 +43,8 @@ def discover() -> None:
     for name in modules_named("jobs"):
         importlib.import_module(name)
     for jobs in members("jobs", Jobs).values():
-        if not (isinstance(jobs, App) or jobs._includers):
+        if not (isinstance(jobs, App) or is_included(jobs)):
             the_app().include(jobs)
-    if aliases := task_aliases():
-        from backwave.contrib.django.tasks.declaring import discover_tasks
-
-        discover_tasks(aliases)
 
 
 def the_app() -> App:

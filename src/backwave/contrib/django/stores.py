@@ -113,4 +113,12 @@ class DjangoStore(Store):
 
 
 def on(alias: str) -> list[DjangoStore]:
-    return [each for each in _stores if each._alias == alias]
+    return [each for each in _stores if each._alias == alias]  # noqa: SLF001
+
+
+def forget(store: DjangoStore) -> None:
+    store._forget()  # noqa: SLF001
+
+
+def empty(store: DjangoStore) -> None:
+    store._empty()  # noqa: SLF001

@@ -14,7 +14,7 @@ from backwave.contrib.django import stores
 def follow(connection: BaseDatabaseWrapper, **details: Any) -> None:
     def leave(*args: Any, suffix: str | None = None, **kwargs: Any) -> None:
         for store in (ours := stores.on(connection.alias)):
-            store._forget()
+            stores.forget(store)
         if ours and connection.vendor == "sqlite":
             connection.close()  # The last to leave a file moves its log into it.
             if suffix:
@@ -22,7 +22,7 @@ def follow(connection: BaseDatabaseWrapper, **details: Any) -> None:
 
     def empty(*args: Any, **kwargs: Any) -> None:
         for store in stores.on(connection.alias):
-            store._empty()
+            stores.empty(store)
 
     _precede(connection.creation, "clone_test_db", leave)
     _precede(connection.creation, "destroy_test_db", leave)

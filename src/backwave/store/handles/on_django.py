@@ -11,7 +11,7 @@ from backwave.store.scripts import Dialect, Rows
 
 def wrap(tx: object, dialect: Dialect) -> SyncHandle | None:
     if isinstance(tx, ConnectionProxy):
-        tx = tx._connections[tx._alias]
+        tx = tx._connections[tx._alias]  # noqa: SLF001
     return _Sync(tx) if isinstance(tx, BaseDatabaseWrapper) else None
 
 

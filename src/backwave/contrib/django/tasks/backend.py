@@ -7,6 +7,7 @@ from typing import Any
 
 from django.utils import timezone
 
+from backwave.app import app_context_of
 from backwave.contrib.django.tasks import declaring, results
 from backwave.contrib.django.tasks.api import (
     BaseTaskBackend,
@@ -55,7 +56,7 @@ class TaskBackend(BaseTaskBackend):
             due_at = timezone.make_aware(due_at)
         args, kwargs = json.loads(json.dumps(normalize_json([args, kwargs])))  # Keys become text.
         job = declaring.job_of(task).using(queue=task.queue_name, due_at=due_at)
-        now = as_datetime(declaring.host()._app_context.now())
+        now = as_datetime(app_context_of(declaring.host()).now())
         job_id = job.enqueue(args, kwargs).raise_for_status()
         result = results.new(task, job_id, args, kwargs, now)
         signals.task_enqueued.send(type(self), task_result=result)

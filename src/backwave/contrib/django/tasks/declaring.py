@@ -7,14 +7,14 @@ import importlib
 from contextlib import suppress
 from typing import Any
 
-from backwave.app import App
+from backwave.app import App, declarations_of
 from backwave.contrib.django import project
 from backwave.contrib.django.tasks.api import base, exceptions, task_backends
 from backwave.contrib.django.tasks.running import run
 from backwave.core.instants import Duration
 from backwave.core.retry import Retry
 from backwave.jobs.job import Job
-from backwave.jobs.registry import Jobs
+from backwave.jobs.registry import Jobs, jobs_in
 
 _jobs = Jobs()
 _tasks: dict[str, base.Task[Any, Any]] = {}
@@ -28,7 +28,7 @@ def declare(
     def handler(args: list[Any], kwargs: dict[str, Any]) -> Any:
         return run(_tasks[name], args, kwargs, sender, retry)
 
-    if _tasks.setdefault(name, task) is task and name not in _jobs._jobs:
+    if _tasks.setdefault(name, task) is task and name not in jobs_in(_jobs):
         _jobs.job(name, queue=task.queue_name, retry=retry, timeout=timeout)(handler)
     elif _tasks[name].func is not task.func:  # Its module was reloaded.
         _tasks[name] = task
@@ -46,14 +46,14 @@ def host() -> App:
 
 
 def job_of(task: base.Task[Any, Any]) -> Job[..., Any]:
-    return _jobs._jobs[task.module_path]
+    return jobs_in(_jobs)[task.module_path]
 
 
 def discover_tasks(aliases: list[str]) -> None:
     for name in project.modules_named("tasks"):
         importlib.import_module(name)
     for alias in aliases:
-        host()._queues.extend(sorted(task_backends[alias].queues))
+        declarations_of(host()).queues.extend(sorted(task_backends[alias].queues))
         # Another backend's task may be sent here, with `using(backend=...)`.
         for task in project.members("tasks", base.Task).values():
             with suppress(exceptions.TaskException):

@@ -15,7 +15,7 @@ from django.utils import timezone
 from backwave.contrib.django.tasks.api import base
 from backwave.core.states import FAILURES, Cause, JobState
 from backwave.core.views import JobInfo, Transition
-from backwave.jobs.current import CurrentJob
+from backwave.jobs.current import CurrentJob, attempt_of
 
 T = TypeVar("T")
 
@@ -91,7 +91,8 @@ def running(
 ) -> base.TaskResult[Any]:
     task = _with(copy.copy(task), queue_name=job.queue)
     result = new(task, job.id, args, kwargs, job.enqueued_at)
-    return _attempted(_with(result, status=_Status.RUNNING), history, job.attempt, job._worker, now)
+    worker = attempt_of(job).worker
+    return _attempted(_with(result, status=_Status.RUNNING), history, job.attempt, worker, now)
 
 
 def finish(result: base.TaskResult[Any], status: _Status, at: datetime, value: Any = None) -> None:

@@ -10,7 +10,7 @@ from backwave.core.errors import JobOutputTooLarge
 from backwave.core.handler_exceptions import PermanentFailure, Snooze
 from backwave.core.instants import as_datetime
 from backwave.core.retry import Retry
-from backwave.jobs.current import current_job
+from backwave.jobs.current import attempt_of, current_job
 from backwave.monitor import Monitor
 from backwave.store.outcome_groups import encode_output
 
@@ -20,16 +20,15 @@ def run(
 ) -> Any:
     """An async task gets a loop of its own from Django, and its ORM calls come to this thread."""
     job = current_job()
-    app_context = job._app_context
+    app_context = attempt_of(job).app_context
     history = Monitor(app_context).history(job.id) if job.attempt > 1 else []
     result = results.running(task, job, args, kwargs, history, as_datetime(app_context.now()))
     signals.task_started.send_robust(sender, task_result=result)
     context = [base.TaskContext(task_result=result)] if task.takes_context else []
     try:
         value = normalize_json(task.call(*context, *args, **kwargs))
-        encode_output(
-            job.id, value, app_context.engine.bounds
-        )  # Before a signal says that it worked.
+        # An output that cannot be stored must fail before a signal says that the task worked.
+        encode_output(job.id, value, app_context.engine.bounds)
     except Snooze:
         raise
     except BaseException as error:

@@ -1,0 +1,38 @@
+"""What a worker keeps about an attempt, from its claim to its outcome."""
+
+from msgspec import Struct, field
+from msgspec.structs import astuple
+
+from backwave.core.records import Lease
+from backwave.core.states import Cause, JobState
+from backwave.core.stop_signal import StopSignal
+
+
+class HeldLease(Lease, gc=True):
+    """A lease, with what changes while a worker holds it. No store sees these fields."""
+
+    stop: StopSignal = field(default_factory=StopSignal)
+    parent_outputs: dict[int, tuple[str, str | None]] | None = None
+    """The wire name and the output, by parent id."""
+    group: int = 0
+    expires: int = 0
+    """By the worker's own timer, and never later than the store thinks."""
+    progress: str | None = None
+    progress_sent: str | None = None
+    completing: bool = False
+    """Whether `complete_in` wrote the outcome on a transaction of the handler's."""
+
+
+def hold(leases: list[Lease]) -> list[HeldLease]:
+    return [HeldLease(*fields) for fields in map(astuple, leases)]
+
+
+class Outcome(Struct):
+    """How an attempt ended. `PENDING` puts the job back, after `delay` or else in its old place."""
+
+    lease: HeldLease
+    state: JobState
+    cause: Cause | None = None
+    output: str | None = None
+    detail: str | None = None
+    delay: int | None = None

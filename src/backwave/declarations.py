@@ -1,0 +1,60 @@
+"""What an app declares besides its jobs, and the plan of a worker that follows from it all."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from backwave.core.errors import ConfigurationError
+from backwave.core.groups import WorkerGroup, choose_groups
+from backwave.core.settings import HistoryPolicy
+from backwave.core.ticks import Definition
+from backwave.jobs.app_context import AppContext
+from backwave.jobs.current import Around
+from backwave.schedules.declaring import check_size
+from backwave.schedules.ticking import Ticking
+from backwave.worker.lifespans import OpenLifespan
+from backwave.worker.observing import Observer
+from backwave.worker.plan import Plan
+
+
+@dataclass(eq=False)
+class Declarations:
+    app_context: AppContext
+    groups: Sequence[WorkerGroup] | None
+    lifespan: OpenLifespan
+    around: list[Around] = field(default_factory=list)
+    observers: dict[str, Observer] = field(default_factory=dict)
+    schedules: dict[str, Definition] = field(default_factory=dict)
+    queues: list[str] = field(default_factory=list)
+    """Served by the default group, besides the queues of the jobs and the schedules."""
+
+    def add_observer(self, observer: Observer) -> None:
+        name = observer.name
+        if self.observers.setdefault(name, observer) is not observer:
+            raise ConfigurationError(f"Two observers are named {name!r}: rename one of them.")
+        self.app_context.subscriptions.append(observer.subscription)
+
+    def plan(self, only: Sequence[str] = (), queues: Sequence[str] = (), **settings: Any) -> Plan:
+        """A worker for `only` these groups, on these `queues`, with these settings overridden."""
+        if self.observers and self.app_context.store.history is HistoryPolicy.OFF:
+            raise ConfigurationError(
+                f"Observer {next(iter(self.observers))!r} would hear nothing, because the store's "
+                "history is OFF: set it to TRANSITIONS or higher."
+            )
+        declared = [spec.queue for spec in self.app_context.jobs.values()]
+        declared += [each.options.queue for each in self.schedules.values()]
+        groups = choose_groups(self.groups, [*declared, *self.queues], only, queues)
+        return Plan(
+            self.app_context,
+            [replace(group, **settings) for group in groups],
+            self.lifespan,
+            self.around,
+            list(self.observers.values()),
+            list(self.schedules),
+            self._ticking,
+        )
+
+    def _ticking(self, interval: int) -> Ticking:
+        for name, definition in self.schedules.items():
+            check_size(name, definition, self.app_context.engine.bounds)
+        return Ticking(self.app_context, self.schedules, interval)

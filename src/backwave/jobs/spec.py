@@ -1,0 +1,77 @@
+"""What `@app.job` declares. An option is a keyword of `Jobs.job`, and a field and a check here."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from backwave.core import verdicts
+from backwave.core.attempts import HeldLease, Outcome
+from backwave.core.checks import check_text, check_type
+from backwave.core.codec import Codec
+from backwave.core.enqueues import Options
+from backwave.core.errors import ConfigurationError
+from backwave.core.instants import SECOND, Duration, positive_span
+from backwave.core.retry import Retry
+from backwave.core.weighing import CEILING
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class JobSpec:
+    function: Callable[..., Any]
+    is_async: bool
+    defaults: Options
+    """The options of an enqueue, until `using` changes them."""
+    retry: Retry
+    timeout: int | None
+    payload_limit: Callable[[], int] = lambda: CEILING
+    """Gives the `max_payload_bytes` of the store that the job goes to."""
+
+    @property
+    def name(self) -> str:
+        return self.defaults.name
+
+    @property
+    def queue(self) -> str:
+        return self.defaults.queue
+
+    @functools.cached_property
+    def codec(self) -> Codec:
+        try:
+            return Codec(self.name, self.function, self.payload_limit)
+        except NameError as error:
+            raise ConfigurationError(
+                f"An annotation of job {self.name!r} cannot be resolved ({error}): "
+                "define or import that name at the top level of its module."
+            ) from None
+
+    def build_codec(self, nearby: dict[str, Any]) -> None:
+        """Build it now if that can be done, while the local names of the declaration are known."""
+        try:
+            vars(self)["codec"] = Codec(self.name, self.function, self.payload_limit, nearby)
+        except NameError:
+            pass  # An annotation may name a class further down the module.
+
+    def interrupted(self, lease: HeldLease) -> Outcome:
+        """The outcome of an attempt that was told to stop."""
+        return verdicts.interrupted(lease, self.retry, (self.timeout or 0) / SECOND)
+
+
+def checked_spec(
+    function: Callable[..., Any], *, name: str, queue: str, retry: Retry, timeout: Duration | None
+) -> JobSpec:
+    name = check_text(name, "A wire name", None, ConfigurationError)
+    queue = check_text(queue, f"The queue of job {name!r}", error=ConfigurationError)
+    check_type(retry, f"The retry of job {name!r}", Retry)
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise ConfigurationError(
+            f"Job {name!r} is a generator, whose body would never run: remove its `yield`."
+        )
+    return JobSpec(
+        function=function,
+        is_async=inspect.iscoroutinefunction(function),
+        defaults=Options(name, queue),
+        retry=retry,
+        timeout=None if timeout is None else positive_span(timeout, "timeout"),
+    )

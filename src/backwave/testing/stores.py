@@ -1,0 +1,71 @@
+"""The store that an app uses while a harness is open."""
+
+from typing import Any
+
+from backwave.core.attempts import HeldLease, Outcome
+from backwave.core.records import Reported
+from backwave.core.states import JobState
+from backwave.jobs.store_source import StoreSource
+from backwave.sqlite import SQLiteStore
+from backwave.store.base import Store
+from backwave.store.engine import Engine
+from backwave.store.outcome_groups import encode_output
+from backwave.store.rows import Admitted, Batch
+
+
+class StandIn(StoreSource):
+    """Gives the harness's store in place of the app's, which `app.close()` still closes."""
+
+    def __init__(self, store: Store, replaced: StoreSource) -> None:
+        super().__init__(store)
+        self.replaced = replaced
+
+    def close(self) -> None:
+        self.replaced.close()
+
+
+def real_source(source: StoreSource) -> StoreSource:
+    """The app's own, however many harnesses are open."""
+    while isinstance(source, StandIn):
+        source = source.replaced
+    return source
+
+
+class MemoryStore(SQLiteStore):
+    """A store in memory that takes any `tx=`, and ignores it."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(":memory:", **options)
+        self._engine = _IgnoringTransactions(self._engine)
+
+
+class _IgnoringTransactions(Engine):
+    """An enqueue commits at once. `complete_in` sets the output, should the attempt succeed."""
+
+    def __init__(self, plain: Engine) -> None:
+        super().__init__(plain.raw_backend, plain.auto_migrate, plain.bounds, plain.history)
+        self._outputs: dict[HeldLease, str | None] = {}
+
+    def enlist(self, now: int, batch: Batch, tx: object) -> Admitted:
+        return self.writer.write(now, batch)
+
+    async def aenlist(self, now: int, batch: Batch, tx: object) -> Admitted:
+        return await self.writer.awrite(now, batch)
+
+    def complete(self, now: int, worker: str, lease: HeldLease, output: object, tx: object) -> None:
+        self._outputs[lease] = encode_output(lease.id, output, self.bounds)
+
+    async def acomplete(
+        self, now: int, worker: str, lease: HeldLease, output: object, tx: object
+    ) -> None:
+        self.complete(now, worker, lease, output, tx)
+
+    def encode_result(self, lease: HeldLease, result: object) -> str | None:
+        return None if lease in self._outputs else super().encode_result(lease, result)
+
+    def report(self, now: int, worker: str, outcomes: list[Outcome]) -> Reported:
+        for outcome in outcomes:
+            output = self._outputs.pop(outcome.lease, outcome.output)
+            if outcome.state is JobState.SUCCEEDED:
+                outcome.output = output
+        return super().report(now, worker, outcomes)
