@@ -154,6 +154,34 @@ def test_the_store_in_memory_ignores_any_transaction():
         assert app.monitor.job(job).output == "paid"
 
 
+@pytest.mark.parametrize("runner", ["harness", "worker"])
+def test_an_ignored_transaction_sets_the_output_only_of_an_attempt_that_succeeds(runner):
+    app = storeless()
+
+    @app.job("returns")
+    def returns():
+        current_job().complete_in(object(), "plain")
+        return object()
+
+    @app.job("awaits")
+    async def awaits():
+        await current_job().acomplete_in(object(), "async")
+
+    @app.job("raises", retry=Retry(1))
+    def raises():
+        current_job().complete_in(object(), "rolled back")
+        raise ValueError
+
+    with Harness(app, raise_errors=False) as h:
+        jobs = [job.enqueue() for job in (returns, awaits, raises)]
+        h.run() if runner == "harness" else app.run(burst=True)
+        assert [(job.state, job.output) for job in map(app.monitor.job, jobs)] == [
+            ("succeeded", "plain"),
+            ("succeeded", "async"),
+            ("dead_lettered", None),
+        ]
+
+
 def test_a_real_store_shows_a_rollback(app, h, tx):
     note = app.job("note")(lambda what: None)
     h.run()
