@@ -1,5 +1,7 @@
 """What a worker keeps about an attempt, from its claim to its outcome."""
 
+from itertools import starmap
+
 from msgspec import Struct, field
 from msgspec.structs import astuple
 
@@ -24,7 +26,7 @@ class HeldLease(Lease, gc=True):
 
 
 def hold(leases: list[Lease]) -> list[HeldLease]:
-    return [HeldLease(*fields) for fields in map(astuple, leases)]
+    return list(starmap(HeldLease, map(astuple, leases)))
 
 
 class Outcome(Struct):

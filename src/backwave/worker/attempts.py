@@ -77,7 +77,7 @@ class Attempts:
         result = spec.function(*args, **kwargs)
         if result is not None and inspect.isawaitable(result):  # A decorator hid an `async def`.
             result = self._wait_for(result, lease)
-        return self._encode(lease, result)
+        return None if result is None else self._encode(lease, result)
 
     async def _call_hooked(
         self, spec: JobSpec, lease: HeldLease, current: CurrentJob
