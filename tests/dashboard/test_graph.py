@@ -66,7 +66,7 @@ def test_refreshes_share_a_reading_for_as_long_as_its_cost_deserves():
 
     shared = recent.Recent(lambda: now)
     assert shared.read(half_a_second, fresh=False) == 1
-    now += 0.5 * recent.REST - 0.1
+    now += 0.5 * recent.REUSE_FACTOR - 0.1
     assert shared.read(half_a_second, fresh=False) == 1
     now += 0.2
     assert shared.read(half_a_second, fresh=False) == 2

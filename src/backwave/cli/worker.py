@@ -117,7 +117,7 @@ def worker(
             stop_when_stuck=True,
             should_recycle=recycling.should_recycle if max_jobs or max_memory else None,
         )
-        running.on_start.append(lambda: _introduce(running, app, server))
+        running.on_start.append(lambda: _log_start(running, app, server))
         if server:
             server.subject = running
         _work(running, link, loaded.close)
@@ -145,7 +145,7 @@ def _work(running: Worker, link: SupervisorLink | None, close: Callable[[], None
         running.on_start.append(link.report)
         running.on_finish.append(link.report)
     try:
-        ended_cleanly = run_worker(running, link.news if link else None)
+        ended_cleanly = run_worker(running, link.inbox if link else None)
     except BackwaveError as error:
         if error is not running.error:
             raise
@@ -159,7 +159,7 @@ def _work(running: Worker, link: SupervisorLink | None, close: Callable[[], None
         _bound_the_exit()
 
 
-def _introduce(running: Worker, app: str, server: HealthServer | None) -> None:
+def _log_start(running: Worker, app: str, server: HealthServer | None) -> None:
     plan = running.plan
     logger.info(
         "Worker %s runs %s of %s on %s: %s.%s",

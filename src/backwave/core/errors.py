@@ -1,4 +1,4 @@
-"""Everything that backwave raises, and what a handler raises to steer its job."""
+"""Everything that backwave raises."""
 
 from backwave.core.enqueue_status import EnqueueStatus
 

@@ -126,15 +126,15 @@ class Machine:
 
     def _suspects_for(self, pumps: Pumps) -> Suspects | None:
         """Keep a suspect on its last chance apart from all others. None means "not yet"."""
-        flying = {c.request.suspects for each in self._pumps for c in each.in_flight.values()}
-        if self._solo is not None or Suspects.SOLO in flying:
+        in_flight = {c.request.suspects for each in self._pumps for c in each.in_flight.values()}
+        if self._solo is not None or Suspects.SOLO in in_flight:
             pumps.wants_solo = False
             return Suspects.NONE
         if self._suspects:
             pumps.wants_solo = False
             return Suspects.SHARED
         if pumps.wants_solo:
-            return Suspects.SOLO if flying <= {Suspects.NONE} else None
+            return Suspects.SOLO if in_flight <= {Suspects.NONE} else None
         if any(other.wants_solo and other.has_room for other in self._pumps):
             return Suspects.NONE
         return Suspects.PROBE

@@ -83,7 +83,7 @@ class QueueClaimResult(Struct, frozen=True, array_like=True):
 class Claimed(Struct, frozen=True):
     leases: list[Lease] = []
     results: list[QueueClaimResult] = field(default=[], name="yields")
-    """One for each quota that the claim reached, in order."""
+    """One for each quota that the claim reached, in order. Released workers read it as `yields`."""
     wait: int | None = None
     """How long until a job in these queues falls due, or a rate lets one through."""
     again: bool = False

@@ -22,10 +22,12 @@ class Slots:
         self.grace = span(group.grace, "grace")
         self._index = index
         self._lease = span(group.lease, "lease")
-        self._beat = max(1, min(self._lease // 6, span(group.poll_interval, "poll_interval")))
-        self._beat_at = NEVER
-        self._beating: list[HeldLease] = []
-        """What was held when the heartbeat that is under way set out."""
+        self._heartbeat_interval = max(
+            1, min(self._lease // 6, span(group.poll_interval, "poll_interval"))
+        )
+        self._heartbeat_at = NEVER
+        self._in_heartbeat: list[HeldLease] = []
+        """What was held when the heartbeat that is under way was sent."""
         self._deadlines: dict[HeldLease, int] = {}
         self._overdue: dict[HeldLease, None] = {}
         self._deadline_at = NEVER
@@ -34,7 +36,7 @@ class Slots:
 
     @property
     def wake_at(self) -> int:
-        return min(self._beat_at, self._deadline_at, self._interrupt_at, self._abandon_at)
+        return min(self._heartbeat_at, self._deadline_at, self._interrupt_at, self._abandon_at)
 
     def hold(self, issued: int, leases: list[HeldLease]) -> None:
         index, expires, running = self._index, issued + self._lease, self.running
@@ -42,7 +44,7 @@ class Slots:
             lease.group = index
             lease.expires = expires
             running[lease] = None
-        self._beat_at = min(self._beat_at, issued + self._beat)
+        self._heartbeat_at = min(self._heartbeat_at, issued + self._heartbeat_interval)
 
     def set_deadline(self, lease: HeldLease, at: int) -> None:
         if lease in self.running:
@@ -63,7 +65,7 @@ class Slots:
         self._interrupt_at = min(self._interrupt_at, at)
 
     def renewed(self, heartbeat: Heartbeat, answer: Renewed) -> list[Command]:
-        held, self._beating = self._beating, []
+        held, self._in_heartbeat = self._in_heartbeat, []
         renewed, stale = set(answer.renewed), set(answer.stale)
         for lease in heartbeat.leases:
             if lease.id in renewed:
@@ -80,14 +82,14 @@ class Slots:
         return commands
 
     def heartbeat_failed(self, now: int) -> None:
-        self._beating = []
-        self._beat_at = min(self._beat_at, now + RETRY)
+        self._in_heartbeat = []
+        self._heartbeat_at = min(self._heartbeat_at, now + RETRY)
 
     def tick(self, now: int) -> list[Command]:
         commands: list[Command] = []
         if now >= self._deadline_at:
             commands += self._time_out(now)
-        if now >= self._beat_at:
+        if now >= self._heartbeat_at:
             commands += self._heartbeat(now)
         if now >= self._interrupt_at:
             self._interrupt_at, self._abandon_at = NEVER, min(self._abandon_at, now + CLEAN_UP)
@@ -119,11 +121,11 @@ class Slots:
             for x in (*self.running, *self.unreported)
             if x.stop.reason is not StopReason.LEASE_LOST
         ]
-        self._beat_at = now + self._beat if held else NEVER
+        self._heartbeat_at = now + self._heartbeat_interval if held else NEVER
         # With no word from the store for a whole lease, another worker may have the job by now.
         commands = self._interrupt([x for x in held if x.expires <= now], StopReason.LEASE_LOST)
-        if held and not self._beating:
-            self._beating = held
+        if held and not self._in_heartbeat:
+            self._in_heartbeat = held
             renew_before = now + self._lease * 3 // 4
             # The newest attempt at a job speaks for it.
             due = {

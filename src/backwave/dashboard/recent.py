@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-REST = 30
+REUSE_FACTOR = 30
 """A reading serves for this many times as long as it took, which bounds the store's load."""
 LONGEST = 30.0
 
@@ -31,7 +31,7 @@ class Recent:
         ended = self._clock()
         with self._lock:
             # After a `forget`, this dictionary is no longer the one that is read.
-            kept[key] = (ended + min(REST * (ended - began), LONGEST), value)
+            kept[key] = (ended + min(REUSE_FACTOR * (ended - began), LONGEST), value)
         return value
 
     def forget(self) -> None:

@@ -84,10 +84,8 @@ class Site:
             return self._problem(request, 500, "That did not work", "The server's log says why.")
 
     def _route(self, request: PageRequest) -> Response:
-        context, path = (
-            PageContext(self._app, request, self._recent),
-            request.path.rstrip("/") or "/",
-        )
+        context = PageContext(self._app, request, self._recent)
+        path = request.path.rstrip("/") or "/"
         page, action = _find(PAGES, path), _find(ACTIONS, path)
         if page and request.method in ("GET", "HEAD"):
             shown = page(context)
@@ -120,7 +118,7 @@ class Site:
         logger.info("Dashboard: %s", done.message)
         then = quote(_back(request) or done.then, safe="/?&=%+")
         response = respond("", 303, headers={"Location": request.link(then)})
-        # In a cookie, where no link can put words into the dashboard's mouth.
+        # In a cookie, so that no link can make the dashboard show a message of its choosing.
         notice = quote(done.message[:_MAX_NOTICE], safe="")
         response.set_cookie(_NOTICE, notice, 60, path=request.link("/"), httponly=True)
         return response

@@ -1,4 +1,4 @@
-"""What an app's jobs, monitor, admin and workers share: its store, clock and declarations."""
+"""What an app's jobs, monitor, admin and workers share: its store, its clock and its jobs."""
 
 import time
 from collections.abc import Callable, Mapping

@@ -34,21 +34,21 @@ class Ticking:
         self.spec = MaintenanceSpec("schedules", interval)
         self._app_context = app_context
         self._declared = declared
-        self._up_since = self._last_look = app_context.now()
+        self._up_since = self._last_run_at = app_context.now()
         self._since = dict.fromkeys(declared, self._up_since)
         self._heap = sorted((-NEVER, name) for name in declared)
-        self._doubts_clock = True
+        self._must_check_clock = True
         self._warned: set[str] = set()
 
     def perform(self) -> MaintenanceDone:
         backend, now = self._app_context.engine.backend, self._app_context.now()
         self._notice_changes(now)
         added, next_added = backend.due_schedules(now, BATCH)
-        if self._doubts_clock and next_added is not None:
+        if self._must_check_clock and next_added is not None:
             # A schedule that a wrong clock took ahead is never due, so it has to be looked for.
             for row in backend.schedule_page("", _CLOCK_SAMPLE):
                 self._warn_if_ahead(row, now)
-        self._doubts_clock = False
+        self._must_check_clock = False
 
         names: list[str] = []
         while self._heap and self._heap[0][0] <= now and len(names) < BATCH:
@@ -75,18 +75,18 @@ class Ticking:
         return MaintenanceDone(self.spec, any(saved.values()), 0 if more else wait, more)
 
     def _notice_changes(self, now: int) -> None:
-        if now < self._last_look - stored.MAX_SKEW:
+        if now < self._last_run_at - stored.MAX_SKEW:
             logger.warning(
                 "The clock stepped back from %s to %s. Schedules that ticked in between wait.",
-                as_datetime(self._last_look),
+                as_datetime(self._last_run_at),
                 as_datetime(now),
             )
             self._heap = sorted((-NEVER, name) for name in self._since)
             self._up_since = min(self._up_since, now)
             self._since = {name: min(since, now) for name, since in self._since.items()}
-            self._doubts_clock = True
+            self._must_check_clock = True
             self._warned.clear()
-        self._last_look = now
+        self._last_run_at = now
         if len(self._declared) > len(self._since):
             for name in self._declared.keys() - self._since.keys():
                 self._since[name] = now

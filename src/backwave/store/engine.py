@@ -1,4 +1,4 @@
-"""A backend that is verified on first use, with the options that apply to every call on it."""
+"""A backend that is verified on first use, and the calls that apply the store's options to it."""
 
 import asyncio
 import threading

@@ -104,9 +104,9 @@ class Driver:
         handlers.pass_deadlines(self._grace)
         while True:
             while self._commands:
-                yield from self._obey(self._commands.popleft())
+                yield from self._execute(self._commands.popleft())
             if handlers.running and not handlers.ended:
-                yield handlers.quieten()
+                yield handlers.run_until_idle()
             if not handlers.ended:
                 return
             outcomes, handlers.ended = handlers.ended, []
@@ -116,7 +116,7 @@ class Driver:
     def _feed(self, event: m.Event) -> None:
         self._commands += self._machine.step(event, self._clock.now + self._nudges)
 
-    def _obey(self, command: m.Command) -> Work:
+    def _execute(self, command: m.Command) -> Work:
         match command:
             case m.Start(leases):
                 self._changed = True

@@ -16,7 +16,7 @@ from backwave.testing import timers
 from backwave.testing.timers import Clock, Timer, Timers
 from backwave.worker.attempts import Attempts
 
-_SPINS = 20
+_LOOP_TURNS = 20
 """Turns of the loop before real time has a say, so that a slow machine changes no result."""
 
 _BESIDE_A_SLEEP = 0.05
@@ -60,7 +60,7 @@ class Handlers:
             self.loop.call_soon_threadsafe(task.cancel)
 
     def wait_for(self, awaitable: Awaitable[Any], lease: HeldLease | None = None) -> Any:
-        async def attend() -> tuple[Any, BaseException | None]:
+        async def run_to_end() -> tuple[Any, BaseException | None]:
             self._awaited[lease] = asyncio.current_task()
             try:
                 return await awaitable, None
@@ -70,9 +70,9 @@ class Handlers:
                 del self._awaited[lease]
 
         if self.loop.is_running():
-            result, error = asyncio.run_coroutine_threadsafe(attend(), self.loop).result()
+            result, error = asyncio.run_coroutine_threadsafe(run_to_end(), self.loop).result()
         else:
-            result, error = self.loop.run_until_complete(attend())
+            result, error = self.loop.run_until_complete(run_to_end())
         if error is not None:
             raise error
         return result
@@ -96,7 +96,7 @@ class Handlers:
     def interrupt(self, leases: list[HeldLease]) -> None:
         for lease in leases:
             if each := self.running.get(lease):
-                each.timers.stirred = time.monotonic()
+                each.timers.active_at = time.monotonic()
                 each.task.cancel()
 
     def give_up(self, leases: list[HeldLease]) -> None:
@@ -104,9 +104,9 @@ class Handlers:
             if each := self.running.pop(lease, None):
                 self.ended.append(each.spec.interrupted(lease))
 
-    async def quieten(self) -> None:
+    async def run_until_idle(self) -> None:
         """Let the loop run until a handler ends, or all that are left sleep or seem to hang."""
-        for _ in range(_SPINS):
+        for _ in range(_LOOP_TURNS):
             await asyncio.sleep(0)
             if self.ended:
                 return
@@ -117,7 +117,7 @@ class Handlers:
         sleepers = {timer.sleeper for timer in each.timers.pending()} - {None}
         if each.task in sleepers:
             return False
-        quiet_for = time.monotonic() - each.timers.stirred
+        quiet_for = time.monotonic() - each.timers.active_at
         return quiet_for < (_BESIDE_A_SLEEP if sleepers else self._patience)
 
     def next_at(self) -> int:
@@ -126,7 +126,7 @@ class Handlers:
         return min((*deadlines, *(timer.at for timer, _ in self._next_timers())), default=NEVER)
 
     def pass_deadlines(self, grace: int) -> None:
-        """The machine tells these handlers now, and gives up on them a grace later."""
+        """The machine interrupts these handlers now, and gives up on them a grace later."""
         for each in self.running.values():
             if each.deadline <= self._clock.now:
                 each.deadline = self._clock.now + grace

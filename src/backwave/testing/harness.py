@@ -71,10 +71,10 @@ class Harness:
     def advance(self, duration: Duration) -> None:
         """Move the clock on, running each retry, tick and timeout at its own instant."""
         until = self._clock.now + span(duration, "The duration to advance by")
-        with self._turn() as stack:
+        with self._exclusive_run() as stack:
             if _in_a_loop():
                 raise ConfigurationError("In a running loop, use `await h.arun()` or `aadvance`.")
-            driver = self._ready()
+            driver = self._current_driver()
             self._own_loop = self._own_loop or self._start_loop(stack)
             self._perform(driver.drive(until))
             _raise_first(driver.errors)
@@ -86,8 +86,8 @@ class Harness:
     async def aadvance(self, duration: Duration) -> None:
         """Like `advance`, as `arun` is like `run`."""
         until = self._clock.now + span(duration, "The duration to advance by")
-        with self._turn():
-            driver = self._ready()
+        with self._exclusive_run():
+            driver = self._current_driver()
             # A plain `with` cannot await the end of a lifespan, so there each call has its own.
             async with nullcontext() if self._async_stack else self._open_lifespan():
                 await self._aperform(driver.drive(until))
@@ -150,7 +150,7 @@ class Harness:
         return self._stack
 
     @contextmanager
-    def _turn(self) -> Iterator[ExitStack]:
+    def _exclusive_run(self) -> Iterator[ExitStack]:
         stack = self._opened()
         if self._driving:
             raise ConfigurationError("The harness is running already, so a handler cannot run it.")
@@ -160,7 +160,7 @@ class Harness:
         finally:
             self._driving = False
 
-    def _ready(self) -> Driver:
+    def _current_driver(self) -> Driver:
         """A new worker whenever the last is idle, so that it knows what was declared since."""
         old = self._driver
         if old and old.holds_jobs:

@@ -52,7 +52,7 @@ class Timers:
 
     def __init__(self, clock: Clock) -> None:
         self.closed = False
-        self.stirred = time.monotonic()
+        self.active_at = time.monotonic()
         """When, in real time, the attempt last had reason to do something."""
         self._clock = clock
         self._reached = clock.now
@@ -68,13 +68,13 @@ class Timers:
         at = max(self._clock.now, self._reached) + round(min(max(delay, 0), _FOR_EVER) * SECOND)
         timer = Timer(at, callback, args, copy_context() if context is None else context)
         if timer.sleeper:
-            self.stirred = time.monotonic()
+            self.active_at = time.monotonic()
         self._timers.append(timer)
         return timer
 
     def fire(self, timer: Timer) -> None:
         self._reached = max(self._reached, timer.at)
-        self.stirred = time.monotonic()
+        self.active_at = time.monotonic()
         timer.fire()
 
     def close(self) -> None:

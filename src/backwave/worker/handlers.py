@@ -39,7 +39,7 @@ class Handlers:
         self._collector = SerialExecutor[bool]("backwave-outcomes", self._collect)
         self._collecting = False
         self._pinged_at: float | None = None
-        self._named_blocker: HeldLease | None = None
+        self._logged_blocker: HeldLease | None = None
 
     def start(self, leases: list[HeldLease]) -> None:
         jobs = self._jobs
@@ -65,8 +65,8 @@ class Handlers:
             self._call_on_loop(setattr, self, "_pinged_at", None)
         elif now - pinged_at > BLOCKED_SECONDS and (blocker := asyncio.current_task(self._loop)):
             lease = next((x for x, task in self._tasks.copy().items() if task is blocker), None)
-            if lease is not None and lease is not self._named_blocker:
-                self._named_blocker = lease
+            if lease is not None and lease is not self._logged_blocker:
+                self._logged_blocker = lease
                 logger.warning(
                     "Job %d (%r) blocks the event loop, and with it every other async job: "
                     "await its slow calls, or make it a plain `def`.",
@@ -75,7 +75,7 @@ class Handlers:
                 )
 
     def wait_for(self, awaitable: Awaitable[Any], lease: HeldLease | None = None) -> Any:
-        async def attend() -> tuple[Any, BaseException | None]:
+        async def run_to_end() -> tuple[Any, BaseException | None]:
             if lease is not None:
                 self._tasks[lease] = asyncio.current_task()
                 if lease.stop.reason is not None:
@@ -88,7 +88,7 @@ class Handlers:
                 if lease is not None:
                     del self._tasks[lease]
 
-        result, error = asyncio.run_coroutine_threadsafe(attend(), self._loop).result()
+        result, error = asyncio.run_coroutine_threadsafe(run_to_end(), self._loop).result()
         if error is not None:
             raise error
         return result

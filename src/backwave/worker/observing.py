@@ -76,7 +76,7 @@ class Delivering:
         self._wait_for = wait_for
         self._lease = lease
         self._limit = FIRST_BATCH
-        self._made: list[int] = []
+        self._delivered: list[int] = []
         self._postponed: dict[int, int] = {}
 
     def perform(self) -> MaintenanceDone:
@@ -102,9 +102,9 @@ class Delivering:
     def _exchange(self, limit: int) -> tuple[list[Delivery], int | None]:
         name, now = self._observer.name, self._app_context.now()
         answer = self._app_context.engine.backend.exchange_deliveries(
-            now, name, self._made, self._postponed, limit, self._lease
+            now, name, self._delivered, self._postponed, limit, self._lease
         )
-        self._made, self._postponed = [], {}
+        self._delivered, self._postponed = [], {}
         return answer
 
     def _deliver(self, deliveries: list[Delivery]) -> None:
@@ -125,7 +125,7 @@ class Delivering:
                 self._postponed[delivery.id] = min(backoff, MAX_BACKOFF)
                 failures.append((delivery, error))
             else:
-                self._made.append(delivery.id)
+                self._delivered.append(delivery.id)
         else:
             self._limit = min(MAX_BATCH, max(self._limit, 2 * len(deliveries)))
         if failures:

@@ -32,17 +32,17 @@ class Urgency(IntEnum):
     QUIT = 3
 
 
-News: TypeAlias = SimpleQueue[Literal["signal", "finished", "closed"] | Urgency]
+Inbox: TypeAlias = SimpleQueue[Literal["signal", "finished", "closed"] | Urgency]
 """Its `put` is safe inside a signal handler."""
 
 
-def run_worker(worker: Worker, news: News | None = None) -> bool:
+def run_worker(worker: Worker, inbox: Inbox | None = None) -> bool:
     """Work until it is told to stop. False if a handler's thread or task could not be ended.
 
     The loop has a thread of its own, so a handler that blocks it delays no signal and no exit.
-    An `Urgency` put on `news` stands for that many signals, and does not add to those that come.
+    An `Urgency` put in `inbox` stands for that many signals, and does not add to those that come.
     """
-    inbox: News = news or SimpleQueue()
+    inbox = inbox or SimpleQueue()
     errors: list[BaseException] = []
     loop = _new_loop()
 
@@ -52,7 +52,7 @@ def run_worker(worker: Worker, news: News | None = None) -> bool:
 
     task = loop.create_task(serve(), context=contextvars.copy_context())
 
-    def host() -> None:
+    def run_loop() -> None:
         with asyncio.Runner(loop_factory=lambda: loop) as runner:
             asyncio.set_event_loop(runner.get_loop())
             while not task.done():
@@ -70,53 +70,53 @@ def run_worker(worker: Worker, news: News | None = None) -> bool:
                 loop.call_soon_threadsafe(lambda: worker.has_begun or task.cancel())
 
     worker.on_finish.append(lambda: inbox.put("finished"))
-    thread = threading.Thread(target=host, name="backwave-loop", daemon=True)
+    thread = threading.Thread(target=run_loop, name="backwave-loop", daemon=True)
     with on_signals(lambda: inbox.put("signal")):
         thread.start()
-        closed = _attend(worker, inbox, stop)
+        closed = _read_inbox(worker, inbox, stop)
     thread.join(_LOOP_SECONDS if closed else 0)
     if error := (errors[0] if errors else worker.error):
         raise error
     return not (thread.is_alive() or worker.abandoned)
 
 
-def _attend(worker: Worker, news: News, stop: Callable[[bool], None]) -> bool:
-    """Obey the news until the loop's work is done. False if it is left as it is."""
+def _read_inbox(worker: Worker, inbox: Inbox, stop: Callable[[bool], None]) -> bool:
+    """Act on the messages until the loop's work is done. False if it is left as it is."""
     signals, urgency, leave_at = 0, 0, math.inf
     while urgency < Urgency.QUIT:
         try:
-            heard = news.get(timeout=_WAKE_SECONDS)
+            message = inbox.get(timeout=_WAKE_SECONDS)
         except Empty:
             if time.monotonic() >= leave_at:
                 break
             continue
-        if heard == "closed":
+        if message == "closed":
             return True
-        if heard == "finished":
+        if message == "finished":
             leave_at = time.monotonic() + _LOOP_SECONDS if worker.abandoned else math.inf
             continue
         if not urgency:
             logger.info("Stopping once running jobs have ended. Signal again to hurry.")
-        signals += heard == "signal"
-        urgency = max(urgency, signals if heard == "signal" else heard)
+        signals += message == "signal"
+        urgency = max(urgency, signals if message == "signal" else message)
         stop(urgency >= Urgency.HURRY)
     return False
 
 
 @contextmanager
-def on_signals(notice: Callable[[], None]) -> Iterator[None]:
+def on_signals(callback: Callable[[], None]) -> Iterator[None]:
     in_main = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGINT, signal.SIGTERM) if in_main else ()
     pid = os.getpid()
 
-    def heard(number: int, frame: object) -> None:
+    def handle(number: int, frame: object) -> None:
         if os.getpid() == pid:
-            notice()
+            callback()
         else:  # A handler has forked, as multiprocessing does, and must be able to end its child.
             signal.signal(number, signal.SIG_DFL)
             signal.raise_signal(number)
 
-    before = {number: signal.signal(number, heard) for number in numbers}
+    before = {number: signal.signal(number, handle) for number in numbers}
     try:
         yield
     finally:

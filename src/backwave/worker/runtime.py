@@ -1,4 +1,4 @@
-"""The real worker: one machine behind a lock, fed by whichever thread has news for it.
+"""The real worker: one machine behind a lock, fed by whichever thread has an event for it.
 
 Store calls run on threads of their own, so a blocked event loop costs no lease.
 """
@@ -31,7 +31,7 @@ _RETIRE_SECONDS = 0.5
 class Worker:
     """Runs once. `stop` and the properties may be used from any thread, at any time.
 
-    Once `is_worn(ended)` says so, it claims no more, and finishes when its handlers have.
+    Once `should_recycle(ended)` says so, it claims no more, and finishes when its handlers have.
     """
 
     def __init__(
@@ -133,7 +133,7 @@ class Worker:
                 stop_when_stuck=self._stop_when_stuck,
             )
             self._step(self._early_stop or _TIMER)
-        threading.Thread(target=self._keep_time, name="backwave-timer", daemon=True).start()
+        threading.Thread(target=self._run_timer, name="backwave-timer", daemon=True).start()
 
     def _feed(self, event: m.Event) -> None:
         with self._lock:
@@ -146,14 +146,11 @@ class Worker:
         try:
             if type(event) is m.Ended:
                 self.ended += len(event.outcomes)
-                if (
-                    self._should_recycle
-                    and not machine.stopping
-                    and self._should_recycle(self.ended)
-                ):
+                should_recycle = self._should_recycle
+                if should_recycle and not machine.stopping and should_recycle(self.ended):
                     machine.drain()
             for command in machine.step(event, _monotonic()):
-                self._obey(command)
+                self._execute(command)
         except Exception as error:
             # Going on could hold leases for ever. Once the worker is gone, they expire.
             logger.exception("The worker met an error of its own, and stops.")
@@ -161,7 +158,7 @@ class Worker:
         if machine.finished or machine.wake_at < self._timer_at:
             self._timer.notify()
 
-    def _obey(self, command: m.Command) -> None:
+    def _execute(self, command: m.Command) -> None:
         match command:
             case m.Claim():
                 self._send(("claim", command.group, command.pump), command)
@@ -177,7 +174,7 @@ class Worker:
             case m.Interrupt(leases):
                 self._handlers.interrupt(leases)
             case m.Stuck(leases):
-                self._name_stuck(leases)
+                self._log_stuck(leases)
             case m.Abandon(leases) if leases:
                 self.abandoned += leases
                 self._step(self._handlers.given_up(leases))
@@ -208,7 +205,7 @@ class Worker:
         self.error = self.error or error
         self.stop()
 
-    def _name_stuck(self, leases: list[HeldLease]) -> None:
+    def _log_stuck(self, leases: list[HeldLease]) -> None:
         for lease in leases:
             message = (
                 f"Job {lease.id} ({lease.name!r}) is stuck: it still runs a grace after its "
@@ -218,7 +215,7 @@ class Worker:
             if self._stop_when_stuck:
                 self.error = HandlerStuck(message)
 
-    def _keep_time(self) -> None:
+    def _run_timer(self) -> None:
         machine = self._machine
         assert machine is not None
         with self._lock:
@@ -250,9 +247,8 @@ class Worker:
 
     def _retire(self) -> None:
         deadline = time.monotonic() + _RETIRE_SECONDS / 2
-        for (
-            executor
-        ) in self._executors.values():  # Or a late call could announce it, or connect, again.
+        # A late call could otherwise announce the worker, or connect, again.
+        for executor in self._executors.values():
             executor.thread.join(max(0, deadline - time.monotonic()))
         with suppress(BackwaveError):  # Its presence lapses by itself.
             self.plan.app_context.engine.backend.retire(self.plan.claimer.worker)

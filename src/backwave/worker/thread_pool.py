@@ -49,15 +49,15 @@ class HandlerThreadPool:
             logger.error("No more threads can start, so jobs wait for one: lower `concurrency`.")
 
     def _serve(self) -> None:
-        alarm = threading.Lock()
-        while alarm.acquire():
+        wakeup = threading.Lock()
+        while wakeup.acquire():
             self._waking = False
             while self._run_next():
                 pass
             with self._lock:
                 if self._closed:
                     return
-                self._idle.append(alarm)
+                self._idle.append(wakeup)
             if self._waiting:  # Added while this thread was neither working nor idle.
                 self._wake_one()
 

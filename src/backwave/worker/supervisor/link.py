@@ -22,7 +22,7 @@ import msgspec
 
 from backwave.core.errors import BackwaveError, ConfigurationError, SchemaError, StoreUnavailable
 from backwave.core.instants import SECOND, span
-from backwave.worker.process import News, Urgency
+from backwave.worker.process import Inbox, Urgency
 from backwave.worker.runtime import Worker
 
 _VARIABLE = "BACKWAVE_SUPERVISOR"
@@ -84,7 +84,7 @@ class SupervisorLink:
     """The child's end."""
 
     def __init__(self, descriptor: int) -> None:
-        self.news: News = SimpleQueue()
+        self.inbox: Inbox = SimpleQueue()
         self.worker: Worker | None = None
         self._socket = socket.socket(fileno=descriptor)
         self._socket.set_inheritable(False)
@@ -149,4 +149,4 @@ class SupervisorLink:
         if self.worker is None:
             os._exit(0)  # It is still importing the app, which may take any time, and holds no job.
         self._dismissed = True
-        self.news.put(urgency)
+        self.inbox.put(urgency)
