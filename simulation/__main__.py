@@ -8,7 +8,7 @@ from collections import Counter
 from contextlib import ExitStack
 
 from simulation.comparing import digest, simulate_both
-from simulation.world import SeedFailed, simulate
+from simulation.run import SeedFailed, simulate
 from support.postgres import NO_DURABILITY, scratch_database, server
 
 

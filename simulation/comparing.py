@@ -3,7 +3,7 @@
 import hashlib
 from itertools import zip_longest
 
-from simulation.world import Result, SeedFailed, simulate
+from simulation.run import Result, SeedFailed, simulate
 
 
 def digest(result: Result) -> str:

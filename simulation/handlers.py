@@ -1,10 +1,7 @@
 """The application's code: handlers and an observer that misbehave, and own up to the ledger."""
 
-from __future__ import annotations
-
 import asyncio
 from datetime import timedelta
-from typing import TYPE_CHECKING
 
 from greenlet import getcurrent
 
@@ -23,9 +20,7 @@ from simulation.checks.leases import DELAY
 from simulation.ledger import Attempt, Job
 from simulation.scenario import KINDS, Feature
 from simulation.timeline import EPOCH, MS, SECOND, fail
-
-if TYPE_CHECKING:
-    from simulation.world import World
+from simulation.world import World
 
 _FAILING = ("raise", "raise", "raise", "snooze", "snooze", "retry_after", "permanent", "oversized")
 

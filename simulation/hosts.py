@@ -1,19 +1,15 @@
 """A host: an `App` of its own, with its own clock and its own link to the database."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING
 
 from backwave import App, HistoryPolicy, JobState, Store, WorkerGroup
+from simulation.handlers import Handlers
 from simulation.ledger import OBSERVED
 from simulation.network import Link
 from simulation.scenario import KINDS, Feature
 from simulation.timeline import EPOCH, SECOND, START
-
-if TYPE_CHECKING:
-    from simulation.world import World
+from simulation.world import World
 
 
 class Host:
@@ -24,7 +20,7 @@ class Host:
         wire_names: Iterable[str] = KINDS,
         groups: Sequence[WorkerGroup] | None = None,
     ) -> None:
-        scenario, handlers = world.scenario, world.handlers
+        scenario, handlers = world.scenario, Handlers(world)
         self.name = name
         self.skew = 0
         self.link = Link(world)

@@ -1,19 +1,15 @@
 """The way from a host to the database: every store call takes time, and some go wrong."""
 
-from __future__ import annotations
-
 from collections.abc import Generator
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from backwave import StoreUnavailable
 from backwave.store.contract import KeyHeld
 from simulation.ledger import Call
 from simulation.scenario import Fault
 from simulation.timeline import MS, SECOND
-
-if TYPE_CHECKING:
-    from simulation.world import World
+from simulation.world import World
 
 _FATES = ("error before commit", "error after commit", "commit after error")
 

@@ -1,11 +1,8 @@
 """An operator at the admin's API: limits, pauses, schedules, cancellations and retries."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING
 
 from backwave import NotFound, OperationRefused, StoreUnavailable
 from simulation.hosts import Host
@@ -13,9 +10,7 @@ from simulation.ledger import FAILED, Ticket
 from simulation.producers import prepare
 from simulation.scenario import QUEUES, Feature
 from simulation.timeline import MS, SECOND
-
-if TYPE_CHECKING:
-    from simulation.world import World
+from simulation.world import World
 
 
 class Operator:

@@ -1,9 +1,8 @@
 """A worker process: the real machine, store calls and maintenance, with tasks for its threads."""
 
-from __future__ import annotations
-
 from collections import Counter
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 from backwave import StoreUnavailable
 from backwave.app import declarations_of
@@ -21,19 +20,20 @@ from simulation.hosts import Host
 from simulation.ledger import Attempt
 from simulation.scenario import KINDS
 from simulation.timeline import MS, SECOND, Life, Task, fail
-
-if TYPE_CHECKING:
-    from simulation.world import World
+from simulation.world import World
 
 _EXIT_TIME = 3 * SECOND
 """How long after its grace a stopping worker may take to exit."""
 
 
 class Process(Life):
-    def __init__(self, world: World, host: Host, name: str) -> None:
+    def __init__(
+        self, world: World, host: Host, name: str, on_exit: Callable[[Host], object]
+    ) -> None:
         self.name = name
         self.host = host
         self._world = world
+        self._on_exit = on_exit
         self._timeline = world.timeline
         plan = declarations_of(host.app).plan()
         plan.claimer = Claimer(name, plan.claimer.max_attempts)
@@ -71,7 +71,7 @@ class Process(Life):
     def exit(self) -> None:
         if self.alive:
             self.alive = False
-            self._world.restart(self.host)
+            self._on_exit(self.host)
 
     def _later(self, delay: int, event: m.Event) -> None:
         self._timeline.after(delay, self._feed, event, life=self)
@@ -165,6 +165,26 @@ class Process(Life):
     def _check_exited(self) -> None:
         if not self.frozen_until:
             fail(f"{self.name} still runs, well after its grace.")
+
+
+class Fleet:
+    """One process on each host, which is replaced soon after it has gone."""
+
+    def __init__(self, world: World) -> None:
+        self.processes: dict[Host, Process] = {}
+        self._world = world
+        self._started = 0
+
+    def start(self, host: Host) -> None:
+        self._started += 1
+        name = f"{host.name}:{self._started}"
+        self.processes[host] = Process(self._world, host, name, self._replace)
+
+    def _replace(self, host: Host) -> None:
+        world = self._world
+        if world.trace:
+            world.trace(f"{world.timeline.now / SECOND:10.6f} {self.processes[host].name} is gone")
+        world.timeline.after(world.random.randint(50 * MS, SECOND), self.start, host)
 
 
 def _finish(coroutine: Any) -> Outcome:

@@ -1,18 +1,12 @@
 """Enqueueing a random mix of jobs through the public API, and holding it to its answers."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from backwave import EnqueueResult, EnqueueStatus, StoreUnavailable, Workflow
 from backwave.jobs.call import Call
 from simulation.hosts import Host
 from simulation.ledger import Ticket
 from simulation.scenario import QUEUES, Fault, Feature
 from simulation.timeline import SECOND, fail
-
-if TYPE_CHECKING:
-    from simulation.world import World
+from simulation.world import World
 
 _NAMES = ("quick", "quick", "plain", "plain", "frail", "frail", "new")
 _TIMED_NAMES = ("timed", "timed-plain")

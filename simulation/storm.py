@@ -1,26 +1,22 @@
 """The faults that strike from outside. Those of single store calls are in `network`."""
 
-from __future__ import annotations
-
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from backwave import JobState, StoreUnavailable
 from backwave.core.states import Cause
 from backwave.store.rows import OutcomeGroup
 from simulation.hosts import Host
-from simulation.processes import Process
+from simulation.processes import Fleet, Process
 from simulation.scenario import Fault
 from simulation.timeline import MS, SECOND, Life
-
-if TYPE_CHECKING:
-    from simulation.world import World
+from simulation.world import World
 
 
 class Storm:
-    def __init__(self, world: World, hosts: list[Host]) -> None:
+    def __init__(self, world: World, fleet: Fleet, hosts: list[Host]) -> None:
         self._world = world
         self._random = world.random
+        self._processes = fleet.processes
         self._hosts = hosts
         self._stranger = hosts[-1]
 
@@ -46,7 +42,7 @@ class Storm:
     def hint(self, queue: str) -> None:
         """Tell every worker that a queue has work, as reliably as the scenario allows."""
         world, random = self._world, self._random
-        for process in world.processes.values():
+        for process in self._processes.values():
             if not world.suffers(Fault.BAD_HINTS):
                 process.hint(queue, MS)
                 continue
@@ -54,7 +50,7 @@ class Storm:
                 process.hint(random.choice((queue, queue, None)), random.randint(0, 2 * SECOND))
 
     def _victim(self) -> Process:
-        return self._random.choice(list(self._world.processes.values()))
+        return self._random.choice(list(self._processes.values()))
 
     def _until(self) -> int:
         return self._world.timeline.now + self._random.randint(100 * MS, 5 * SECOND)

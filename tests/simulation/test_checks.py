@@ -7,10 +7,11 @@ from backwave.core.machine import Machine
 from backwave.core.pumps import Pumps
 from backwave.core.records import Suspects
 from backwave.core.slots import Slots
-from backwave.sqlite import claiming, settling
+from backwave.sqlite import settling
+from backwave.sqlite.claiming.keys import KeyRules
 from backwave.store import outcome_groups
 from backwave.worker.observing import Delivering
-from simulation.world import SeedFailed, simulate
+from simulation.run import SeedFailed, simulate
 
 
 def ignore_running_jobs(patch):
@@ -46,13 +47,13 @@ def never_pass_an_order_key_on(patch):
 
 
 def take_a_key_in_use_for_saturated(patch):
-    usage = claiming._key_usage
+    rooms = KeyRules.rooms
 
-    def exaggerated(queue, key_limit):
-        running, _ = yield from usage(queue, key_limit)
-        return dict.fromkeys(running, key_limit), list(running)
+    def understated(self, keys):
+        found = yield from rooms(self, keys)
+        return {key: 0 if room < (self._limit or 0) else room for key, room in found.items()}
 
-    patch(claiming, "_key_usage", exaggerated)
+    patch(KeyRules, "rooms", understated)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 from simulation.breakages import MUTANTS
 from simulation.comparing import digest, simulate_both
 from simulation.mutants import ROOT, mutated
-from simulation.world import simulate
+from simulation.run import simulate
 
 EVENTS = [
     *("crashes", "freezes", "skew", "outage", "shutdowns", "forgeries", "killed by a job"),
