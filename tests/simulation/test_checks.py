@@ -35,7 +35,7 @@ def count_snoozes_as_failures(patch):
 
 
 def drop_deliveries(patch):
-    patch(Delivering, "_deliver", lambda self, batch: self._made.extend(x.id for x in batch))
+    patch(Delivering, "_deliver", lambda self, batch: self._delivered.extend(x.id for x in batch))
 
 
 def never_time_out(patch):
