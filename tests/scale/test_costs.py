@@ -8,41 +8,15 @@ from backwave.core.enqueues import JobGroup, Options, Origin
 from backwave.core.instants import DAY, SECOND
 from backwave.core.records import Claimer, ClaimRequest, QueueQuota, Suspects
 from backwave.store.rows import Batch, OutcomeGroup
+from tests.scale.meters import PostgresMeter
 
 NOW = 1_800_000_000 * SECOND
 CLAIMER = Claimer("worker", {"job": 3})
 FINAL = (JobState.SUCCEEDED, JobState.DEAD_LETTERED, JobState.CANCELLED)
-COUNTER = """
-    SELECT sum(pg_stat_get_xact_{}(oid))::bigint FROM pg_class
-    WHERE relnamespace = 'backwave'::regnamespace
-"""
 
 
-class Meter:
-    """A backend whose calls all run on one connection, which keeps the plans that it first made."""
-
-    def __init__(self, store, connection):
-        self.backend = store._engine.backend
-        self.sql = connection
-        self.costs = {}
-        self.cursor = None
-        self.backend.database.use = self._use
-        tables = "SELECT tablename FROM pg_tables WHERE schemaname = 'backwave'"
-        for (table,) in connection.execute(tables).fetchall():
-            connection.execute(f"ALTER TABLE backwave.{table} SET (autovacuum_enabled = off)")
-
-    def _use(self, work, *args, **options):
-        with self.sql.transaction():
-            before = self._counters()
-            result = work(self.sql)
-            self.buffers, self.updated = (
-                a - b for a, b in zip(self._counters(), before, strict=True)
-            )
-        return result
-
-    def _counters(self):
-        names = ("blocks_fetched", "tuples_updated")
-        return [self.sql.execute(COUNTER.format(name)).fetchone()[0] for name in names]
+class Meter(PostgresMeter):
+    cursor = None
 
     def add(self, jobs, queue="q", at=NOW, **options):
         run = JobGroup(Options("job", queue, **options), Origin(at), ["{}"] * jobs)

@@ -1,0 +1,52 @@
+"""A claim does the same work in a queue of ten times the size, whatever the queue holds."""
+
+import psycopg
+import pytest
+
+from backwave import SQLiteStore
+from support.apps import open_store
+from support.backlogs import SITUATIONS, Backlog, Situation
+from support.postgres import scratch_database
+from tests.scale.meters import PostgresMeter, SQLiteMeter
+
+# A fair queue sets aside keys with nothing due 32 at a time, and any remainder costs a look each.
+SIZE = 10 * 32
+# An index may gain a level, which every look into it pays for.
+ALLOWED = {"rows": 1.1, "instructions": 1.1, "buffers": 1.2}
+
+
+@pytest.fixture(params=["postgres", "sqlite"])
+def metered(request, tmp_path):
+    if request.param == "sqlite":
+        with SQLiteStore(tmp_path / "jobs.db", synchronous="OFF") as store:
+            yield store, SQLiteMeter(store)
+        return
+    server, template = map(request.getfixturevalue, ("pg_server", "pg_template"))
+    with scratch_database(server, template) as dsn, open_store(dsn) as store:
+        with psycopg.connect(dsn, autocommit=True) as connection:
+            yield store, PostgresMeter(store, connection)
+
+
+def growth(store, meter, situation):
+    """The units in which the claim costs more at ten times the size, with both figures."""
+    backlog, costs = Backlog(store, situation), []
+    for size in (SIZE, 10 * SIZE):
+        backlog.grow(size)
+        backlog.measure(meter.cost_of)  # The first claim also reads the schema and makes plans.
+        meter.vacuum()
+        costs.append(backlog.measure(meter.cost_of))
+    small, large = costs
+    assert all(large.values())
+    return {x: (small[x], large[x]) for x in small if large[x] > ALLOWED[x] * small[x]}
+
+
+@pytest.mark.parametrize("name", SITUATIONS)
+def test_a_claim_costs_the_same_at_ten_times_the_size(metered, name):
+    assert growth(*metered, SITUATIONS[name]) == {}
+
+
+def test_a_claim_that_steps_over_every_job_is_noticed(metered):
+    """No index knows which wire names a worker has."""
+    unknown = Situation("jobs of another name", lambda n: {"name": "other"}, held=True)
+
+    assert growth(*metered, unknown).keys() & {"rows", "instructions"}
