@@ -8,6 +8,8 @@ from functools import partial
 
 import pytest
 
+from backwave import postgres
+from support.postgres import scratch_database
 from support.snippets import Released, Today
 from tests.upgrade import catalogue
 
@@ -16,6 +18,23 @@ from tests.upgrade import catalogue
 def released():
     with Released() as process:
         yield process
+
+
+@pytest.fixture(scope="session")
+def upgraded_template(released, pg_server):
+    with scratch_database(pg_server) as dsn:
+        released("import backwave.postgres; backwave.postgres.migrate(dsn)", dsn=dsn)
+        postgres.migrate(dsn)
+        yield dsn
+
+
+@pytest.fixture
+def pg_dsn(pg_server, request):
+    """For a test that starts `upgraded`, a copy is cheaper than both migrations."""
+    is_upgraded = "upgraded" in request.fixturenames
+    template = request.getfixturevalue("upgraded_template") if is_upgraded else None
+    with scratch_database(pg_server, template) as dsn:
+        yield dsn
 
 
 @contextmanager
