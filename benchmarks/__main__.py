@@ -1,6 +1,7 @@
 """Measure backwave beside pgqueuer, huey and its last release, with durability on.
 
-`release --repeat 3` runs only the comparison with the release.
+`release --repeat 3` runs only the comparison with the release. `priority fair claims` runs
+only what priorities and fairness cost a drain, and what a queue's size costs a claim.
 The databases are made under TMPDIR: point it at a real disk, since a RAM disk makes commits free.
 """
 

@@ -3,13 +3,19 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Shape = Literal["independent", "key-limited", "ordered", "fan-in"]
+Shape = Literal[
+    "independent", "key-limited", "ordered", "fan-in", "priorities", "fair", "fair, a key each"
+]
 
 KEYS = 200
 """Job `n` of a key-limited or ordered queue has the key `n % KEYS`."""
 KEY_LIMIT = 5
 FAN = 100
 """In a fan-in, the last job of every `FAN` waits for the others."""
+PRIORITIES = 7
+"""With mixed priorities, neighbouring jobs differ, and these lie on both sides of 0."""
+TENANTS = 10
+"""The keys of a fair queue. Each enqueues all its jobs before the next begins."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,10 @@ class Case:
     old_snapshot: bool = False
     paced: bool = False
     """Jobs arrive one by one at an idle worker."""
+    timed: int = 0
+    """If not 0, a drain ends when this many jobs have started, and leaves the others."""
+    situation: str = ""
+    """For the cost of one claim: one of `support.backlogs.SITUATIONS`, of the size `jobs`."""
 
 
 class RunFailed(Exception):

@@ -1,4 +1,4 @@
-"""The three kinds of measurement. Each gets an empty database, and verifies what happened."""
+"""Measurements of whole processes. Each gets an empty database, and verifies what happened."""
 
 import statistics
 import tempfile
@@ -116,7 +116,7 @@ def _old_snapshot(url: str) -> Iterator[None]:
 
 def drain(server: str, case: Case) -> Figures:
     """Load the jobs; then time the workers from their start to the last outcome's commit."""
-    tally = Tally(case.jobs, stride=10 if case.shape == "independent" else 1)
+    tally = Tally(case.jobs, stride=1 if case.shape in ("ordered", "fan-in") else 10)
     with staged(server, case) as stage:
         wal_empty = stage.wal()
         stage.load(case.jobs)
@@ -136,6 +136,23 @@ def drain(server: str, case: Case) -> Figures:
         "drain_wal": (wal_drained - wal_loaded) / case.jobs,
         "held": 100 * (starts[tenth] - starts[0]) / (starts[-1] - starts[-1 - tenth]),
     }
+
+
+def partial_drain(server: str, case: Case) -> Figures:
+    """Load the jobs; then time the workers until `case.timed` of them have started."""
+    tally = Tally(case.jobs, stride=10)
+    with staged(server, case) as stage:
+        stage.load(case.jobs)
+        stage.start(roles.work, tally)
+        began = time.monotonic()
+        while (started := case.jobs - tally.waiting()) < case.timed:
+            if time.monotonic() > began + PATIENCE:
+                raise RunFailed(f"only {started} of {case.timed} jobs started in {PATIENCE} s")
+            time.sleep(0.02)
+        seconds = time.monotonic() - began
+    if repeated := tally.repeated():
+        raise RunFailed(f"{repeated} jobs ran more than once")
+    return {"rate": started / seconds}
 
 
 def enqueue(server: str, case: Case, *, call: roles.Call, seconds: float) -> Figures:

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from benchmarks import runs
-from benchmarks.case import FAN, KEY_LIMIT, KEYS, Case
+from benchmarks import claims, runs
+from benchmarks.case import FAN, KEY_LIMIT, KEYS, PRIORITIES, TENANTS, Case
+from support.backlogs import SITUATIONS
 
 UNITS = {
     "rate": "jobs/s",
@@ -17,6 +18,7 @@ UNITS = {
     "cpu": "µs/job",
     "enqueue_wal": "B/job",
     "drain_wal": "B/job",
+    "claim": "µs",
 }
 
 
@@ -40,6 +42,8 @@ class Row:
 
     @property
     def peer(self) -> str:
+        if self.theirs.case.situation:
+            return "a tenth as many"
         library = self.theirs.case.library
         return "independent jobs" if library == "backwave" else library
 
@@ -77,6 +81,7 @@ def rows(scale: float = 1) -> list[Row]:
         for label, measure, conditions in [
             ("drain, default settings", drains, {"jobs": jobs(untuned), "tuned": False}),
             ("drain, tuned", drains, {"jobs": jobs(tuned)}),
+            ("key-limited drain", drains, {"jobs": jobs(20_000), "shape": "key-limited"}),
             ("bulk enqueue", partial(flood, call="bulk"), {}),
             ("single enqueue", partial(flood, call="single"), {}),
             ("32 concurrent callers", partial(flood, call="single"), {"callers": 32}),
@@ -85,6 +90,25 @@ def rows(scale: float = 1) -> list[Row]:
                 Run(measure, Case(each, store, **conditions)) for each in ("backwave", "release")
             )
             yield Row("release", f"{title}: {label}", "rate", *pair)
+
+    def beside_plain(title: str, usual: int, **conditions: Any) -> Iterator[Row]:
+        def shaped(shape: str) -> Run:
+            return drain(usual, shape=shape, **conditions)
+
+        yield row("priority", f"{title}: {PRIORITIES} priorities", shaped("priorities"))
+        yield row("fair", f"{title}: fair, {TENANTS} keys", shaped("fair"))
+        # So many keys need as many jobs, and running them all would take minutes.
+        wide = Case(jobs=jobs(100_000), timed=jobs(usual), shape="fair, a key each", **conditions)
+        yield row("fair", f"{title}: fair, {wide.jobs:,} keys", Run(runs.partial_drain, wide))
+
+    def claim_costs(store: str, title: str) -> Iterator[Row]:
+        size = jobs(1_600)
+        for name, situation in SITUATIONS.items():
+            pair = (
+                Run(claims.one_claim, Case(store=store, jobs=each, situation=name))
+                for each in (10 * size, size)
+            )
+            yield Row("claims", f"{title}: claim, {10 * size:,} {situation.label}", "claim", *pair)
 
     floods = {
         call: partial(runs.enqueue, call=call, seconds=2 * scale)
@@ -128,6 +152,11 @@ def rows(scale: float = 1) -> list[Row]:
         row("flow", f"{KEYS} keys, limit {KEY_LIMIT} each", drain(20_000, shape="key-limited")),
         row("flow", f"{KEYS} keys, each in order", drain(20_000, shape="ordered")),
         row("flow", f"fan-in, {FAN - 1} parents a child", drain(20_000, shape="fan-in")),
+        *beside_plain("default settings", 6_000, tuned=False),
+        *beside_plain("tuned", 40_000),
+        *beside_plain("SQLite", 20_000, **sqlite),
+        *claim_costs("postgres", "PostgreSQL"),
+        *claim_costs("sqlite", "SQLite"),
         *beside_release("postgres", "PostgreSQL", tuned=60_000, untuned=8_000),
         *beside_release("sqlite", "SQLite", tuned=40_000, untuned=8_000),
     ]

@@ -34,6 +34,10 @@ class Tally:
         """How many jobs have not run."""
         return bytes(self._runs).count(0, 0, self.jobs)
 
+    def repeated(self) -> int:
+        """How many jobs have run more than once."""
+        return len(bytes(self._runs).translate(None, b"\0\1"))
+
     def starts(self) -> list[float]:
         """The timed jobs' starts on the machine's monotonic clock, in the order of enqueue."""
         return list(self._starts)

@@ -1,13 +1,15 @@
 """The benchmarks' own checks can fail, and the harness still fits the API. Nothing is timed."""
 
+import asyncio
 from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
 
-from benchmarks import report, runs, scenarios, upgrade
+from benchmarks import claims, report, runs, scenarios, upgrade
 from benchmarks.case import FAN, KEYS, Case, RunFailed
 from benchmarks.level import Sample, faults
+from benchmarks.libraries import load
 from benchmarks.tally import Tally
 
 
@@ -79,9 +81,45 @@ def test_a_drain_runs_through_the_harness(pg_server):
     assert figures["drain_wal"] > 0
 
 
+def test_a_partial_drain_runs_through_the_harness(pg_server):
+    case = Case(store="sqlite", jobs=2 * FAN, timed=FAN, shape="fair, a key each")
+    assert runs.partial_drain(pg_server, case)["rate"] > 0
+
+
+def test_a_partial_drain_can_tell_a_repeated_job_from_one_that_waits():
+    assert [tallied(4, order).repeated() for order in ([0, 2], [0, 2, 2])] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("shape", "first_ten"),
+    [
+        ("independent", range(10)),
+        ("priorities", range(6, 70, 7)),
+        ("fair", range(0, 100, 10)),
+        ("fair, a key each", [0, 1, *range(10, 18)]),
+    ],
+)
+def test_a_shape_decides_the_order_of_a_drain(tmp_path, shape, first_ten):
+    case = Case(store="sqlite", jobs=100, shape=shape, tuned=False)
+    library, ran = load(f"sqlite:///{tmp_path}/jobs.db", case), []
+    library.handler = ran.append
+    with library.app.store:
+        asyncio.run(library.install())
+        asyncio.run(library.enqueue_many(range(case.jobs)))
+        library.app.run(burst=True)
+    assert ran[:10] == [*first_ten]
+
+
+@pytest.mark.parametrize("store", ["postgres", "sqlite"])
+def test_a_claim_runs_through_the_harness(pg_server, monkeypatch, store):
+    monkeypatch.setattr(claims, "CLAIMS", 2)
+    assert claims.one_claim(pg_server, Case(store=store, jobs=20, situation="budget"))["claim"] > 0
+
+
 def test_each_comparison_with_the_release_differs_in_nothing_else():
     rows = [row for row in scenarios.rows() if row.scenario == "release"]
     assert {row.ours.case.store for row in rows} == {"postgres", "sqlite"}
+    assert "key-limited" in {row.ours.case.shape for row in rows}
     for row in rows:
         assert row.ours.case.library == "backwave"
         assert row.theirs == replace(row.ours, case=replace(row.ours.case, library="release"))

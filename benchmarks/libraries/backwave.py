@@ -7,7 +7,7 @@ import psycopg
 
 from backwave import App, JobState, PostgresStore, SQLiteStore, Strict, WorkerGroup
 from backwave.postgres import migrate
-from benchmarks.case import FAN, KEY_LIMIT, KEYS, Case
+from benchmarks.case import FAN, KEY_LIMIT, KEYS, PRIORITIES, TENANTS, Case
 from benchmarks.libraries import BUSINESS_ROW, Library
 
 ASYNC_SLOTS = 4_000
@@ -41,6 +41,8 @@ class Subject(Library):
             migrate(self.url)
         if self.case.shape == "key-limited":
             self.app.admin.set_key_limit("default", KEY_LIMIT)
+        elif self.case.shape.startswith("fair"):
+            self.app.admin.set_fair("default")
 
     async def connect(self) -> None:
         await self.app.monitor.ajob(1)
@@ -60,6 +62,14 @@ class Subject(Library):
             case "ordered":
                 await enqueue_many(
                     [job.using(order_key=str(n % KEYS)).prepare(n, pad) for n in numbers]
+                )
+            case "priorities":
+                ranked = [job.using(priority=p - PRIORITIES // 2) for p in range(PRIORITIES)]
+                await enqueue_many([ranked[n % PRIORITIES].prepare(n, pad) for n in numbers])
+            case "fair" | "fair, a key each":
+                each = self.case.jobs // TENANTS if self.case.shape == "fair" else 1
+                await enqueue_many(
+                    [job.using(limit_key=str(n // each)).prepare(n, pad) for n in numbers]
                 )
             case "fan-in":
                 for first in range(0, len(numbers), FAN):
