@@ -5,8 +5,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from backwave import InvalidArguments, Workflow
+from backwave import ConfigurationError, InvalidArguments, Jobs, Workflow
 from backwave.core.enqueues import Options
+from backwave.jobs.call import options_of
 from backwave.jobs.options import Using, changed
 
 LATER = datetime(2031, 1, 1, tzinfo=UTC)
@@ -186,3 +187,22 @@ def test_options_that_cannot_work_raise_before_anything_is_stored(memory_app, op
     with pytest.raises(InvalidArguments, match=message):
         memory_app.enqueue_many([job.prepare(), job.using(**options).prepare()])
     assert memory_app.monitor.jobs() == []
+
+
+def test_a_declared_priority_holds_until_using_changes_it(app):
+    job = app.job("urgent", priority=7)(lambda: None)
+    results = job.enqueue(), job.using(priority=0).enqueue(), job.using(priority=None).enqueue()
+    assert [app.monitor.job(result).priority for result in results] == [7, 0, 7]
+
+
+def test_a_chosen_priority_of_zero_is_told_from_the_default_and_stays_plain():
+    unset, zero = Jobs().job("a")(lambda: None), Jobs().job("b", priority=0)(lambda: None)
+    options = [options_of(job.prepare()) for job in (unset, zero, unset.using(priority=0))]
+    assert [each.priority_is_set for each in options] == [False, True, True]
+    assert all(each.is_plain and not each.is_extended for each in options)
+
+
+@pytest.mark.parametrize("bad", [{"priority": 101}, {"priority": True}, {"store_output": "no"}])
+def test_a_bad_declaration_names_its_option_and_job(bad):
+    with pytest.raises(ConfigurationError, match=f"{next(iter(bad))} of job 'a'"):
+        Jobs().job("a", **bad)(lambda: None)

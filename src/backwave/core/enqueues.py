@@ -22,6 +22,8 @@ class Options(Struct, frozen=True, omit_defaults=True, gc=False):
     queue: str
     delay: int = 0
     due_at: int | None = None
+    priority_is_set: bool = False
+    """The user chose `priority`, even if as 0. No store reads this, so the job stays plain."""
     parents: tuple[int, ...] = ()
     """Job ids. In a workflow, `-n` is the workflow's own n-th step."""
     despite_parents: bool = False

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from backwave.core.checks import MAX_KEY_BYTES, check_choice, check_text, nearest
 from backwave.core.enqueues import EXPIRES_TOO_SOON, Options
-from backwave.core.errors import InvalidArguments, UnknownOption
+from backwave.core.errors import BackwaveError, InvalidArguments, UnknownOption
 from backwave.core.instants import Duration, instant, span
 from backwave.core.results import JobId, job_id_of
 
@@ -63,11 +63,13 @@ def _tags(given: object, name: str) -> tuple[str, ...]:
     return tuple(tags)
 
 
-def check_priority(value: object, name: str = "priority") -> int:
+def check_priority(
+    value: object, name: str = "priority", error: type[BackwaveError] = InvalidArguments
+) -> int:
     if not isinstance(value, int) or isinstance(value, bool):
-        raise InvalidArguments(f"{name} must be a whole number, not {type(value).__name__}.")
+        raise error(f"{name} must be a whole number, not {type(value).__name__}.")
     if abs(value) > MAX_PRIORITY:
-        raise InvalidArguments(f"{name} must be from -{MAX_PRIORITY} to {MAX_PRIORITY}.")
+        raise error(f"{name} must be from -{MAX_PRIORITY} to {MAX_PRIORITY}.")
     return int(value)
 
 
@@ -104,7 +106,7 @@ class Using(TypedDict, total=False):
     ]
     limit_key: Annotated[str | None, _sets(_key)]
     order_key: Annotated[str | None, _sets(_key)]
-    priority: Annotated[int | None, _sets(check_priority)]
+    priority: Annotated[int | None, _sets(check_priority, priority_is_set=True)]
     cost: Annotated[Mapping[str, int] | None, _sets(_cost)]
     expires_in: Annotated[Duration | None, _sets(span, expires_at=None)]
     expires_at: Annotated[datetime | None, _sets(instant, expires_in=None)]

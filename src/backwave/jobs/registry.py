@@ -30,8 +30,14 @@ class Jobs:
         queue: str = "default",
         retry: Retry = Retry(),
         timeout: Duration | None = None,
+        priority: int | None = None,
+        store_output: bool = True,
     ) -> Callable[[Callable[P, R]], Job[P, R]]:
-        """Declare a handler under a wire name. A plain function runs in a thread."""
+        """Declare a handler under a wire name. A plain function runs in a thread.
+
+        `priority` is from -100 to 100, and the highest goes first. With `store_output=False`,
+        what the handler returns is dropped.
+        """
         if callable(name):
             raise ConfigurationError(
                 'A job needs a wire name, so that renaming it strands nothing: @app.job("name").'
@@ -41,7 +47,15 @@ class Jobs:
             frame = sys._getframe(1)
             nearby = {} if frame.f_locals is frame.f_globals else dict(frame.f_locals)
             handler = spec_of(function).function if isinstance(function, Job) else function
-            spec = checked_spec(handler, name=name, queue=queue, retry=retry, timeout=timeout)
+            spec = checked_spec(
+                handler,
+                name=name,
+                queue=queue,
+                retry=retry,
+                timeout=timeout,
+                priority=priority,
+                store_output=store_output,
+            )
             job: Job[P, R] = Job(spec, nearby)
             self._add(job)
             return job

@@ -15,6 +15,7 @@ from backwave.core.errors import ConfigurationError
 from backwave.core.instants import SECOND, Duration, positive_span
 from backwave.core.retry import Retry
 from backwave.core.weighing import CEILING
+from backwave.jobs.options import check_priority
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -25,6 +26,8 @@ class JobSpec:
     """The options of an enqueue, until `using` changes them."""
     retry: Retry
     timeout: int | None
+    store_output: bool = True
+    """False drops whatever the handler returns."""
     payload_limit: Callable[[], int] = lambda: CEILING
     """Gives the `max_payload_bytes` of the store that the job goes to."""
 
@@ -59,11 +62,23 @@ class JobSpec:
 
 
 def checked_spec(
-    function: Callable[..., Any], *, name: str, queue: str, retry: Retry, timeout: Duration | None
+    function: Callable[..., Any],
+    *,
+    name: str,
+    queue: str,
+    retry: Retry,
+    timeout: Duration | None,
+    priority: int | None,
+    store_output: bool,
 ) -> JobSpec:
     name = check_text(name, "A wire name", None, ConfigurationError)
     queue = check_text(queue, f"The queue of job {name!r}", error=ConfigurationError)
     check_type(retry, f"The retry of job {name!r}", Retry)
+    check_type(store_output, f"The store_output of job {name!r}", bool)
+    defaults = Options(name, queue)
+    if priority is not None:
+        priority = check_priority(priority, f"The priority of job {name!r}", ConfigurationError)
+        defaults = Options(name, queue, priority=priority, priority_is_set=True)
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise ConfigurationError(
             f"Job {name!r} is a generator, whose body would never run: remove its `yield`."
@@ -71,7 +86,8 @@ def checked_spec(
     return JobSpec(
         function=function,
         is_async=inspect.iscoroutinefunction(function),
-        defaults=Options(name, queue),
+        defaults=defaults,
         retry=retry,
         timeout=None if timeout is None else positive_span(timeout, "timeout"),
+        store_output=store_output,
     )
