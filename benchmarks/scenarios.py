@@ -102,7 +102,7 @@ def rows(scale: float = 1) -> list[Row]:
         yield row("fair", f"{title}: fair, {wide.jobs:,} keys", Run(runs.partial_drain, wide))
 
     def claim_costs(store: str, title: str) -> Iterator[Row]:
-        size = jobs(1_600)
+        size = jobs(800)
         for name, situation in SITUATIONS.items():
             pair = (
                 Run(claims.one_claim, Case(store=store, jobs=each, situation=name))
