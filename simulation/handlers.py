@@ -6,6 +6,7 @@ from datetime import timedelta
 from greenlet import getcurrent
 
 from backwave import (
+    NotFound,
     PermanentFailure,
     RetryAfter,
     Snooze,
@@ -111,5 +112,12 @@ def _check_inputs(job: Job, current: CurrentJob, ticket: int) -> None:
     # An attempt that has lost its lease may find that the job has finished, and its parents gone.
     if not job.ticket.despite_parents and job.row.state == "leased":
         earned = {parent.row.id: parent.row.attempt for parent in job.parents}
-        if current.parent_outputs != earned:
-            fail(f"{job} read the outputs {current.parent_outputs}, not {earned}.")
+        try:
+            outputs = current.parent_outputs
+        except (StoreUnavailable, NotFound) as error:
+            # The read takes time, in which the job can finish elsewhere.
+            if isinstance(error, NotFound) and job.row.state == "leased":
+                fail(f"{job} could not read its parents' outputs: {error}")
+            return
+        if outputs != earned and job.row.state == "leased":
+            fail(f"{job} read the outputs {outputs}, not {earned}.")

@@ -15,7 +15,7 @@ class HeldLease(Lease, gc=True):
 
     stop: StopSignal = field(default_factory=StopSignal)
     parent_outputs: dict[int, tuple[str, str | None]] | None = None
-    """The wire name and the output, by parent id."""
+    """The wire name and the output, by parent id, once the handler has asked for them."""
     group: int = 0
     expires: int = 0
     """By the worker's own timer, and never later than the store thinks."""

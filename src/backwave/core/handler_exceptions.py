@@ -1,5 +1,6 @@
 """Exceptions with which a handler decides what becomes of its job."""
 
+from backwave.core.errors import StoreUnavailable
 from backwave.core.instants import Duration, span
 
 
@@ -14,6 +15,10 @@ class Snooze(Exception):
         span(delay, "Snooze's delay")
         super().__init__(delay)
         self.delay = delay
+
+
+class ParentOutputsUnavailable(StoreUnavailable):
+    """The store's outage is not the job's fault, so the attempt that this ends is no failure."""
 
 
 class RetryAfter(Exception):

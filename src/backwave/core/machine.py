@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from backwave.core import messages as m
 from backwave.core.attempts import HeldLease, Outcome
+from backwave.core.batch_limit import BatchLimit
 from backwave.core.groups import WorkerGroup
 from backwave.core.instants import NEVER, SECOND
 from backwave.core.pumps import RETRY, Pumps
@@ -18,6 +19,12 @@ from backwave.core.stop_signal import StopReason
 
 LAST_REPORT = 2 * SECOND
 """How long after the grace a stopping worker still tries to write its outcomes."""
+
+SOLO_HEAD_START = 2 * SECOND
+"""How long jobs on their last chance keep fresh ones back, which might kill the process too.
+
+As long again passes before the next time, so that many of them cannot starve the rest.
+"""
 
 
 class Machine:
@@ -36,12 +43,13 @@ class Machine:
         self.finished = False
         self._pumps = [Pumps(index, group, max_batch) for index, group in enumerate(groups)]
         self._slots = [Slots(index, group) for index, group in enumerate(groups)]
-        self._max_batch = max_batch
+        self._report_limit = BatchLimit(max_batch)
         self._burst = burst
         self._stop_when_stuck = stop_when_stuck
         self._claims = 0
         self._suspects: set[HeldLease] = set()
         self._solo: HeldLease | None = None
+        self._head_start_ends_at = -SOLO_HEAD_START
         self._outcomes: list[Outcome] = []
         self._locked: list[Outcome] = []
         self._locked_at = NEVER
@@ -51,6 +59,8 @@ class Machine:
         self._working: set[m.MaintenanceSpec] = set()
         self._unfinished: set[m.MaintenanceSpec] = set()
         self._claims_end_at = NEVER
+        self._awaits_claims = True
+        self._releases_end_at = NEVER
         self._give_up_at = NEVER
 
     @property
@@ -82,6 +92,7 @@ class Machine:
                 self._stop_when_stuck = False
                 commands.append(m.Abandon(stuck))
         commands += self._report(now)
+        commands += self._release(now)
         if not self.stopping:
             commands += self._claim(now)
             commands += self._start_maintenance(now)
@@ -97,6 +108,9 @@ class Machine:
                 return self._claimed(event, now)
             case m.ReportDone():
                 self._reported(event, now)
+            case m.ReleaseDone(release):
+                self._pumps[release.group].lost.released(now, release)
+                self._want_all()
             case m.Hint(queue):
                 for pumps in self._pumps:
                     pumps.wanted |= queue is None or queue in pumps.queues
@@ -118,18 +132,20 @@ class Machine:
         claims: list[m.Command] = []
         for pumps, slots in zip(self._pumps, self._slots, strict=True):
             while (room := pumps.room(now, len(slots.running), len(slots.unreported))) > 0:
-                if (suspects := self._suspects_for(pumps)) is None:
+                if (suspects := self._suspects_for(pumps, now)) is None:
                     break
+                if suspects is Suspects.SOLO and now >= self._head_start_ends_at + SOLO_HEAD_START:
+                    self._head_start_ends_at = now + SOLO_HEAD_START
                 self._claims += 1
                 claims.append(pumps.claim(now, self._claims, room, suspects))
         return claims
 
-    def _suspects_for(self, pumps: Pumps) -> Suspects | None:
+    def _suspects_for(self, pumps: Pumps, now: int) -> Suspects | None:
         """Keep a suspect on its last chance apart from all others. None means "not yet"."""
         in_flight = {c.request.suspects for each in self._pumps for c in each.in_flight.values()}
         if self._solo is not None or Suspects.SOLO in in_flight:
             pumps.wants_solo = False
-            return Suspects.NONE
+            return None if now < self._head_start_ends_at else Suspects.NONE
         if self._suspects:
             pumps.wants_solo = False
             return Suspects.SHARED
@@ -156,6 +172,14 @@ class Machine:
             self._ended([Outcome(lease, JobState.PENDING, Cause.RELEASED) for lease in leases])
             return []
         return [m.Start(leases)]
+
+    def _release(self, now: int) -> list[m.Command]:
+        if now >= self._claims_end_at:
+            self._claims_end_at, self._awaits_claims = NEVER, False
+            for pumps in self._pumps:
+                for claim in pumps.in_flight.values():  # It may have committed, on a frozen link.
+                    pumps.lost.add(claim, now)
+        return [pumps.lost.release() for pumps in self._pumps if now >= pumps.lost.wake_at]
 
     def _want_all(self) -> None:
         for pumps in self._pumps:
@@ -189,12 +213,13 @@ class Machine:
         if self._reporting or not self._outcomes or now < self._report_at:
             return []
         self._reporting = True
-        batch = self._outcomes[: self._max_batch]
-        del self._outcomes[: self._max_batch]
+        batch = self._outcomes[: self._report_limit.size]
+        del self._outcomes[: len(batch)]
         return [m.Report(batch)]
 
     def _reported(self, event: m.ReportDone, now: int) -> None:
         self._reporting = False
+        self._report_limit.worked()
         locked = {outcome.lease for outcome in event.locked}
         if locked:
             self._locked += event.locked
@@ -249,9 +274,12 @@ class Machine:
         match call:
             case m.Claim():
                 self._pumps[call.group].failed(now, call)
+            case m.Release(group):
+                self._pumps[group].lost.failed(self._pumps[group].retry_at(now))
             case m.Report(outcomes):
                 self._reporting = False
-                self._outcomes[:0] = outcomes
+                self._report_limit.failed(len(outcomes))
+                self._outcomes += outcomes  # At the back, in case one of them is the cause.
                 self._report_at = now + RETRY
             case m.Heartbeat():
                 self._slots[call.group].heartbeat_failed(now)
@@ -272,6 +300,8 @@ class Machine:
         self.stopping = True
         for slots in self._slots:
             slots.stop(now if hurry else now + slots.grace)
+        for pumps in self._pumps:
+            pumps.lost.release_again(now)
         grace = 0 if hurry else max(slots.grace for slots in self._slots)
         self._claims_end_at = min(self._claims_end_at, now + max(grace, CLEAN_UP))
         self._give_up_at = min(self._give_up_at, now + grace + CLEAN_UP + LAST_REPORT)
@@ -282,7 +312,10 @@ class Machine:
         if not (self.stopping or self._burst) or self.running or self.unreported:
             return False
         if self.stopping:
-            return now >= self._claims_end_at or not any(p.in_flight for p in self._pumps)
+            if self._awaits_claims and any(pumps.in_flight for pumps in self._pumps):
+                return False
+            self._releases_end_at = min(self._releases_end_at, now + LAST_REPORT)
+            return now >= self._releases_end_at or not any(p.lost.unreleased for p in self._pumps)
         return all(pumps.idle for pumps in self._pumps) and not any(
             spec.holds_burst for spec in self._working | self._unfinished
         )
@@ -290,7 +323,17 @@ class Machine:
     def _next_wake(self, now: int) -> int:
         instants = [slots.wake_at for slots in self._slots]
         instants += (self._locked_at, self._give_up_at)
-        instants += (at for at in (self._report_at, self._claims_end_at) if at > now)
+        instants += (pumps.lost.wake_at for pumps in self._pumps)
+        instants += (
+            at
+            for at in (
+                self._report_at,
+                self._claims_end_at,
+                self._releases_end_at,
+                self._head_start_ends_at,
+            )
+            if at > now
+        )
         if not self.stopping:
             instants += (pumps.wake_at(now) for pumps in self._pumps)
             instants += (

@@ -15,8 +15,13 @@ class Claim(Struct, frozen=True, eq=False):
     pump: int
     request: ClaimRequest
     issued: int
-    lost_claims: tuple[int, ...]
-    """Earlier claims that got no reply. Whatever they leased is released first."""
+
+
+class Release(Struct, frozen=True, eq=False):
+    """Put back whatever these claims leased. They got no reply."""
+
+    group: int
+    claims: tuple[int, ...]
 
 
 class Report(Struct, frozen=True, eq=False):
@@ -43,7 +48,7 @@ class MaintenanceSpec(Struct, frozen=True, eq=False):
     holds_burst: bool = True
 
 
-Call: TypeAlias = Claim | Report | Heartbeat | MaintenanceSpec
+Call: TypeAlias = Claim | Release | Report | Heartbeat | MaintenanceSpec
 
 # Commands for whatever runs the handlers.
 
@@ -80,6 +85,10 @@ class ClaimDone(Struct, frozen=True):
     claimed: Claimed
     leases: list[HeldLease] = []
     """Those of `claimed`, as the worker holds them."""
+
+
+class ReleaseDone(Struct, frozen=True):
+    release: Release
 
 
 class ReportDone(Struct, frozen=True):
@@ -131,5 +140,5 @@ class Stop(Struct, frozen=True):
     """Skip what is left of the grace."""
 
 
-Answer: TypeAlias = ClaimDone | ReportDone | HeartbeatDone | MaintenanceDone | Failed
+Answer: TypeAlias = ClaimDone | ReleaseDone | ReportDone | HeartbeatDone | MaintenanceDone | Failed
 Event: TypeAlias = Answer | Began | Ended | Hint | Timer | Stop

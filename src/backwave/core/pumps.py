@@ -1,8 +1,10 @@
 """The claiming side of one worker group: when to claim, how much, and from where."""
 
+from backwave.core.batch_limit import BatchLimit
 from backwave.core.dispatch import dispatch_for
 from backwave.core.groups import WorkerGroup
 from backwave.core.instants import NEVER, SECOND, span
+from backwave.core.lost_claims import LostClaims
 from backwave.core.messages import Claim
 from backwave.core.records import Claimed, ClaimRequest, QueueQuota, Suspects
 
@@ -22,11 +24,12 @@ class Pumps:
         self.throttled = False
         self.wants_solo = False
         self.has_room = True
+        self.lost = LostClaims(index, span(group.lease, "lease"))
         self._index = index
         self._group = group
         self._lease = span(group.lease, "lease")
         self._poll_interval = span(group.poll_interval, "poll_interval")
-        self._batch = min(max_batch, -(-group.concurrency // group.pumps))
+        self._batch = BatchLimit(min(max_batch, -(-group.concurrency // group.pumps)))
         self._dispatch = dispatch_for(group.policy)
         self._busy = False
         self._poll_at = NEVER
@@ -38,7 +41,6 @@ class Pumps:
         """The number of the claim that is scanning from the head."""
         self._trusted: set[int] = set()
         """The pumps whose claims in flight may set a cursor."""
-        self._lost_claims: list[int] = []
         self._overtaken: set[int] = set()
 
     @property
@@ -60,20 +62,20 @@ class Pumps:
             not (self.wanted or self._busy or self.wants_solo)
             or len(self.in_flight) == group.pumps
             or now < self._resume_at
+            or self.lost.unreleased
             or unreported > group.concurrency  # Let the reports catch up.
         ):
             return 0
         reserved = sum(claim.request.total for claim in self.in_flight.values())
-        return min(self._batch, group.concurrency - running - reserved)
+        return min(self._batch.size, group.concurrency - running - reserved)
 
     def claim(self, now: int, number: int, total: int, suspects: Suspects) -> Claim:
         pump = next(n for n in range(self._group.pumps) if n not in self.in_flight)
         cursors = self._cursors_for(now, number, pump)
         quotas = [QueueQuota(q, quota, cursors.get(q)) for q, quota in self._dispatch.plan(total)]
         request = ClaimRequest(number, self._lease, total, quotas, suspects)
-        claim = Claim(self._index, pump, request, now, tuple(self._lost_claims))
+        claim = Claim(self._index, pump, request, now)
         self.in_flight[pump] = claim
-        self._lost_claims.clear()
         self._overtaken.discard(pump)
         self.wanted = False
         if suspects is Suspects.SOLO:
@@ -94,6 +96,7 @@ class Pumps:
 
     def done(self, now: int, claim: Claim, claimed: Claimed) -> None:
         del self.in_flight[claim.pump]
+        self._batch.worked()
         request = claim.request
         self.wants_solo |= claimed.last_chance
         if claimed.last_chance or request.suspects is Suspects.SOLO:
@@ -123,6 +126,10 @@ class Pumps:
 
     def failed(self, now: int, claim: Claim) -> None:
         del self.in_flight[claim.pump]
-        self._lost_claims = [*self._lost_claims, *claim.lost_claims[:8], claim.request.number]
+        self._batch.failed(claim.request.total)
         self.wanted = True
-        self._resume_at = now + min(self._poll_interval, RETRY)
+        self._resume_at = self.retry_at(now)
+        self.lost.add(claim, self._resume_at)
+
+    def retry_at(self, now: int) -> int:
+        return now + min(self._poll_interval, RETRY)

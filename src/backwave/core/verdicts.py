@@ -5,13 +5,20 @@ import logging
 from backwave.core.attempts import HeldLease, Outcome
 from backwave.core.errors import JobOutputTooLarge
 from backwave.core.failures import describe
-from backwave.core.handler_exceptions import PermanentFailure, RetryAfter, Snooze
-from backwave.core.instants import span
+from backwave.core.handler_exceptions import (
+    ParentOutputsUnavailable,
+    PermanentFailure,
+    RetryAfter,
+    Snooze,
+)
+from backwave.core.instants import SECOND, span
 from backwave.core.retry import Retry, default_delay, retry_delay
 from backwave.core.states import Cause, JobState
 from backwave.core.stop_signal import StopReason
 
 logger = logging.getLogger("backwave")
+
+_AFTER_OUTAGE = 5 * SECOND
 
 
 def raised(lease: HeldLease, retry: Retry, error: BaseException) -> Outcome:
@@ -21,6 +28,9 @@ def raised(lease: HeldLease, retry: Retry, error: BaseException) -> Outcome:
     delay = _asked_delay(signal)
     if isinstance(signal, Snooze) and delay is not None:
         return Outcome(lease, JobState.PENDING, Cause.SNOOZE, delay=delay)
+    if isinstance(signal, ParentOutputsUnavailable):
+        logger.warning("%s The job is put back, with no failure counted.", signal)
+        return Outcome(lease, JobState.PENDING, Cause.RELEASED, delay=_AFTER_OUTAGE)
     if isinstance(signal, PermanentFailure | JobOutputTooLarge):
         return Outcome(lease, JobState.DEAD_LETTERED, Cause.ERROR, detail=describe(signal))
     return _failed(lease, retry, Cause.ERROR, describe(error), delay)

@@ -1,5 +1,6 @@
 """The running job, as its handler sees it."""
 
+import asyncio
 import math
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
@@ -13,6 +14,7 @@ from backwave.core.instants import as_datetime, optional_datetime
 from backwave.core.plain_codec import decode_context, encode_progress
 from backwave.core.records import Extras
 from backwave.jobs.app_context import AppContext
+from backwave.jobs.parent_outputs import read_parent_outputs
 
 _NO_EXTRAS = Extras(None, None, None, None, None)
 
@@ -82,9 +84,20 @@ class CurrentJob:
 
     @property
     def parent_outputs(self) -> dict[int, Any]:
-        """The output of each parent that succeeded, by its id, as its handler's return type."""
-        decode = self._app_context.decode_output
-        return {job_id: decode(*got) for job_id, got in (self._lease.parent_outputs or {}).items()}
+        """The output of each parent that succeeded, by its id, as its handler's return type.
+
+        The first use reads them from the store. Raises `NotFound` if a parent has been purged.
+        """
+        lease, app_context = self._lease, self._app_context
+        if lease.parent_outputs is None:
+            parents = (lease.extras or _NO_EXTRAS).parents or ()
+            lease.parent_outputs = read_parent_outputs(app_context.engine, lease.id, parents)
+        decode = app_context.decode_output
+        return {job_id: decode(*got) for job_id, got in lease.parent_outputs.items()}
+
+    async def aparent_outputs(self) -> dict[int, Any]:
+        """Like `parent_outputs`, and the event loop runs while they are read."""
+        return await asyncio.to_thread(lambda: self.parent_outputs)
 
     def progress(self, done: float, total: float | None = None) -> None:
         """Say how far the work has come. It does no I/O: the next heartbeat carries it."""

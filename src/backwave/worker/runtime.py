@@ -162,6 +162,8 @@ class Worker:
         match command:
             case m.Claim():
                 self._send(("claim", command.group, command.pump), command)
+            case m.Release():
+                self._send(("release", command.group), command)
             case m.Start(leases):
                 self._handlers.start(leases)
             case m.Report():

@@ -5,17 +5,15 @@ import time
 from collections.abc import Sequence
 
 from backwave.core import messages as m
-from backwave.core.attempts import HeldLease, Outcome, hold
+from backwave.core.attempts import Outcome, hold
 from backwave.core.errors import BackwaveError, ConfigurationError, SchemaError, StoreUnavailable
 from backwave.core.records import Claimer, Reported
 from backwave.jobs.app_context import AppContext
 from backwave.jobs.log_filter import log_fields
-from backwave.store.contract import Backend
 from backwave.worker.maintenance import MaintenanceTask
 
 logger = logging.getLogger("backwave")
 
-_OUTPUTS_AT_ONCE = 1_000
 _QUIET_SECONDS = 30
 _NOT_ONE_JOBS_FAULT = (StoreUnavailable, SchemaError, ConfigurationError)
 
@@ -37,6 +35,8 @@ class StoreCalls:
             match call:
                 case m.Claim():
                     answer: m.Answer = self._claim(call)
+                case m.Release():
+                    return self._release(call)
                 case m.Report():
                     return self._report(call)
                 case m.Heartbeat():
@@ -54,15 +54,14 @@ class StoreCalls:
         return answer
 
     def _claim(self, claim: m.Claim) -> m.ClaimDone:
-        app_context, claimer = self._app_context, self._claimer
-        backend = app_context.engine.backend
-        if claim.lost_claims:
-            backend.release_claims(app_context.now(), claimer.worker, claim.lost_claims)
-        claimed = backend.claim(app_context.now(), claimer, claim.request)
-        leases = hold(claimed.leases)
-        if children := [x for x in leases if x.extras is not None and x.extras.parents]:
-            _fetch_parent_outputs(backend, children)
-        return m.ClaimDone(claim, claimed, leases)
+        app_context = self._app_context
+        claimed = app_context.engine.backend.claim(app_context.now(), self._claimer, claim.request)
+        return m.ClaimDone(claim, claimed, hold(claimed.leases))
+
+    def _release(self, release: m.Release) -> m.ReleaseDone:
+        backend, now = self._app_context.engine.backend, self._app_context.now()
+        backend.release_claims(now, self._claimer.worker, release.claims)
+        return m.ReleaseDone(release)
 
     def _heartbeat(self, beat: m.Heartbeat) -> m.HeartbeatDone:
         attempts = {lease.id: lease.attempt for lease in beat.leases}
@@ -122,13 +121,3 @@ class StoreCalls:
             logger.error("%s", error)
         else:
             logger.error("A store call failed, and will be tried again.", exc_info=error)
-
-
-def _fetch_parent_outputs(backend: Backend, children: list[HeldLease]) -> None:
-    parents = {lease: (lease.extras and lease.extras.parents) or () for lease in children}
-    ids = sorted({parent for each in parents.values() for parent in each})
-    outputs: dict[int, tuple[str, str | None]] = {}
-    for start in range(0, len(ids), _OUTPUTS_AT_ONCE):
-        outputs |= backend.outputs(ids[start : start + _OUTPUTS_AT_ONCE])
-    for lease, each in parents.items():
-        lease.parent_outputs = {parent: outputs[parent] for parent in each if parent in outputs}
