@@ -114,6 +114,40 @@ class App(Jobs):
         )
 
     @reject_unknown_kwargs
+    def queue(
+        self,
+        name: str,
+        *,
+        limit: int | None = None,
+        key_limit: int | None = None,
+        rate: int | None = None,
+        key_rate: int | None = None,
+        per: Duration | None = None,
+        key_per: Duration | None = None,
+        fair: bool = False,
+    ) -> None:
+        """Declare a queue's limits, which mean what the admin's do. Workers store them.
+
+        `per` is a second by default. It is the stretch of both rates, unless `key_per` is given.
+        What an operator changes stays, until the declaration of that setting changes.
+        """
+        self._declarations.limits.add_queue(
+            name,
+            limit=limit,
+            key_limit=key_limit,
+            rate=rate,
+            key_rate=key_rate,
+            per=per,
+            key_per=key_per,
+            fair=fair,
+        )
+
+    @reject_unknown_kwargs
+    def budget(self, name: str, amount: int, per: Duration = 1) -> None:
+        """Declare what `admin.set_budget` would set. It is stored as a queue's limits are."""
+        self._declarations.limits.add_budget(name, amount, per)
+
+    @reject_unknown_kwargs
     def observer(self, name: str, *, states: Iterable[JobState] | None = None) -> Callable[[F], F]:
         """Have workers call a function, at least once, for each transition into `states`."""
         if callable(name):

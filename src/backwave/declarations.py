@@ -10,6 +10,8 @@ from backwave.core.settings import HistoryPolicy
 from backwave.core.ticks import Definition
 from backwave.jobs.app_context import AppContext
 from backwave.jobs.current import Around
+from backwave.limits.applying import Applying
+from backwave.limits.declaring import DeclaredLimits
 from backwave.schedules.declaring import check_size
 from backwave.schedules.ticking import Ticking
 from backwave.worker.lifespans import OpenLifespan
@@ -25,8 +27,9 @@ class Declarations:
     around: list[Around] = field(default_factory=list)
     observers: dict[str, Observer] = field(default_factory=dict)
     schedules: dict[str, Definition] = field(default_factory=dict)
+    limits: DeclaredLimits = field(default_factory=DeclaredLimits)
     queues: list[str] = field(default_factory=list)
-    """Served by the default group, besides the queues of the jobs and the schedules."""
+    """Served by the default group, besides the queues of the jobs, schedules and limits."""
 
     def add_observer(self, observer: Observer) -> None:
         name = observer.name
@@ -43,7 +46,9 @@ class Declarations:
             )
         declared = [spec.queue for spec in self.app_context.jobs.values()]
         declared += [each.options.queue for each in self.schedules.values()]
-        groups = choose_groups(self.groups, [*declared, *self.queues], only, queues)
+        groups = choose_groups(
+            self.groups, [*declared, *self.limits.queues, *self.queues], only, queues
+        )
         return Plan(
             self.app_context,
             [replace(group, **settings) for group in groups],
@@ -52,6 +57,7 @@ class Declarations:
             list(self.observers.values()),
             list(self.schedules),
             self._ticking,
+            Applying(self.app_context, self.limits),
         )
 
     def _ticking(self, interval: int) -> Ticking:

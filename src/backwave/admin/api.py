@@ -3,18 +3,19 @@
 from collections.abc import Callable
 
 from backwave.admin.moves import FAILED, UNFINISHED, BulkAction
-from backwave.core.checks import check_count, check_text, check_type, nearest
+from backwave.core.checks import check_text, nearest
 from backwave.core.errors import InvalidArguments, NotFound, OperationRefused
-from backwave.core.instants import Duration, positive_span
+from backwave.core.instants import Duration
 from backwave.core.results import JobId
 from backwave.core.states import JobState
 from backwave.core.views import BulkResult
 from backwave.core.workflow_ids import WorkflowId, workflow_id_of
 from backwave.jobs.app_context import AppContext
-from backwave.jobs.options import MAX_AMOUNT, check_priority
+from backwave.jobs.options import check_priority
+from backwave.limits import changes
 from backwave.store.async_wrappers import awaitable
 from backwave.store.filters import matching
-from backwave.store.rows import BudgetChanges, QueueChanges
+from backwave.store.rows import QueueChanges
 
 
 class Admin:
@@ -33,26 +34,23 @@ class Admin:
 
     def set_limit(self, queue: str, limit: int | None) -> None:
         """Run at most `limit` of the queue's jobs at once. None lifts it."""
-        self._change(queue, {"job_limit": _optional_count(limit, "A queue's limit")})
+        self._change(queue, changes.limit(limit))
 
     def set_key_limit(self, queue: str, limit: int | None) -> None:
         """Run at most `limit` of the queue's jobs at once for each `limit_key`. None lifts it."""
-        self._change(queue, {"key_limit": _optional_count(limit, "A queue's key limit")})
+        self._change(queue, changes.key_limit(limit))
 
     def set_rate(self, queue: str, rate: int | None, per: Duration = 1) -> None:
         """Start at most `rate` of the queue's jobs in any stretch of `per`. None lifts it."""
-        rate = _optional_count(rate, "A queue's rate")
-        self._change(queue, {"rate": rate, "rate_per": rate and positive_span(per, "per")})
+        self._change(queue, changes.rate(rate, per))
 
     def set_key_rate(self, queue: str, rate: int | None, per: Duration = 1) -> None:
         """Start at most `rate` jobs for each `limit_key` in any stretch of `per`. None lifts it."""
-        rate = _optional_count(rate, "A queue's key rate")
-        self._change(queue, {"key_rate": rate, "key_rate_per": rate and positive_span(per, "per")})
+        self._change(queue, changes.key_rate(rate, per))
 
     def set_fair(self, queue: str, fair: bool = True) -> None:
         """Within each priority, serve the queue's limit keys in turn. False lifts it."""
-        check_type(fair, "fair", bool)
-        self._change(queue, {"fair": fair})
+        self._change(queue, changes.fair(fair))
 
     def set_budget(self, name: str, amount: int | None, per: Duration = 1) -> None:
         """Start jobs whose costs add up to at most `amount` in any stretch of `per`. None lifts it.
@@ -60,10 +58,8 @@ class Admin:
         It binds the jobs of every queue that have `name` in their `cost`.
         """
         name = check_text(name, "A budget's name")
-        if amount is not None:
-            amount = check_count(amount, "A budget's amount", most=MAX_AMOUNT)
-        changes: BudgetChanges = {"amount": amount, "per": amount and positive_span(per, "per")}
-        self._app_context.engine.backend.change_budget(self._app_context.now(), name, changes)
+        budget = changes.budget(amount, per)
+        self._app_context.engine.backend.change_budget(self._app_context.now(), name, budget)
 
     def set_priority(self, job_id: JobId, priority: int) -> None:
         """Change the priority of a waiting job. Its retries keep the new one.
@@ -173,9 +169,9 @@ class Admin:
     aretry_workflow = awaitable(retry_workflow)
     aremove_observer = awaitable(remove_observer)
 
-    def _change(self, queue: str, changes: QueueChanges) -> None:
+    def _change(self, queue: str, settings: QueueChanges) -> None:
         queue = check_text(queue, "A queue's name")
-        self._app_context.engine.backend.change_queue(self._app_context.now(), queue, changes)
+        self._app_context.engine.backend.change_queue(self._app_context.now(), queue, settings)
 
     def _steps(self, workflow: WorkflowId, states: frozenset[JobState]) -> list[int]:
         steps = self._app_context.engine.backend.reader.steps(workflow_id_of(workflow))
@@ -185,10 +181,6 @@ class Admin:
                 f"There is no workflow {shown}: check the id, or it may have been purged."
             )
         return [step.id for step in steps if step.state in states]
-
-
-def _optional_count(value: int | None, what: str) -> int | None:
-    return None if value is None else check_count(value, what)
 
 
 def _only(result: BulkResult) -> int:

@@ -17,6 +17,8 @@ def change_queue(queue: str, changes: QueueChanges) -> Script[bool]:
     """Returns whether the queue's keyed jobs must be passed through `rank_keyed_jobs`."""
     yield sql.add_queue(queue=queue)
     before = yield from gathered(sql.queue(queue=queue))
+    if not _is_as_expected(before, changes):
+        return False
     rules = before | changes
     yield sql.change_queue(queue=queue, **rules)
     yield sql.change_queue_options(queue=queue, **rules)
@@ -49,10 +51,16 @@ def change_budget(name: str, changes: BudgetChanges) -> Script[None]:
     budget: dict[str, Any] = {"amount": None, "per": None, "declared": None}
     for (stored,) in (yield sql.budget(name=name)):
         budget = decode(stored)
+    if not _is_as_expected(budget, changes):
+        return
     budget |= changes
     yield sql.change_budget(name=name, **budget)
     yield from _follow("", name, budget["amount"], budget["per"])
     yield sql.bring_back()
+
+
+def _is_as_expected(row: dict[str, Any], changes: QueueChanges | BudgetChanges) -> bool:
+    return all(row[column] == value for column, value in changes.get("expected", {}).items())
 
 
 def _follow(queue: str, key: str | None, limit: int | None, per: int | None) -> Script[None]:

@@ -20,6 +20,7 @@ from backwave.store import listing
 from backwave.store.filters import EVERY_STATE, Match
 from backwave.store.reader_rows import (
     ActivityRow,
+    BudgetSettings,
     ClaimObstacles,
     Depth,
     JobRow,
@@ -191,6 +192,10 @@ class Reader(ABC):
     def rules(self) -> dict[str, QueueSettings]:
         sql = f"SELECT {', '.join(QueueSettings.__struct_fields__)} FROM backwave.queues"
         return {rules.name: rules for rules in self._read(QueueSettings, sql, scan=True)}
+
+    def budgets(self) -> dict[str, BudgetSettings]:
+        sql = f"SELECT {', '.join(BudgetSettings.__struct_fields__)} FROM backwave.budgets"
+        return {budget.name: budget for budget in self._read(BudgetSettings, sql, scan=True)}
 
     def running(self) -> dict[str, int]:
         """How many jobs each worker holds."""

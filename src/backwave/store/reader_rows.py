@@ -55,6 +55,15 @@ class QueueSettings(Struct, frozen=True, array_like=True):
     declared: str | None = None
 
 
+class BudgetSettings(Struct, frozen=True, array_like=True):
+    """A budget. One that has been lifted has no amount."""
+
+    name: str
+    amount: int | None = None
+    per: int | None = None
+    declared: str | None = None
+
+
 class Depth(Struct, frozen=True, array_like=True):
     """The unfinished jobs of one queue and stage."""
 

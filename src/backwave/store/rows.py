@@ -86,6 +86,8 @@ class QueueChanges(TypedDict, total=False):
     fair: bool
     declared: str | None
     """The settings that an app last declared. A backend does not look inside."""
+    expected: dict[str, object]
+    """Nothing is changed unless these columns still have these values."""
 
 
 class BudgetChanges(TypedDict, total=False):
@@ -93,6 +95,7 @@ class BudgetChanges(TypedDict, total=False):
     """None lifts the budget."""
     per: int | None
     declared: str | None
+    expected: dict[str, object]
 
 
 class ScheduleRow(Struct, frozen=True, array_like=True):
@@ -170,3 +173,5 @@ class Presence(Struct, frozen=True):
     """The wire names that it can run."""
     schedules: tuple[str, ...]
     """The schedules that its code declares."""
+    limits: tuple[str, ...] = ()
+    """The fingerprints of the queues and budgets that its code declares."""

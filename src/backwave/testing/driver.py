@@ -49,6 +49,7 @@ class Driver:
         on_error: OnError = self.errors.append if raise_errors else lambda error: None
         self._attempts = WatchedAttempts(plan, wait_for, on_error)
 
+        plan.limits.apply()
         maintenance = plan.housekeeping()
         # A test that moves the clock on by days still wants to see its jobs.
         if app_context.retention is DEFAULT_RETENTION:

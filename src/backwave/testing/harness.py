@@ -14,6 +14,7 @@ from backwave.core.instants import SECOND, Duration, as_datetime, instant, posit
 from backwave.jobs.job import Job, bind
 from backwave.jobs.registry import jobs_in
 from backwave.jobs.store_source import StoreSource
+from backwave.limits.applying import Applying
 from backwave.store.base import Store
 from backwave.testing.driver import Driver, Work
 from backwave.testing.handlers import Handlers
@@ -114,6 +115,12 @@ class Harness:
         app_context.source, app_context.clock = StandIn(store, source), lambda: self.now
         for job in jobs_in(self._app).values():  # Another app may have included them since.
             self._stack.callback(bind, job, bind(job, app_context))
+        if (limits := declarations_of(self._app).limits).values:
+            try:
+                Applying(app_context, limits).apply()
+            except BaseException:
+                self._stack.close()
+                raise
         return self
 
     def __exit__(self, *exc_info: object) -> None:

@@ -28,6 +28,14 @@ class WaitFor(Protocol):
     def __call__(self, awaitable: Awaitable[Any], lease: HeldLease | None = None, /) -> Any: ...
 
 
+class Limits(MaintenanceTask, Protocol):
+    """Keeps the store's limits as the app declares them."""
+
+    fingerprints: tuple[str, ...]
+
+    def apply(self) -> None: ...
+
+
 class Plan:
     def __init__(
         self,
@@ -38,6 +46,7 @@ class Plan:
         observers: Sequence[Observer],
         schedules: Sequence[str],
         ticking: Callable[[int], MaintenanceTask],
+        limits: Limits,
     ) -> None:
         if not app_context.jobs:
             raise ConfigurationError(
@@ -56,6 +65,7 @@ class Plan:
             {name: spec.retry.max_attempts for name, spec in app_context.jobs.items()},
         )
         self.ticking = ticking
+        self.limits = limits
         self._schedules = tuple(schedules)
 
     @property
@@ -77,6 +87,7 @@ class Plan:
         poll, lease = self.shortest_poll, self.shortest_lease
         return [
             *self.housekeeping(),
+            self.limits,
             *(Delivering(self.app_context, each, poll, wait_for, lease) for each in self.observers),
         ]
 
@@ -92,6 +103,7 @@ class Plan:
             tuple(GroupPresence(g.name, g.policy.queues, g.concurrency) for g in self.groups),
             tuple(self.claimer.max_attempts),
             self._schedules,
+            self.limits.fingerprints,
         )
         return [
             Reaping(app_context, min(poll, lease // 2)),

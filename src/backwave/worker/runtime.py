@@ -100,6 +100,7 @@ class Worker:
         app_context = self.plan.app_context
         await asyncio.to_thread(app_context.engine.open)
         async with self.plan.lifespan():
+            await asyncio.to_thread(self.plan.limits.apply)
             loop, finished = asyncio.get_running_loop(), asyncio.Event()
             self.on_finish.append(lambda: loop.call_soon_threadsafe(finished.set))
             self._start()

@@ -1,4 +1,4 @@
--- `p_changes` holds any of amount, per and declared.
+-- `p_changes` is a `BudgetChanges`.
 CREATE OR REPLACE FUNCTION backwave.change_budget(s backwave.stamp, p_name text, p_changes jsonb)
 RETURNS void
 LANGUAGE plpgsql
@@ -12,6 +12,9 @@ DECLARE
 BEGIN
     INSERT INTO backwave.budgets (name) VALUES (p_name) ON CONFLICT DO NOTHING;
     SELECT * INTO b FROM backwave.budgets WHERE name = p_name FOR UPDATE;
+    IF NOT to_jsonb(b) @> (p_changes -> 'expected') THEN
+        RETURN;
+    END IF;
     b := jsonb_populate_record(b, p_changes);
     UPDATE backwave.budgets SET amount = b.amount, per = b.per, declared = b.declared
     WHERE name = p_name;

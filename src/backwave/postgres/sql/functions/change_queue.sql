@@ -10,6 +10,9 @@ DECLARE
 BEGIN
     INSERT INTO backwave.queues (name) VALUES (p_queue) ON CONFLICT DO NOTHING;
     SELECT * INTO q FROM backwave.queues WHERE name = p_queue FOR UPDATE;
+    IF NOT to_jsonb(q) @> (p_changes -> 'expected') THEN
+        RETURN;
+    END IF;
     q := jsonb_populate_record(q, p_changes);
     IF q.rate IS NULL THEN
         DELETE FROM backwave.starts WHERE queue = p_queue;
