@@ -47,8 +47,10 @@ class Shop:
     def add(self, job=None, **options):
         return (job or self.email).using(**options).enqueue().job_id
 
-    def announce(self, queues=("emails", "billing"), names=("send-email", "charge"), name="w1"):
-        groups = (GroupPresence("default", tuple(queues), 20),)
+    def announce(
+        self, queues=("emails", "billing"), names=("send-email", "charge"), name="w1", patterns=()
+    ):
+        groups = (GroupPresence("default", tuple(queues), 20, tuple(patterns)),)
         presence = Presence(name, socket.gethostname(), os.getpid(), self.now, groups, names, ())
         self.backend.announce(presence, self.now + 3_600 * SECOND)
 

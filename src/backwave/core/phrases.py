@@ -33,5 +33,10 @@ def period(span: timedelta) -> str:
     return f"{span.total_seconds():.15g} s"
 
 
+def allowance(amount: int, per: timedelta) -> str:
+    """A rate or a budget."""
+    return f"{amount:,} per {period(per)}"
+
+
 def instant(at: datetime) -> str:
     return f"{at:%Y-%m-%d %H:%M:%S} UTC"

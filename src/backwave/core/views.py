@@ -1,5 +1,6 @@
 """What the monitor, the admin and observers show."""
 
+import re
 from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any
@@ -98,7 +99,20 @@ class QueueInfo(Struct, frozen=True, kw_only=True):
     rate: int | None
     rate_per: timedelta | None
     workers: tuple[str, ...]
-    """The ids of the live workers that serve it."""
+    """The ids of the live workers that serve it, by name or by pattern."""
+    key_rate: int | None = None
+    key_rate_per: timedelta | None = None
+    fair: bool = False
+
+
+class BudgetInfo(Struct, frozen=True, kw_only=True):
+    """A budget that the jobs of all queues share."""
+
+    name: str
+    amount: int
+    per: timedelta
+    spent: int
+    """By the jobs that started in the last `per`. Over `amount` only if the budget has shrunk."""
 
 
 class WorkerInfo(Struct, frozen=True, kw_only=True):
@@ -115,6 +129,12 @@ class WorkerInfo(Struct, frozen=True, kw_only=True):
     concurrency: int
     """The slots of all its groups."""
     running: int
+    patterns: tuple[str, ...] = ()
+    """Regular expressions for the queues that it serves besides `queues`."""
+
+    def serves(self, queue: str) -> bool:
+        """Whether it claims from this queue, by name or by pattern."""
+        return queue in self.queues or any(re.match(x, queue, re.DOTALL) for x in self.patterns)
 
 
 class Activity(Struct, frozen=True, kw_only=True):
@@ -176,6 +196,21 @@ class Obstacle(StrEnum):
     LEASE_EXPIRED = "lease_expired"
     IN_LINE = "in_line"
     """Nothing but its turn."""
+    PRIORITY = "priority"
+    """Due jobs of its queue have a higher priority."""
+    FAIR_TURN = "fair_turn"
+    """Nothing but its key's turn in a fair queue."""
+    KEY_RATE = "key_rate"
+    BUDGET = "budget"
+    """Too little is left of a budget."""
+    BUDGET_RESERVED = "budget_reserved"
+    """Enough is left, but other jobs have first call on it."""
+    OVER_BUDGET = "over_budget"
+    """It costs more than a whole budget."""
+    DEBOUNCED = "debounced"
+    EXPIRED = "expired"
+    EXPIRES = "expires"
+    """No obstacle yet: it follows the other reasons of a job that will expire."""
 
 
 class Reason(Struct, frozen=True):

@@ -62,7 +62,7 @@ def _of_names(
 ) -> Iterator[Concern]:
     """This reads every unfinished job again, so it waits until a served queue has stalled."""
     stalled = {
-        queue.name: {name for each in workers if queue.name in each.queues for name in each.names}
+        queue.name: {name for each in workers if each.serves(queue.name) for name in each.names}
         for queue in queues
         if queue.workers and not queue.paused and (queue.oldest_due_age or timedelta()) > _UNCLAIMED
     }

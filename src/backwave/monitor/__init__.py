@@ -2,6 +2,7 @@
 
 from backwave.core.views import (
     Activity,
+    BudgetInfo,
     ErrorGroup,
     Known,
     ObserverInfo,
@@ -15,6 +16,7 @@ from backwave.monitor.api import Monitor
 
 __all__ = [
     "Activity",
+    "BudgetInfo",
     "ErrorGroup",
     "Known",
     "Monitor",

@@ -15,7 +15,7 @@ from backwave.monitor import reasons, showing
 from backwave.store.async_wrappers import awaitable
 from backwave.store.filters import matching
 from backwave.store.reader import NEWEST, Reader
-from backwave.store.reader_rows import ActivityRow, QueueSettings
+from backwave.store.reader_rows import ActivityRow
 
 
 class Monitor:
@@ -70,13 +70,10 @@ class Monitor:
     def why(self, job_id: JobId) -> list[views.Reason]:
         """Everything that keeps a job from running. Empty if it is running or final.
 
-        Raises `NotFound` if there is no such job.
+        A job that has expired keeps that as its reason. Raises `NotFound` if there is no such job.
         """
         reader, now = self._reader, self._app_context.now()
-        job = reader.existing(job_id)
-        return reasons.explain(
-            reader, now, job, reader.rules().get(job.queue, QueueSettings(job.queue))
-        )
+        return reasons.explain(reader, now, reader.existing(job_id))
 
     def queues(self) -> list[views.QueueInfo]:
         """Every queue that has jobs, settings or a live worker, by name."""
@@ -84,6 +81,14 @@ class Monitor:
         return showing.queues(
             now, reader.depths(now), reader.totals(), reader.rules(), self._workers({})
         )
+
+    def budgets(self) -> list[views.BudgetInfo]:
+        """The budgets that are set, by name, with what has been spent of each."""
+        return showing.budgets(self._reader.backlogs.budgets(self._app_context.now()))
+
+    def expired(self, over: Duration = timedelta(minutes=5)) -> dict[str, int]:
+        """How many jobs expired in the last `over`, for each queue in which any did."""
+        return self._reader.expired(self._app_context.now() - span(over, "over"))
 
     def workers(self) -> list[views.WorkerInfo]:
         """The live workers. One that was killed may stay listed for half a minute."""
@@ -163,6 +168,8 @@ class Monitor:
     acounts = awaitable(counts)
     awhy = awaitable(why)
     aqueues = awaitable(queues)
+    abudgets = awaitable(budgets)
+    aexpired = awaitable(expired)
     aworkers = awaitable(workers)
     aactivity = awaitable(activity)
     aerrors = awaitable(errors)

@@ -5,17 +5,23 @@ from collections.abc import Iterator
 from backwave.core.instants import as_datetime, as_timedelta
 from backwave.core.phrases import counted, instant, period
 from backwave.core.states import JobState, Stage
-from backwave.core.views import Obstacle, Reason
-from backwave.store.reader import MAX_AHEAD, Reader
+from backwave.core.views import Obstacle, Reason, WorkerInfo
+from backwave.monitor import showing
+from backwave.monitor.budgets import Budgets
+from backwave.store.reader import Reader
+from backwave.store.reader_backlogs import MAX_AHEAD, BacklogReader
 from backwave.store.reader_rows import ClaimObstacles, JobRow, QueueSettings
-from backwave.store.rows import Presence
+from backwave.store.rows import EXPIRED
 
 _PARENTS_NAMED = 5
 
 
-def explain(reader: Reader, now: int, job: JobRow, rules: QueueSettings) -> list[Reason]:
+def explain(reader: Reader, now: int, job: JobRow) -> list[Reason]:
     if job.state.is_final:
-        return []
+        if job.expires_at is None or job.state is not JobState.CANCELLED or job.error != EXPIRED:
+            return []
+        message = f"It expired at {_clock(job.expires_at)} while it waited, and was cancelled."
+        return [Reason(Obstacle.EXPIRED, message)]
     if job.lease_expires is not None:
         if job.lease_expires > now:
             return []
@@ -24,29 +30,69 @@ def explain(reader: Reader, now: int, job: JobRow, rules: QueueSettings) -> list
             "lost the database. Any live worker will put it back."
         )
         return [Reason(Obstacle.LEASE_EXPIRED, message)]
+    if job.expires_at is None:
+        return _of_waiting(reader, now, job)
+    at = _clock(job.expires_at)
+    if job.expires_at <= now:
+        message = f"It expired at {at}, so it will not start. Any live worker will cancel it."
+        return [Reason(Obstacle.EXPIRED, message)]
+    outlook = "before it is due" if job.due_at >= job.expires_at else "unless it starts before then"
+    expiry = Reason(Obstacle.EXPIRES, f"It expires at {at}, {outlook}.")
+    return [*_of_waiting(reader, now, job), expiry]
 
+
+def _of_waiting(reader: Reader, now: int, job: JobRow) -> list[Reason]:
+    every_queue = reader.rules()
+    rules = every_queue.get(job.queue, QueueSettings(job.queue))
     around = reader.surroundings(now, job, rules)
-    reasons = [
+    workers = [showing.worker(each, 0) for each in reader.workers(now)]
+    budgets = Budgets(reader.backlogs, now, every_queue, workers)
+    return [
         *_own(reader, now, job, around),
         *_of_queue(job, rules, around),
-        *_of_workers(job, reader.workers(now)),
-    ]
-    if reasons:
-        return reasons
-    if not around.ahead:
-        return [
-            Reason(Obstacle.IN_LINE, "It is due, and runs as soon as a worker has a free slot.")
-        ]
-    ahead = f"{'at least ' * (around.ahead == MAX_AHEAD)}{_jobs(around.ahead)}"
-    return [Reason(Obstacle.IN_LINE, f"It is due, and waits its turn behind {ahead}.")]
+        *_of_key_rate(reader.backlogs, now, job, rules),
+        *budgets.reasons(job),
+        *_of_workers(job, workers),
+    ] or [*_in_line(reader.backlogs, now, job, rules, budgets)]
+
+
+def _in_line(
+    backlogs: BacklogReader, now: int, job: JobRow, rules: QueueSettings, budgets: Budgets
+) -> Iterator[Reason]:
+    rivals = backlogs.of_queue(job.queue, job.priority)
+    rivals = [each for each in rivals if each.holds(job) or not budgets.is_spent_for(each)]
+    above = [each for each in rivals if each.priority > job.priority]
+    if higher := backlogs.count(job.queue, above, (now + 1, 0), plain=job.priority < 0):
+        message = (
+            f"It is due, and waits behind {_many(higher)} with a priority above {job.priority}."
+        )
+        yield Reason(Obstacle.PRIORITY, message)
+
+    level, place = [x for x in rivals if x.priority == job.priority], (job.due_at, job.id)
+    if rules.fair and job.limit_key is not None:
+        ahead = sum(backlogs.count_of_key(each, job.limit_key, place) for each in level)
+    else:
+        ahead = backlogs.count(
+            job.queue, level, place, plain=not job.priority, keyed=not rules.fair
+        )
+    if rules.fair:
+        among = "with no key" if job.limit_key is None else f"of key {job.limit_key!r}"
+        where = f"behind {_many(ahead)}" if ahead else "the first of those"
+        message = f"Queue {job.queue!r} serves its limit keys in turn, and it is {where} {among}."
+        yield Reason(Obstacle.FAIR_TURN, message)
+    elif ahead and higher:
+        yield Reason(Obstacle.IN_LINE, f"Then it waits behind {_many(ahead)} of its own priority.")
+    elif ahead:
+        yield Reason(Obstacle.IN_LINE, f"It is due, and waits its turn behind {_many(ahead)}.")
+    elif not higher:
+        yield Reason(Obstacle.IN_LINE, "It is due, and runs as soon as a worker has a free slot.")
 
 
 def _own(reader: Reader, now: int, job: JobRow, around: ClaimObstacles) -> Iterator[Reason]:
     if job.stage is Stage.AWAITING_PARENTS:
         yield _parents(job, reader.states(job.parents or ()))
     if job.due_at > now:
-        again = f" again, after attempt {job.attempt}," if job.attempt else ""
-        yield Reason(Obstacle.NOT_DUE, f"It is not due{again} until {_clock(job.due_at)}.")
+        yield _not_due(reader.backlogs, job)
     if around.order_head not in (None, job.id):
         message = f"It waits behind job {around.order_head}, for order key {job.order_key!r}."
         yield Reason(Obstacle.ORDER_KEY, message, (around.order_head,))
@@ -56,6 +102,16 @@ def _own(reader: Reader, now: int, job: JobRow, around: ClaimObstacles) -> Itera
             "runs no other job whose lease expired."
         )
         yield Reason(Obstacle.LAST_CHANCE, message)
+
+
+def _not_due(backlogs: BacklogReader, job: JobRow) -> Reason:
+    is_debounced, latest = backlogs.debounce(job)
+    if not is_debounced:
+        again = f" again, after attempt {job.attempt}," if job.attempt else ""
+        return Reason(Obstacle.NOT_DUE, f"It is not due{again} until {_clock(job.due_at)}.")
+    bound = "with no max_delay" if latest is None else f"to {_clock(latest)} at the latest"
+    message = f"It is debounced until {_clock(job.due_at)}. A further enqueue moves that, {bound}."
+    return Reason(Obstacle.DEBOUNCED, message)
 
 
 def _parents(job: JobRow, states: dict[int, JobState]) -> Reason:
@@ -92,8 +148,21 @@ def _of_queue(job: JobRow, rules: QueueSettings, around: ClaimObstacles) -> Iter
         yield Reason(Obstacle.RATE, message)
 
 
-def _of_workers(job: JobRow, workers: list[Presence]) -> Iterator[Reason]:
-    serving = [each for each in workers if any(job.queue in group.queues for group in each.groups)]
+def _of_key_rate(
+    backlogs: BacklogReader, now: int, job: JobRow, rules: QueueSettings
+) -> Iterator[Reason]:
+    if not (job.limit_key and rules.key_rate and rules.key_rate_per):
+        return
+    if at := backlogs.frees_at(
+        now, job.queue, job.limit_key, rules.key_rate_per, rules.key_rate - 1
+    ):
+        rate = f"{_jobs(rules.key_rate)} per {period(as_timedelta(rules.key_rate_per))}"
+        message = f"Key {job.limit_key!r} has used its rate of {rate}, until {_clock(at)}."
+        yield Reason(Obstacle.KEY_RATE, message)
+
+
+def _of_workers(job: JobRow, workers: list[WorkerInfo]) -> Iterator[Reason]:
+    serving = [each for each in workers if each.serves(job.queue)]
     if not serving:
         yield Reason(Obstacle.UNSERVED_QUEUE, f"No live worker serves queue {job.queue!r}.")
     if workers and not any(job.name in each.names for each in serving or workers):
@@ -103,6 +172,10 @@ def _of_workers(job: JobRow, workers: list[Presence]) -> Iterator[Reason]:
 
 def _jobs(count: int) -> str:
     return counted(count, "job")
+
+
+def _many(count: int) -> str:
+    return f"{'at least ' * (count >= MAX_AHEAD)}{_jobs(count)}"
 
 
 def _clock(at: int) -> str:

@@ -9,7 +9,15 @@ from backwave.core.instants import as_datetime, as_timedelta, optional_datetime
 from backwave.core.plain_codec import decode_context, decode_plain, decode_progress
 from backwave.core.states import JobState, Stage
 from backwave.jobs.app_context import AppContext
-from backwave.store.reader_rows import ActivityRow, Depth, JobRow, QueueSettings, StepCount, Total
+from backwave.store.reader_rows import (
+    ActivityRow,
+    BudgetRow,
+    Depth,
+    JobRow,
+    QueueSettings,
+    StepCount,
+    Total,
+)
 from backwave.store.rows import Entry, Presence
 
 _NOT_PENDING = {Stage.AWAITING_PARENTS: JobState.AWAITING_PARENTS, Stage.LEASED: JobState.LEASED}
@@ -76,6 +84,7 @@ def worker(presence: Presence, running: int) -> views.WorkerInfo:
         names=tuple(sorted(presence.names)),
         concurrency=sum(group.concurrency for group in presence.groups),
         running=running,
+        patterns=tuple(sorted({each for group in presence.groups for each in group.patterns})),
     )
 
 
@@ -88,16 +97,19 @@ def queues(
 ) -> list[views.QueueInfo]:
     counts: dict[str, dict[JobState, int]] = defaultdict(lambda: dict.fromkeys(JobState, 0))
     due: dict[str, list[Depth]] = defaultdict(list)
-    serving: dict[str, list[str]] = defaultdict(list)
     for total in totals:
         counts[total.queue][total.state] += total.jobs
     for depth in depths:
         counts[depth.queue][_NOT_PENDING.get(depth.stage, JobState.PENDING)] += depth.jobs
         if depth.due and depth.stage not in _NOT_PENDING:
             due[depth.queue].append(depth)
+    serving: dict[str, set[str]] = defaultdict(set)
     for each in workers:
         for name in each.queues:
-            serving[name].append(each.id)
+            serving[name].add(each.id)
+    for each in workers:
+        for name in filter(each.serves, {*counts, *rules, *serving} if each.patterns else ()):
+            serving[name].add(each.id)
 
     def queue(settings: QueueSettings) -> views.QueueInfo:
         name = settings.name
@@ -113,11 +125,22 @@ def queues(
             key_limit=settings.key_limit,
             rate=settings.rate,
             rate_per=as_timedelta(settings.rate_per) if settings.rate_per else None,
-            workers=tuple(serving[name]),
+            workers=tuple(sorted(serving[name])),
+            key_rate=settings.key_rate,
+            key_rate_per=as_timedelta(settings.key_rate_per) if settings.key_rate_per else None,
+            fair=settings.fair,
         )
 
     return [
         queue(rules.get(name, QueueSettings(name))) for name in sorted({*counts, *rules, *serving})
+    ]
+
+
+def budgets(rows: list[BudgetRow]) -> list[views.BudgetInfo]:
+    return [
+        views.BudgetInfo(name=x.name, amount=x.amount, per=as_timedelta(x.per), spent=x.spent)
+        for x in rows
+        if x.amount and x.per
     ]
 
 

@@ -29,7 +29,6 @@ class PostgresReader(Reader):
     _AMONG = "= ANY (ARRAY({}))"
     _IDS = "SELECT value::bigint FROM json_array_elements_text(:ids)"
     _LISTED_ID = "id + 0"
-    _WAITING = "backwave.waiting"
     _STATES = "states::text[]"
 
     def __init__(self, database: Database) -> None:

@@ -25,7 +25,6 @@ class SQLiteReader(Reader):
     _AMONG = "IN ({})"
     _IDS = "SELECT value FROM json_each(:ids)"
     _LISTED_ID = "id"
-    _WAITING = "backwave.waiting"
     _STATES = "states"
 
     def __init__(self, connections: Connections) -> None:

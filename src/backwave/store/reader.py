@@ -18,6 +18,7 @@ from backwave.core.states import FINAL, JobState
 from backwave.core.views import StepInfo
 from backwave.store import listing
 from backwave.store.filters import EVERY_STATE, Match
+from backwave.store.reader_backlogs import BacklogReader
 from backwave.store.reader_rows import (
     ActivityRow,
     BudgetSettings,
@@ -28,14 +29,13 @@ from backwave.store.reader_rows import (
     StepCount,
     Total,
 )
-from backwave.store.rows import Entry, Presence
+from backwave.store.rows import EXPIRED, Entry, Presence
 
 T = TypeVar("T")
 _Values: TypeAlias = Mapping[str, object]
 
 NEWEST = 2**63 - 1
 """As `before`, this starts a listing at its top."""
-MAX_AHEAD = 10_000
 FIRST_WINDOW, MAX_WINDOW = 500, 32_000
 """In entries of a tag."""
 
@@ -56,8 +56,6 @@ class Reader(ABC):
     """Selects the ids in the JSON array `:ids`."""
     _LISTED_ID: ClassVar[str]
     """The id as the indexes that end in it hold it."""
-    _WAITING: ClassVar[str]
-    """The pending jobs, with their stages and priorities."""
     _STATES: ClassVar[str]
     """Selects an observer's states as a list."""
 
@@ -163,12 +161,14 @@ class Reader(ABC):
     def surroundings(self, now: int, job: JobRow, rules: QueueSettings) -> ClaimObstacles:
         return self._read(
             ClaimObstacles,
-            statement("surroundings").format(listed_id=self._LISTED_ID, waiting=self._WAITING),
-            now=now,
+            statement("surroundings").format(listed_id=self._LISTED_ID),
             **msgspec.structs.asdict(job),
             window_start=now - (rules.rate_per or 0),
-            most=MAX_AHEAD,
         )[0]
+
+    @property
+    def backlogs(self) -> BacklogReader:
+        return BacklogReader(self._read, self._FOLDER)
 
     # Counts
 
@@ -210,6 +210,10 @@ class Reader(ABC):
         """Wire name, error, count, last instant and last id, for the largest groups."""
         sql = statement("errors").format(kind=listing.kind(match))
         return self._read(tuple[str, str, int, int, int], sql, **_values(match), limit=limit)
+
+    def expired(self, since: int) -> dict[str, int]:
+        """How many jobs of each queue have expired since then."""
+        return dict(self._read(tuple[str, int], statement("expired"), since=since, error=EXPIRED))
 
     def observers(self) -> list[tuple[str, list[JobState], int, int]]:
         """Name, states, backlog and most tries."""

@@ -1,6 +1,7 @@
 """The rows that a reader answers with. Instants are microseconds."""
 
 from msgspec import Struct
+from msgspec.json import decode
 
 from backwave.core.states import JobState, Stage
 
@@ -115,4 +116,41 @@ class ClaimObstacles(Struct, frozen=True, array_like=True):
     started: int
     """The claims inside the rate's window."""
     first_start: int | None
-    ahead: int
+
+
+class Backlog(Struct, frozen=True, array_like=True):
+    """The ready jobs of one queue and priority whose costs name the same budgets."""
+
+    queue: str
+    priority: int
+    budgets: str
+    """Their names as a JSON array, as the store wrote it, or empty."""
+
+    @property
+    def names(self) -> set[str]:
+        return decode(self.budgets or "[]", type=set[str])
+
+    def holds(self, job: JobRow) -> bool:
+        names = decode(job.cost or "{}").keys()
+        return (self.queue, self.priority) == (job.queue, job.priority) and self.names == names
+
+
+class Contender(Struct, frozen=True, array_like=True):
+    """A waiting job with a cost, which is JSON."""
+
+    id: int
+    name: str
+    queue: str
+    priority: int
+    due_at: int
+    cost: str
+
+
+class BudgetRow(Struct, frozen=True, array_like=True):
+    """A budget, and what was spent of it in the last period. One that was lifted has no amount."""
+
+    name: str
+    amount: int | None
+    per: int | None
+    declared: str | None
+    spent: int

@@ -29,7 +29,7 @@ def names(app: App) -> list[Finding]:
     workers = app.monitor.workers()
     findings = []
     for name, queue in app.monitor.known().unfinished:
-        served = {name for each in workers if queue in each.queues for name in each.names}
+        served = {name for each in workers if each.serves(queue) for name in each.names}
         known = served or set(app_context_of(app).jobs)
         if not known or name in known:
             continue

@@ -51,7 +51,7 @@ def queue(context: PageContext) -> Page:
         "queue.html",
         {
             "queue": found,
-            "workers": [worker for worker in monitor.workers() if name in worker.queues],
+            "workers": [worker for worker in monitor.workers() if worker.serves(name)],
             "concerns": [*filter(None, [attention.of_queue(found)])],
             **_charts(context, name),
         },

@@ -12,15 +12,4 @@ SELECT
         )
     ),
     (SELECT coalesce(sum(jobs), 0) FROM backwave.starts WHERE queue = :queue AND at > :window_start),
-    (SELECT min(at) FROM backwave.starts WHERE queue = :queue AND at > :window_start),
-    (
-        SELECT count(*) FROM (
-            SELECT id FROM {waiting} w
-            WHERE stage = 'ready' AND queue = :queue AND priority > :priority AND due_at <= :now
-            UNION ALL
-            SELECT id FROM {waiting} w
-            WHERE stage = 'ready' AND queue = :queue AND priority = :priority
-                AND (due_at, id) < (:due_at, :id)
-            LIMIT :most
-        ) ahead
-    )
+    (SELECT min(at) FROM backwave.starts WHERE queue = :queue AND at > :window_start)

@@ -31,10 +31,3 @@ SELECT
 FROM backwave.jobs j
 LEFT JOIN LATERAL (SELECT * FROM backwave.live WHERE id = j.id LIMIT 1) l ON true
 LEFT JOIN LATERAL (SELECT * FROM backwave.finished WHERE id = j.id LIMIT 1) f ON true;
-
-CREATE VIEW backwave.waiting AS
-SELECT id, queue, stage, 0::smallint AS priority, due_at FROM backwave.live
-WHERE stage = 'ready' AND priority = 0 AND budgets = '' AND limit_key IS NULL
-UNION ALL
-SELECT id, queue, stage, priority, due_at FROM backwave.live
-WHERE stage = 'ready' AND (priority <> 0 OR budgets <> '' OR limit_key IS NOT NULL);

@@ -1,8 +1,3 @@
-CREATE VIEW IF NOT EXISTS backwave_waiting AS
-SELECT id, queue, stage, CAST(0 AS INTEGER) AS priority, due_at FROM backwave_live
-UNION ALL
-SELECT id, queue, stage, priority, due_at FROM backwave_ranked;
-
 CREATE VIEW IF NOT EXISTS backwave_job_rows_2 AS
 SELECT
     j.id, j.name, j.queue, state, coalesce(r.stage, j.stage) AS stage, attempt, failures, payload,

@@ -1,0 +1,128 @@
+"""Reading what stands before a job in a claim. No read here grows with the number of jobs."""
+
+import functools
+from collections.abc import Iterable
+from importlib.resources import files
+from typing import Protocol, TypeVar
+
+from msgspec.json import decode, encode
+
+from backwave.store.reader_rows import Backlog, BudgetRow, Contender, JobRow
+from backwave.store.sql_sections import sections
+
+T = TypeVar("T")
+
+MAX_AHEAD = 10_000
+_KEYS_SEARCHED = 32
+"""As in a claim: a fair queue's keys that have nothing due cost a look each."""
+
+
+class Read(Protocol):
+    def __call__(
+        self, kind: type[T], sql: str, /, scan: bool = False, **values: object
+    ) -> list[T]: ...
+
+
+@functools.cache
+def _statements(folder: str) -> dict[str, str]:
+    pieces: dict[str, str] = {}
+    for path in ("store/sql/spending", "store/sql/backlogs", f"{folder}/backlogs"):
+        pieces |= sections(files("backwave").joinpath(f"{path}.sql"))
+    return {name: sql.format(**pieces) for name, sql in pieces.items()}
+
+
+class BacklogReader:
+    """`reader.backlogs`. `folder` holds the store's own statements."""
+
+    def __init__(self, read: Read, folder: str) -> None:
+        self._read = read
+        self._sql = _statements(folder)
+
+    def of_queue(self, queue: str, lowest: int) -> list[Backlog]:
+        """From priority `lowest` up. Plain jobs belong to none, and some may be empty."""
+        return self._read(Backlog, self._sql["of_queue"], queue=queue, lowest=lowest)
+
+    def costed(self) -> list[Backlog]:
+        """Those of every queue whose jobs have a cost."""
+        return self._read(Backlog, self._sql["costed"])
+
+    def oldest(self, now: int, backlog: Backlog, most: int) -> list[Contender]:
+        """Its first due jobs."""
+        jobs = [job for keyless in (True, False) for job in self._part(now, backlog, keyless, most)]
+        return sorted(jobs, key=lambda job: (job.due_at, job.id))[:most]
+
+    def next_in_turn(self, now: int, backlog: Backlog) -> Contender | None:
+        """The due job that a fair queue would start next. None if none was found in few looks."""
+        [(stored,)] = self._read(tuple[str], self._sql["turns"], queue=backlog.queue)
+        turns = decode(stored, type=dict[int, dict[str, tuple[int, str]]]).get(backlog.priority, {})
+        _, after = turns.get(backlog.budgets) or max(turns.values(), default=(0, ""))
+        for _ in range(_KEYS_SEARCHED):
+            sql, values = self._sql["next_key"], {**_where(backlog), "after": after}
+            if found := self._read(tuple[str, int, str, str, int, int, str], sql, False, **values):
+                after, job = found[0][0], Contender(*found[0][1:])
+                if job.due_at <= now:
+                    return job
+            elif (keyless := self._part(now, backlog, True, 1)) or not after:
+                return next(iter(keyless), None)
+            else:
+                after = ""
+        return None
+
+    def last_chances(self, lowest: int) -> list[Contender]:
+        """Those with a cost, from priority `lowest` up."""
+        return self._read(Contender, self._sql["last_chances"], lowest=lowest)
+
+    def count(
+        self,
+        queue: str,
+        backlogs: Iterable[Backlog],
+        before: tuple[int, int],
+        *,
+        plain: bool,
+        keyed: bool = True,
+    ) -> int:
+        """The jobs before a due time and id, up to `MAX_AHEAD`.
+
+        `plain` adds those that belong to no backlog, and `keyed` those with a limit key.
+        """
+        kinds = (True, False) if keyed else (True,)
+        parts = [(each.priority, each.budgets, keyless) for each in backlogs for keyless in kinds]
+        values: dict[str, object] = {"queue": queue, "parts": encode(parts).decode()}
+        wanted = {"count_plain": plain, "count_ranked": bool(parts)}
+        return min(MAX_AHEAD, sum(self._count(x, before, values) for x in wanted if wanted[x]))
+
+    def count_of_key(self, backlog: Backlog, key: str, before: tuple[int, int]) -> int:
+        return self._count("count_of_key", before, {**_where(backlog), "key": key})
+
+    def debounce(self, job: JobRow) -> tuple[bool, int | None]:
+        """Whether a further enqueue can move the job's start, and how far if there is a bound."""
+        for (until,) in self._read(tuple[int | None], self._sql["debounce"], id=job.id):
+            return job.attempt == 0, until
+        return False, None
+
+    def budgets(self, now: int) -> list[BudgetRow]:
+        """By name, with those that were lifted."""
+        return self._read(BudgetRow, self._sql["budgets"], now=now)
+
+    def frees_at(self, now: int, queue: str, key: str, per: int, allowed: int) -> int | None:
+        """When at most `allowed` of a key's rate will be spent, or None if that is so now.
+
+        For a budget, `queue` is empty and `key` is its name.
+        """
+        sql = self._sql["frees_at"]
+        found = self._read(tuple[int], sql, now=now, queue=queue, key=key, per=per, allowed=allowed)
+        return found[0][0] if found else None
+
+    def _part(self, now: int, backlog: Backlog, keyless: bool, most: int) -> list[Contender]:
+        sql = self._sql["oldest"]
+        return self._read(
+            Contender, sql, False, **_where(backlog), keyless=keyless, now=now, most=most
+        )
+
+    def _count(self, name: str, before: tuple[int, int], values: dict[str, object]) -> int:
+        values = {**values, "due_at": before[0], "id": before[1], "most": MAX_AHEAD}
+        return self._read(tuple[int], self._sql[name], False, **values)[0][0]
+
+
+def _where(backlog: Backlog) -> dict[str, object]:
+    return {"queue": backlog.queue, "priority": backlog.priority, "budgets": backlog.budgets}
