@@ -9,6 +9,7 @@ from backwave.core.records import Subscription
 from backwave.core.states import JobState
 from backwave.sqlite import (
     claiming,
+    durable,
     enqueueing,
     moves,
     observers,
@@ -24,6 +25,7 @@ from backwave.sqlite.claiming import backlog, spending
 
 TOPICS = (
     backlog,
+    durable,
     spending,
     settings,
     claiming,

@@ -30,6 +30,7 @@ class Cause(StrEnum):
     PARENT_FAILED = "parent_failed"
     OPERATOR = "operator"
     EXPIRED = "expired"
+    SUSPENDED = "suspended"
 
 
 FINAL = frozenset({JobState.SUCCEEDED, JobState.DEAD_LETTERED, JobState.CANCELLED})

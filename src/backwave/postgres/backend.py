@@ -2,6 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Callable, Sequence
+from typing import cast
 
 import psycopg
 from msgspec import convert
@@ -18,7 +19,7 @@ from backwave.postgres.migrator.state import verify
 from backwave.postgres.names import qualify
 from backwave.postgres.reader import PostgresReader
 from backwave.postgres.wire import number, numbers, texts
-from backwave.store import rows
+from backwave.store import durable, rows
 from backwave.store.contract import KeyBusy, KeyHeld
 from backwave.store.findings import Check
 from backwave.store.handles import sync_handle
@@ -33,6 +34,7 @@ _OPERATOR_TIMEOUT = 300.0
 
 _admitted = Decoder(rows.Admitted).decode
 _claimed = Decoder(records.Claimed).decode
+_positions = Decoder(list[int]).decode
 _reported = Decoder(records.Reported).decode
 
 _PAYLOADS = (
@@ -49,7 +51,21 @@ _COMPLETE = (
     "SELECT backwave.complete(CAST(? AS text)::backwave.stamp, CAST(? AS text), "
     "CAST(? AS bigint), CAST(? AS integer), CAST(? AS text)::jsonb)"
 )
+_CHECKPOINT = (
+    "SELECT backwave.save_checkpoints(CAST(? AS text)::backwave.stamp, CAST(? AS text)::jsonb)"
+)
+_SIGNAL = (
+    "SELECT backwave.signal(CAST(? AS text)::backwave.stamp, CAST(? AS bigint), CAST(? AS text), "
+    "CAST(? AS text), CAST(? AS integer), true)"
+)
 _FROM_BASE64 = "convert_from(decode(?, 'base64'), 'UTF8')"
+
+
+def _needs_read_committed(call: str) -> UnsupportedTransaction:
+    return UnsupportedTransaction(
+        f"{call} needs a READ COMMITTED transaction, "
+        "because heartbeats change the job's row while the handler runs."
+    )
 
 
 def _in_ascii(
@@ -214,10 +230,7 @@ class PostgresBackend:
         notes = encode({job_id: note}).decode()
         answer = yield from self._on_handle(_COMPLETE, now, worker, job_id, attempt, notes)
         if answer == "isolation":
-            raise UnsupportedTransaction(
-                "complete_in needs a READ COMMITTED transaction, "
-                "because heartbeats change the job's row while the handler runs."
-            )
+            raise _needs_read_committed("complete_in")
         return answer == "ok"
 
     def locked(self, ids: Sequence[int]) -> list[int]:
@@ -225,6 +238,71 @@ class PostgresBackend:
 
     def watch(self, hint: Callable[[str | None], None]) -> Callable[[], None]:
         return self.database.listen(hint)
+
+    # Checkpointing
+
+    def checkpoints(self, job_id: int, key: str | None = None) -> list[durable.CheckpointRow]:
+        reply = self._call("checkpoint_rows", number(job_id), key.encode() if key else None)
+        return decode(reply, type=list[durable.CheckpointRow])
+
+    def save_checkpoints(self, now: int, steps: list[durable.StepResult]) -> list[int]:
+        return _positions(self._call("save_checkpoints", self._stamp % now, encode(steps)))
+
+    def enlist_checkpoint(self, now: int, step: durable.StepResult) -> Script[bool]:
+        answer = yield from self._on_handle(_CHECKPOINT, now, encode([step]).decode())
+        if answer == "isolation":
+            raise _needs_read_committed("checkpoint_in")
+        return answer == "[]"
+
+    def wait(
+        self,
+        now: int,
+        holder: durable.Holder,
+        key: str,
+        kind: durable.Kind,
+        deadline: int | None,
+        children: rows.Batch | None,
+    ) -> durable.Waited:
+        reply = self._call(
+            "wait",
+            self._stamp % now,
+            holder.worker.encode(),
+            number(holder.job_id),
+            number(holder.attempt),
+            key.encode(),
+            kind.encode(),
+            None if deadline is None else number(deadline),
+            encode(wire.request(children, patient=False)) if children else None,
+            timeout=_OPERATOR_TIMEOUT if kind is durable.Kind.GATHER else TIMEOUT,
+        )
+        return decode(reply, type=durable.Waited)
+
+    def children(
+        self, job_id: int, gather: int, after: int, skip: int, limit: int
+    ) -> list[durable.ChildRow]:
+        reply = self._call("child_page", *map(number, (job_id, gather, after, skip, limit)))
+        return decode(reply, type=list[durable.ChildRow])
+
+    def signal(self, now: int, job_id: int, name: str, value: str, most: int) -> durable.Sent:
+        signal = number(job_id), name.encode(), value.encode(), number(most)
+        try:
+            return cast(
+                durable.Sent, self._call("signal", self._stamp % now, *signal, b"f").decode()
+            )
+        except BackwaveError as error:
+            if faults.sqlstate(error) == faults.LOCK_TIMEOUT:
+                raise KeyBusy from None
+            raise
+
+    def enlist_signal(
+        self, now: int, job_id: int, name: str, value: str, most: int
+    ) -> Script[durable.Sent]:
+        return cast(
+            durable.Sent, (yield from self._on_handle(_SIGNAL, now, job_id, name, value, most))
+        )
+
+    def replace_signal(self, job_id: int, name: str, value: str) -> bool:
+        return self._call("replace_signal", number(job_id), name.encode(), value.encode()) == b"t"
 
     # Housekeeping
 
@@ -304,9 +382,14 @@ class PostgresBackend:
         return decode(reply, type=tuple[list[int], list[int]])
 
     def retry(self, now: int, ids: Sequence[int]) -> list[int]:
-        stamp = self._stamp % now
+        return self._retry("retry", self._stamp % now, numbers(sorted(ids)))
+
+    def restart(self, now: int, job_id: int, key: str) -> list[int]:
+        return self._retry("restart", self._stamp % now, number(job_id), key.encode())
+
+    def _retry(self, function: str, *values: bytes) -> list[int]:
         try:
-            reply = self._call("retry", stamp, numbers(sorted(ids)), timeout=_OPERATOR_TIMEOUT)
+            reply = self._call(function, *values, timeout=_OPERATOR_TIMEOUT)
         except BackwaveError as error:
             cause = error.__cause__
             if isinstance(cause, psycopg.Error) and cause.sqlstate == _KEY_HELD:

@@ -11,6 +11,7 @@ from backwave.core.states import JobState
 from backwave.sqlite import (
     claiming,
     doctor,
+    durable,
     enlisting,
     enqueueing,
     migrator,
@@ -29,6 +30,7 @@ from backwave.sqlite.presence import announced_here
 from backwave.sqlite.reader import SQLiteReader
 from backwave.sqlite.statements import Stamp
 from backwave.store import rows
+from backwave.store.durable import CheckpointRow, ChildRow, Holder, Kind, Sent, StepResult, Waited
 from backwave.store.findings import Check
 from backwave.store.migrations import Progress, log_progress
 from backwave.store.scripts import Dialect, Script
@@ -143,6 +145,50 @@ class SQLiteBackend:
 
     def watch(self, hint: Callable[[str | None], None]) -> Callable[[], None]:
         return watcher.watch(self.connections, lambda: hint(None))
+
+    # Checkpointing
+
+    def checkpoints(self, job_id: int, key: str | None = None) -> list[CheckpointRow]:
+        return self._read(lambda: durable.checkpoints(job_id, key))
+
+    def save_checkpoints(self, now: int, steps: list[StepResult]) -> list[int]:
+        return self._write(lambda: durable.save(now, steps))
+
+    def enlist_checkpoint(self, now: int, step: StepResult) -> Script[bool]:
+        yield from enlisting.join(self.connections.path, auto_migrate=False)
+        return not (yield from durable.save(now, [step]))
+
+    def wait(
+        self,
+        now: int,
+        holder: Holder,
+        key: str,
+        kind: Kind,
+        deadline: int | None,
+        children: rows.Batch | None,
+    ) -> Waited:
+        stamp = self._at(now)
+        return self._write(lambda: durable.wait(stamp, holder, key, kind, deadline, children))
+
+    def children(
+        self, job_id: int, gather: int, after: int, skip: int, limit: int
+    ) -> list[ChildRow]:
+        return self._read(lambda: durable.children(job_id, gather, after, skip, limit))
+
+    def signal(self, now: int, job_id: int, name: str, value: str, most: int) -> Sent:
+        return self._write(lambda: durable.signal(now, job_id, name, value, most))
+
+    def enlist_signal(
+        self, now: int, job_id: int, name: str, value: str, most: int
+    ) -> Script[Sent]:
+        yield from enlisting.join(self.connections.path, self._auto_migrate)
+        return (yield from durable.signal(now, job_id, name, value, most))
+
+    def replace_signal(self, job_id: int, name: str, value: str) -> bool:
+        return self._write(lambda: durable.replace_signal(job_id, name, value))
+
+    def restart(self, now: int, job_id: int, key: str) -> list[int]:
+        return self._write(lambda: operating.restart(self._at(now), job_id, key))
 
     # Housekeeping
 

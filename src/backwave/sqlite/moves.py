@@ -6,7 +6,8 @@ from types import MappingProxyType
 from backwave.core.instants import MINUTE
 from backwave.core.states import Cause, JobState
 from backwave.sqlite.statements import Stamp, Statements, one
-from backwave.store.rows import Note
+from backwave.store.durable import END_OF_TIME
+from backwave.store.rows import SUSPENDED, Note
 from backwave.store.scripts import Script
 
 sql = Statements("moves")
@@ -71,16 +72,21 @@ def put_back(
 ) -> Script[None]:
     """End leases. `ids` become pending; an operator asked meanwhile to cancel the others."""
     if ids:
-        state = JobState.PENDING
+        # The readers of version 1 refuse a cause that they do not know, so a detail stands for it.
+        state, suspended = JobState.PENDING, cause is Cause.SUSPENDED
         yield sql.put_back(
             now=stamp.now,
             keep=stamp.keep,
-            cause=cause,
+            cause=Cause.SNOOZE if suspended else cause,
+            suspended=suspended,
+            end_of_time=END_OF_TIME,
             expired=cause is Cause.LEASE_EXPIRED,
             spent=spent,
-            detail=detail,
+            detail=SUSPENDED if suspended else detail,
             notes={job_id: notes.get(job_id) for job_id in ids},
         )
+        if suspended:
+            yield sql.unsettle_waits(ids=ids)
         if spent:
             tallies = yield from one(sql.tally(ids=ids))
             yield sql.add_minutes(tallies=tallies, state=state, spent=spent, minute=_minute(stamp))

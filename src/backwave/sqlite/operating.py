@@ -22,14 +22,23 @@ def cancel(stamp: Stamp, ids: Sequence[int]) -> Script[list[int]]:
 
 
 def retry(stamp: Stamp, ids: Sequence[int]) -> Script[list[int]]:
-    """Retry the jobs, then, level by level, the descendants that their failure cancelled."""
+    """Retry the jobs, then, level by level, what they cancelled and their failed children."""
     asked = level = set(ids)
     everyone: list[int] = []
     while level and (revived := (yield from _revive(stamp, sorted(level)))):
         everyone += revived
         children = yield from gathered(sql.finished_children(ids=revived))
         level = {child for child, by_parent in children if by_parent or child in asked}
+        level.update((yield from gathered(sql.failed_children(ids=revived))))
     return everyone
+
+
+def restart(stamp: Stamp, job_id: int, key: str) -> Script[list[int]]:
+    if not (yield from gathered(sql.revivable(ids=[job_id], now=stamp.now))):
+        return []
+    yield sql.forget_signals(job=job_id, key=key)
+    yield sql.forget_checkpoints(job=job_id, key=key)
+    return (yield from retry(stamp, [job_id]))
 
 
 def set_priority(job_id: int, priority: int) -> Script[bool]:

@@ -4,7 +4,7 @@ from collections import Counter
 
 from backwave.core.records import Settled
 from backwave.core.states import Cause, JobState
-from backwave.sqlite import moves
+from backwave.sqlite import durable, moves
 from backwave.sqlite.statements import Stamp, Statements, gathered
 from backwave.store.rows import Note
 from backwave.store.scripts import Script
@@ -20,8 +20,9 @@ def settle(stamp: Stamp, limit: int) -> Script[Settled]:
     # A cancelled child leaves edges of its own, so a cascade goes down one level each round.
     while left > 0 and (count := (yield from _settle_edges(stamp, left))):
         left -= max(count, _ROUND_COST)
+    woke = yield from durable.settle_waits(stamp, limit)
     readied = yield from _settle_orders(limit)
-    return Settled(readied or left < limit, (yield from moves.unsettled()))
+    return Settled(woke or readied or left < limit, (yield from moves.unsettled()))
 
 
 def _settle_edges(stamp: Stamp, limit: int) -> Script[int]:

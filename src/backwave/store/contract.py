@@ -18,6 +18,7 @@ from backwave.core.records import (
 )
 from backwave.core.states import JobState
 from backwave.store import rows
+from backwave.store.durable import Checkpointing
 from backwave.store.findings import Check
 from backwave.store.migrations import Progress, log_progress
 from backwave.store.reader import Reader
@@ -135,7 +136,7 @@ class Operating(Protocol):
         """Returns the jobs that were cancelled or flagged, and those to ask for again."""
 
     def retry(self, now: int, ids: Sequence[int]) -> list[int]:
-        """Put back failed jobs and the descendants that they cancelled. Raises `KeyHeld`."""
+        """Put back failed jobs, with what failed under or after them. Raises `KeyHeld`."""
 
     def change_queue(self, now: int, queue: str, changes: rows.QueueChanges) -> None: ...
 
@@ -164,7 +165,9 @@ class Migrating(Protocol):
         """Raise `ConfigurationError` if using the store would create a new, empty database."""
 
 
-class Backend(Migrating, Producing, Leasing, Housekeeping, Orchestrating, Operating, Protocol):
+class Backend(
+    Migrating, Checkpointing, Producing, Leasing, Housekeeping, Orchestrating, Operating, Protocol
+):
     """Building one opens nothing. It mends itself after a fork, and reconnects after `close`."""
 
     dialect: Dialect

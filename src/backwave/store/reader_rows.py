@@ -39,6 +39,7 @@ class JobRow(Struct, frozen=True, array_like=True):
     priority: int
     expires_at: int | None
     cost: str | None
+    spawner: int | None
 
 
 class QueueSettings(Struct, frozen=True, array_like=True):

@@ -13,7 +13,8 @@ OVER_BUDGET = -2
 UNSEEN_HOLDER = 0
 
 EXPIRED = "Expired: it could not start in time."
-"""As a transition's detail, this stands for `Cause.EXPIRED`, which schema version 1 cannot read."""
+SUSPENDED = "Suspended until its wait is over."
+"""As a transition's detail, each stands for a cause that schema version 1 cannot read."""
 
 ADDED_EXTENDED, DECLARED_EXTENDED = '{"added": true,', '{"added": false,'
 """How a schedule's definition starts if its call has an option that schema version 1 lacks.
@@ -141,6 +142,8 @@ class Entry(Struct, frozen=True, array_like=True):
     def __post_init__(self) -> None:
         if self.cause is None and self.detail == EXPIRED:
             force_setattr(self, "cause", Cause.EXPIRED)
+        elif self.cause is Cause.SNOOZE and self.detail == SUSPENDED:
+            force_setattr(self, "cause", Cause.SUSPENDED)
 
 
 class Delivery(Struct, frozen=True, array_like=True):

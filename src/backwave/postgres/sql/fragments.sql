@@ -32,3 +32,7 @@ ROW(ctid, id, due_at, name, coalesce(limit_key, ''), budgets, cost, 0)::backwave
 -- name: head
 -- The cursor, as [due time, id], that skips nothing.
 '{-4611686018427387904,0}'::bigint[]
+
+-- name: end_of_time
+-- When a job that waits with no deadline is due: the start of the year 9999.
+253370764800000000

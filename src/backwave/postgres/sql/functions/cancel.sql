@@ -7,8 +7,18 @@ SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
 SET lock_timeout = 5000
 AS $$
 DECLARE
+    -- A running job needs only the lock that its checkpoints let through.
     v_locked bigint[] := ARRAY(
-        SELECT id FROM backwave.live WHERE id = ANY (p_ids) ORDER BY id FOR UPDATE SKIP LOCKED
+        SELECT * FROM (
+            SELECT id FROM backwave.live WHERE id = ANY (p_ids) AND worker IS NULL
+            FOR UPDATE SKIP LOCKED
+        ) waiting
+        UNION
+        SELECT * FROM (
+            SELECT id FROM backwave.live WHERE id = ANY (p_ids) AND worker IS NOT NULL
+            FOR NO KEY UPDATE SKIP LOCKED
+        ) running
+        ORDER BY id
     );
 BEGIN
     UPDATE backwave.live SET cancel_requested = true WHERE id = ANY (v_locked) AND worker IS NOT NULL;

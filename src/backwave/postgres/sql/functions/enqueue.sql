@@ -1,6 +1,7 @@
 -- The request holds `size`, `runs`, and optionally `workflow`, `patient`, and the flags `guarded`
 -- (a group has parents, keys or a cost), `linked` (a group has tags, parents or an order key) and
 -- `extended` (a group has an option that version 1 lacks).
+-- The children of a gather also have `spawner`, `gather` and `root`.
 -- Returns [ids, verdicts, earlier], as `admit` describes the last two.
 CREATE OR REPLACE FUNCTION backwave.enqueue(s backwave.stamp, p_request jsonb) RETURNS text
 LANGUAGE plpgsql
@@ -9,6 +10,8 @@ SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
 AS $$
 DECLARE
     v_workflow jsonb := p_request -> 'workflow';
+    v_spawner bigint := (p_request ->> 'spawner')::bigint;
+    v_gather bigint := (p_request ->> 'gather')::bigint;
     v_ids bigint[];
     v_groups backwave.job_group[];
     v_debounced backwave.job_group[];
@@ -68,25 +71,26 @@ BEGIN
             id, enqueued_at, name, queue, payload, tags, context, trace, scheduled_for,
             parents, despite_parents, workflow_id, workflow,
             unique_key, unique_until_started, limit_key, order_key,
-            priority, expires_at, cost, debounce_until
+            priority, expires_at, cost, debounce_until, spawner, gather, root
         )
         SELECT
             v_ids[first + n - 1], enqueued_at, name, queue, payload, tags, context, trace,
             scheduled_for, parent_ids, despite_parents,
             CASE WHEN v_workflow IS NOT NULL THEN v_ids[1] END, v_workflow ->> 'name',
             unique_key, unique_until_started, limit_key, order_key,
-            priority, expires_at, cost, debounce_until
+            priority, expires_at, cost, debounce_until, v_spawner, v_gather,
+            (p_request ->> 'root')::bigint
         FROM job_groups,
             unnest(string_to_array(payloads COLLATE "C", E'\n')) WITH ORDINALITY job (payload, n)
     ), lives AS (
         INSERT INTO backwave.live (
             id, due_at, stage, name, queue, unmet_parents, unique_key, limit_key, order_key,
-            priority, expires_at, cost, budgets, history
+            priority, expires_at, cost, budgets, spawner, gather, history
         )
         SELECT
             v_ids[n], due_at, stage, name, queue, cardinality(parents),
             unique_key, limit_key, order_key,
-            coalesce(priority, 0), expires_at, cost, budgets, history
+            coalesce(priority, 0), expires_at, cost, budgets, v_spawner, v_gather, history
         FROM job_groups, generate_series(first, first + size - 1) n
     )
     SELECT array_agg(queue) FILTER (WHERE due_at <= s.now) INTO v_due FROM job_groups;

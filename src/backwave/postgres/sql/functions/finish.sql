@@ -9,6 +9,7 @@ LANGUAGE plpgsql AS $$
 DECLARE
     v_moved bigint[];
     v_ends backwave.loose_end[];
+    v_waits bigint[];
 BEGIN
     WITH gone AS (
         DELETE FROM backwave.live
@@ -19,7 +20,7 @@ BEGIN
         ))
         RETURNING
             id, due_at, attempt, failures, name, queue, started_at, progress, history, worker,
-            has_children, unique_key, order_key,
+            has_children, unique_key, order_key, spawner, durable,
             CASE WHEN p_notes IS NOT NULL THEN p_notes -> id::text END AS note
     ), kept AS (
         INSERT INTO backwave.finished (
@@ -44,8 +45,10 @@ BEGIN
     SELECT
         coalesce(array_agg(id), '{}'),
         array_agg(ROW(id, name, queue, has_children, unique_key, order_key)::backwave.loose_end)
-            FILTER (WHERE has_children OR unique_key IS NOT NULL OR order_key IS NOT NULL)
-    INTO v_moved, v_ends
+            FILTER (WHERE has_children OR unique_key IS NOT NULL OR order_key IS NOT NULL),
+        array_agg(spawner) FILTER (WHERE spawner IS NOT NULL)
+            || array_agg(id) FILTER (WHERE durable AND p_state = 'cancelled')
+    INTO v_moved, v_ends, v_waits
     FROM gone;
 
     IF v_ends IS NOT NULL THEN
@@ -67,6 +70,9 @@ BEGIN
         ));
         INSERT INTO backwave.unsettled_orders (queue, order_key)
         SELECT DISTINCT queue, order_key FROM unnest(v_ends) WHERE order_key IS NOT NULL;
+    END IF;
+    IF v_waits IS NOT NULL THEN
+        INSERT INTO backwave.unsettled_waits (job_id) SELECT DISTINCT unnest(v_waits);
     END IF;
     PERFORM backwave.observe(s, v_moved);
     RETURN v_moved;

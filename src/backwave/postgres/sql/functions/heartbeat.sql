@@ -1,5 +1,5 @@
 -- A locked row, such as one that `complete_in` has deleted but not yet committed, is skipped:
--- it is neither renewed nor stale.
+-- it is neither renewed nor stale. The lock of a checkpoint is weaker, and does not count.
 CREATE OR REPLACE FUNCTION backwave.heartbeat(
     s backwave.stamp, p_worker text, p_ids bigint[], p_attempts integer[], p_lease bigint,
     p_progress jsonb
@@ -18,7 +18,7 @@ BEGIN
         SELECT id FROM backwave.live
         WHERE id = ANY (p_ids) AND worker = p_worker
             AND attempt = p_attempts[width_bucket(id, p_ids)]
-        ORDER BY id FOR UPDATE SKIP LOCKED
+        ORDER BY id FOR NO KEY UPDATE SKIP LOCKED
     );
     WITH renewed AS (
         UPDATE backwave.live SET

@@ -2,6 +2,7 @@
 -- to the instant by which its jobs have expired. A job is needed:
 --   by a child that is unfinished, or that has failed and may be retried;
 --   by its workflow, until every step has finished and expired;
+--   if a gather made it, by the job that called that and by its root, until they succeed or go;
 --   if a parent's failure cancelled it, by that parent, whose retry would bring it back.
 CREATE OR REPLACE FUNCTION backwave.purgeable(
     p_ids bigint[], p_state backwave.job_state, p_cutoffs jsonb
@@ -13,6 +14,10 @@ DECLARE
     job record;
 BEGIN
     v_ids := ARRAY(
+        WITH members AS MATERIALIZED (
+            SELECT id, workflow_id, spawner, root FROM backwave.jobs
+            WHERE id = ANY (p_ids) AND num_nonnulls(workflow_id, spawner) > 0
+        )
         SELECT unnest(p_ids)
         EXCEPT
         SELECT asked FROM unnest(p_ids) asked WHERE (
@@ -30,9 +35,14 @@ BEGIN
             LIMIT 1
         )
         EXCEPT
+        SELECT id FROM members WHERE spawner IS NOT NULL AND (
+            SELECT true FROM backwave.jobs above WHERE above.id = ANY (ARRAY[members.spawner, members.root])
+                AND (SELECT state = 'succeeded' FROM backwave.finished WHERE id = above.id) IS NOT TRUE
+            LIMIT 1
+        )
+        EXCEPT
         SELECT unnest(steps) FROM (
-            SELECT workflow_id, array_agg(id) AS steps
-            FROM (SELECT id, workflow_id FROM backwave.jobs WHERE id = ANY (p_ids) OFFSET 0) j
+            SELECT workflow_id, array_agg(id) AS steps FROM members
             WHERE workflow_id IS NOT NULL GROUP BY workflow_id OFFSET 0
         ) w
         WHERE (

@@ -9,6 +9,8 @@ DECLARE
     v_moved bigint[];
     v_due text[];
     v_expired boolean := p_cause = 'lease_expired';
+    -- The readers of version 1 refuse a cause that they do not know, so a detail stands for this one.
+    v_suspended boolean := p_cause = 'suspended';
 BEGIN
     WITH back AS (
         UPDATE backwave.live SET
@@ -16,14 +18,19 @@ BEGIN
                 WHEN v_expired AND failures + p_spent + 1 >= max_attempts THEN 'last_chance'
                 ELSE 'ready'
             END::backwave.stage,
-            due_at = coalesce(s.now + (p_notes -> id::text ->> 'delay')::bigint, due_at),
+            due_at = CASE WHEN v_suspended THEN (
+                SELECT greatest(s.now, coalesce(min(deadline), {end_of_time})) FROM backwave.checkpoints c
+                WHERE job_id = live.id AND state = 'waiting' AND c.attempt = live.attempt
+            ) ELSE coalesce(s.now + (p_notes -> id::text ->> 'delay')::bigint, due_at) END,
             failures = failures + p_spent,
             suspect = v_expired,
             worker = NULL, claim = NULL, lease_expires = NULL, max_attempts = NULL,
             progress = coalesce(p_notes -> id::text ->> 'progress', progress),
             history = backwave.logged(history, s.keep, ROW(
-                s.now, 'pending', attempt, p_cause,
-                coalesce(p_notes -> id::text ->> 'detail', p_detail)
+                s.now, 'pending', attempt, CASE WHEN v_suspended THEN 'snooze' ELSE p_cause END,
+                CASE WHEN v_suspended THEN 'Suspended until its wait is over.'
+                    ELSE coalesce(p_notes -> id::text ->> 'detail', p_detail)
+                END
             )::backwave.transition)
         WHERE id = ANY (p_ids) AND NOT cancel_requested AND (p_worker IS NULL OR (
             worker = p_worker
@@ -40,6 +47,9 @@ BEGIN
     INTO v_moved, v_due
     FROM back;
 
+    IF v_suspended THEN
+        INSERT INTO backwave.unsettled_waits (job_id) SELECT unnest(v_moved);
+    END IF;
     PERFORM backwave.observe(s, v_moved), backwave.hint(s, v_due);
     IF cardinality(v_moved) < cardinality(p_ids) THEN
         -- The fence stops the jobs that have just moved; without it they must be left out.

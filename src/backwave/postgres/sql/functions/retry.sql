@@ -1,4 +1,5 @@
--- Retries the jobs, then, level by level, the descendants that their failure cancelled.
+-- Retries the jobs, then, level by level, the descendants that their failure cancelled
+-- and the failed children of their gathers.
 -- `p_ids` is sorted. Returns the ids of all that were put back.
 CREATE OR REPLACE FUNCTION backwave.retry(s backwave.stamp, p_ids bigint[]) RETURNS text
 LANGUAGE plpgsql
@@ -20,6 +21,13 @@ BEGIN
             SELECT id FROM backwave.finished
             WHERE id = ANY (ARRAY(SELECT child FROM backwave.edges WHERE parent = ANY (v_level)))
                 AND (cause = 'parent_failed' OR backwave.has(p_ids, id))
+            UNION
+            SELECT child.id FROM backwave.checkpoints c, LATERAL (
+                SELECT id FROM backwave.jobs j WHERE spawner = c.job_id AND gather = c.id
+                    AND (SELECT state <> 'succeeded' FROM backwave.finished WHERE id = j.id)
+                OFFSET 0
+            ) child
+            WHERE c.job_id = ANY (v_level) AND c.kind = 'gather'
         );
     END LOOP;
     RETURN to_json(v_all);

@@ -42,7 +42,8 @@ BEGIN
         INSERT INTO backwave.tallies (at, name, queue, state, jobs)
         SELECT s.now, name, queue, state, -count(*) FROM gone GROUP BY name, queue, state
     ), back AS MATERIALIZED (
-        SELECT gone.*, j.unique_key, j.limit_key, j.order_key, j.priority, j.expires_at, j.cost, ARRAY(
+        SELECT gone.*, j.unique_key, j.limit_key, j.order_key, j.priority, j.expires_at, j.cost,
+            j.spawner, j.gather, ARRAY(
             SELECT parent FROM unnest(j.parents) p (parent)
             WHERE (SELECT NOT met FROM backwave.edges WHERE parent = p.parent AND child = gone.id)
         ) AS unmet
@@ -51,7 +52,8 @@ BEGIN
         -- The flag is set blindly: children that were not cancelled yet must still hear the outcome.
         INSERT INTO backwave.live (
             id, due_at, stage, attempt, has_children, name, queue, started_at, unmet_parents,
-            unique_key, limit_key, order_key, priority, expires_at, cost, budgets, history
+            unique_key, limit_key, order_key, priority, expires_at, cost, budgets,
+            spawner, gather, durable, history
         )
         SELECT
             id, CASE WHEN cause = 'parent_failed' THEN greatest(due_at, s.now) ELSE s.now END,
@@ -63,6 +65,7 @@ BEGIN
             attempt, true, name, queue, started_at, cardinality(unmet),
             unique_key, limit_key, order_key, coalesce(priority, 0), expires_at, cost,
             CASE WHEN cost IS NULL THEN '' ELSE backwave.budgets_of(cost) END,
+            spawner, gather, (SELECT true FROM backwave.checkpoints WHERE job_id = back.id LIMIT 1) IS TRUE,
             backwave.logged(history, s.keep, ROW(
                 s.now,
                 CASE WHEN unmet = '{}' THEN 'pending' ELSE 'awaiting_parents' END::backwave.job_state,

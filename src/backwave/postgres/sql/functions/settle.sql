@@ -1,4 +1,4 @@
--- Works off up to about `p_limit` edges and order keys, and some repeats.
+-- Works off up to about `p_limit` edges, waits and order keys, and some repeats.
 -- Returns a `Settled`, as JSON.
 CREATE OR REPLACE FUNCTION backwave.settle(s backwave.stamp, p_limit integer) RETURNS text
 LANGUAGE plpgsql
@@ -37,6 +37,7 @@ BEGIN
         v_left := v_left - greatest(cardinality(v_parents), 10);
     END LOOP;
     v_progressed := backwave.settle_repeats(s) OR v_progressed;
+    v_progressed := backwave.settle_waits(s, p_limit) OR v_progressed;
     v_progressed := backwave.settle_orders(s, p_limit) OR v_progressed;
     RETURN json_build_object('progressed', v_progressed, 'remaining', backwave.unsettled());
 END $$;

@@ -41,6 +41,10 @@ BEGIN
             SELECT (SELECT t.ctid FROM backwave.tags t WHERE t.tag = a.tag AND t.job_id = a.id)
             FROM (SELECT id, unnest(tags) AS tag FROM anchors WHERE tags IS NOT NULL) a
         ))
+    ), forgotten AS (
+        DELETE FROM backwave.checkpoints WHERE job_id = ANY (v_ids)
+    ), unsignalled AS (
+        DELETE FROM backwave.signals WHERE job_id = ANY (v_ids)
     ), unlinked AS (
         DELETE FROM backwave.edges WHERE parent = ANY (v_ids)
     )

@@ -63,3 +63,29 @@ json_group_array(json_array(id, due_at, name, coalesce(limit_key, ''), json(cost
 
 -- name: is_kept
 finished_at > json_extract(:cutoffs, '$.' || state)
+
+-- name: wait_is_over
+-- Whether the signal of the wait `c` has come, or the children of the gather `c` have finished.
+CASE c.kind
+    WHEN 'receive' THEN EXISTS (
+        SELECT 1 FROM backwave_signals s
+        WHERE s.job_id = c.job_id AND s.name = c.key AND coalesce(s.at <= c.deadline, true)
+    )
+    WHEN 'gather' THEN NOT EXISTS (
+        SELECT 1 FROM backwave_children INDEXED BY backwave_children_live
+        WHERE spawner = c.job_id AND gather = c.id AND is_live
+    )
+    ELSE false
+END
+
+-- name: checkpoint_rows
+SELECT json_group_array(json_array(
+    c.id, key, kind, state, c.at, attempt, deadline, children,
+    CASE WHEN :key IS NOT NULL OR length(coalesce(c.value, s.value)) <= 2000
+        THEN coalesce(c.value, s.value)
+    END,
+    s.at
+))
+FROM backwave_checkpoints c
+LEFT JOIN backwave_signals s ON kind = 'receive' AND s.job_id = c.job_id AND s.name = key
+WHERE c.job_id = :job

@@ -17,7 +17,8 @@ ORDER BY j.id, o.name;
 
 -- name: unsettled
 SELECT EXISTS (SELECT 1 FROM backwave_unsettled_edges)
-    OR EXISTS (SELECT 1 FROM backwave_unsettled_orders);
+    OR EXISTS (SELECT 1 FROM backwave_unsettled_orders)
+    OR EXISTS (SELECT 1 FROM backwave_unsettled_waits);
 
 -- name: keep_finished
 INSERT INTO backwave_finished (
@@ -127,7 +128,10 @@ DELETE FROM backwave_finished WHERE id IN {ids};
 -- name: put_back
 UPDATE backwave_live SET
     stage = iif(:expired AND failures + :spent + 1 >= max_attempts, 'last_chance', 'ready'),
-    due_at = coalesce(:now + json_extract(note.value, '$.delay'), due_at),
+    due_at = CASE WHEN :suspended THEN (
+        SELECT max(:now, coalesce(min(deadline), :end_of_time)) FROM backwave_checkpoints c
+        WHERE job_id = backwave_live.id AND state = 'waiting' AND c.attempt = backwave_live.attempt
+    ) ELSE coalesce(:now + json_extract(note.value, '$.delay'), due_at) END,
     failures = failures + :spent,
     suspect = :expired,
     worker = NULL, claim = NULL, lease_expires = NULL, max_attempts = NULL,
@@ -141,3 +145,6 @@ WHERE backwave_live.id = CAST(note.key AS INTEGER);
 -- name: change_options
 INSERT OR REPLACE INTO backwave_job_options (id, options, expires_at)
 VALUES (:id, :options, json_extract(:options, '$.expires_at'));
+
+-- name: unsettle_waits
+INSERT OR IGNORE INTO backwave_unsettled_waits SELECT value FROM json_each(:ids);

@@ -72,6 +72,24 @@ FROM json_each(:ids) revived
 CROSS JOIN backwave_edges e ON e.parent = revived.value
 CROSS JOIN backwave_finished f ON f.id = e.child;
 
+-- name: failed_children
+-- Of the jobs' gathers.
+SELECT json_group_array(f.id) FROM json_each(:ids) revived
+CROSS JOIN backwave_checkpoints c ON c.job_id = revived.value AND kind = 'gather'
+CROSS JOIN backwave_children child INDEXED BY backwave_children_all
+    ON spawner = c.job_id AND gather = c.id
+CROSS JOIN backwave_finished f ON f.id = child.id AND +f.state <> 'succeeded';
+
+-- name: forget_signals
+DELETE FROM backwave_signals WHERE job_id = :job AND name IN (
+    SELECT key FROM backwave_checkpoints WHERE job_id = :job AND kind = 'receive'
+        AND +id >= (SELECT id FROM backwave_checkpoints WHERE job_id = :job AND key = :key)
+);
+
+-- name: forget_checkpoints
+DELETE FROM backwave_checkpoints WHERE job_id = :job
+    AND +id >= (SELECT id FROM backwave_checkpoints WHERE job_id = :job AND key = :key);
+
 -- name: waiting_options
 SELECT coalesce((SELECT options FROM backwave_job_options WHERE id = l.id), '{{}}')
 FROM backwave_live l WHERE id = :id AND worker IS NULL;

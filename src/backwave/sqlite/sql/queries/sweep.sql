@@ -18,7 +18,8 @@ SELECT json_group_array(json_array(finished_at, id)) FROM (
 -- name: unneeded
 -- Those of the jobs that no child needs, as [id, its workflow, the failed parents that cancelled it].
 -- A child needs its parent while it is unfinished, or has failed and may be retried. But failed jobs
--- must not keep each other for ever.
+-- must not keep each other for ever. A job that a gather made stays until its spawner and its root
+-- have succeeded or gone.
 SELECT json_group_array(json_array(f.id, workflow_id, json(CASE WHEN f.cause = 'parent_failed' THEN (
     SELECT json_group_array(failed.id) FROM json_each(j.parents) p
     CROSS JOIN backwave_finished failed ON failed.id = p.value AND +failed.state <> 'succeeded'
@@ -27,6 +28,9 @@ FROM json_each(:ids) asked
 CROSS JOIN backwave_finished f ON f.id = asked.value
 CROSS JOIN backwave_jobs j ON j.id = f.id
 WHERE NOT EXISTS (
+    SELECT 1 FROM backwave_children child CROSS JOIN backwave_jobs above ON above.id IN (spawner, root)
+    WHERE child.id = f.id AND (SELECT state FROM backwave_finished WHERE id = above.id) IS NOT 'succeeded'
+) AND NOT EXISTS (
     SELECT 1 FROM backwave_edges e WHERE e.parent = f.id AND coalesce(
         (SELECT true FROM backwave_live WHERE id = e.child),
         (

@@ -27,7 +27,8 @@ SELECT
     f.finished_at, l.worker, l.lease_expires,
     coalesce(l.cancel_requested, false) AS cancel_requested,
     j.workflow_id, j.unique_key, j.limit_key, j.order_key,
-    coalesce(j.priority, 0) AS priority, j.expires_at, j.cost::text AS cost
+    coalesce(j.priority, 0) AS priority, j.expires_at, j.cost::text AS cost,
+    j.spawner
 FROM backwave.jobs j
 LEFT JOIN LATERAL (SELECT * FROM backwave.live WHERE id = j.id LIMIT 1) l ON true
 LEFT JOIN LATERAL (SELECT * FROM backwave.finished WHERE id = j.id LIMIT 1) f ON true;

@@ -1,7 +1,8 @@
 -- Every statement must do nothing when it is run again, as a script has no IF. So no table gains a
 -- column. New facts go in new tables, which also spares a large file any rewrite.
 
--- The options that version 1 lacks, as a JSON object. Only the jobs that have any have a row.
+-- The options that version 1 lacks, as a JSON object. Only the jobs that have any have a row, and
+-- those that have checkpoints or that a gather made.
 CREATE TABLE IF NOT EXISTS backwave_job_options (
     id INTEGER PRIMARY KEY,
     options TEXT NOT NULL,
@@ -94,3 +95,41 @@ CREATE TABLE IF NOT EXISTS backwave_sweeps (
     newest TEXT NOT NULL,  -- Everything up to here has been looked at once.
     revisited TEXT NOT NULL  -- What was kept has been looked at again up to here.
 ) WITHOUT ROWID;
+
+-- A job's steps and waits, found by their keys. An id names a gather, so none is given out twice.
+CREATE TABLE IF NOT EXISTS backwave_checkpoints (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    job_id INTEGER NOT NULL,
+    at INTEGER NOT NULL,
+    deadline INTEGER,
+    attempt INTEGER NOT NULL,  -- That stored it, or that last had to wait for it.
+    children INTEGER,
+    key TEXT NOT NULL,
+    kind TEXT NOT NULL,  -- 'step', 'sleep', 'receive' or 'gather'
+    state TEXT NOT NULL,  -- 'done', 'waiting' or 'timed_out'
+    value TEXT,
+    UNIQUE (job_id, key)
+);
+
+CREATE TABLE IF NOT EXISTS backwave_signals (
+    job_id INTEGER NOT NULL,
+    at INTEGER NOT NULL,
+    name TEXT NOT NULL,
+    value TEXT NOT NULL,
+    PRIMARY KEY (job_id, name)
+);
+
+-- For a job that `gather` made: the job that called it, that call's checkpoint, and the tree's root.
+CREATE TABLE IF NOT EXISTS backwave_children (
+    id INTEGER PRIMARY KEY,
+    spawner INTEGER NOT NULL,
+    gather INTEGER NOT NULL,
+    root INTEGER NOT NULL,
+    is_live INTEGER NOT NULL DEFAULT 1
+);
+
+CREATE INDEX IF NOT EXISTS backwave_children_all ON backwave_children (spawner, gather);
+CREATE INDEX IF NOT EXISTS backwave_children_live ON backwave_children (spawner, gather) WHERE is_live;
+
+-- Jobs whose wait may be over, or whose children may need cancelling. `settle` works it off.
+CREATE TABLE IF NOT EXISTS backwave_unsettled_waits (job_id INTEGER PRIMARY KEY);

@@ -29,6 +29,7 @@ BEGIN
     UPDATE backwave_live SET stage = stage WHERE id = new.id;
     UPDATE backwave_job_options SET expires_at = json_extract(options, '$.expires_at')
     WHERE id = new.id AND new.has_children;
+    UPDATE backwave_children SET is_live = true WHERE id = new.id;
 END;
 
 CREATE TRIGGER IF NOT EXISTS backwave_unrank AFTER DELETE ON backwave_live
@@ -36,11 +37,19 @@ WHEN old.stage = 'behind' OR EXISTS (SELECT 1 FROM backwave_job_options WHERE id
 BEGIN
     DELETE FROM backwave_ranked WHERE id = old.id;
     UPDATE backwave_job_options SET expires_at = NULL WHERE id = old.id AND expires_at IS NOT NULL;
+    UPDATE backwave_children SET is_live = false WHERE id = old.id;
+    INSERT OR IGNORE INTO backwave_unsettled_waits
+    SELECT spawner FROM backwave_children WHERE id = old.id
+    UNION ALL
+    SELECT old.id WHERE EXISTS (SELECT 1 FROM backwave_children WHERE spawner = old.id AND is_live);
 END;
 
-CREATE TRIGGER IF NOT EXISTS backwave_drop_options AFTER DELETE ON backwave_jobs
+CREATE TRIGGER IF NOT EXISTS backwave_purged AFTER DELETE ON backwave_jobs
 BEGIN
     DELETE FROM backwave_job_options WHERE id = old.id;
+    DELETE FROM backwave_checkpoints WHERE job_id = old.id;
+    DELETE FROM backwave_signals WHERE job_id = old.id;
+    DELETE FROM backwave_children WHERE id = old.id;
 END;
 
 CREATE TRIGGER IF NOT EXISTS backwave_unpark_ranked AFTER UPDATE OF key_limit ON backwave_queues

@@ -14,7 +14,8 @@ SELECT
     scheduled_for, started_at, finished_at, worker, lease_expires, cancel_requested, workflow_id,
     unique_key, j.limit_key, order_key,
     coalesce(json_extract(o.options, '$.priority'), 0) AS priority,
-    json_extract(o.options, '$.expires_at') AS expires_at, json_extract(o.options, '$.cost') AS cost
+    json_extract(o.options, '$.expires_at') AS expires_at, json_extract(o.options, '$.cost') AS cost,
+    (SELECT spawner FROM backwave_children WHERE id = j.id) AS spawner
 FROM backwave_job_rows j
 LEFT JOIN backwave_job_options o ON o.id = j.id
 LEFT JOIN backwave_ranked r ON r.id = j.id;
