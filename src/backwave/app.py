@@ -21,6 +21,8 @@ from backwave.declarations import Declarations
 from backwave.jobs.app_context import AppContext
 from backwave.jobs.call import Call, on_one_tx
 from backwave.jobs.current import Around
+from backwave.jobs.durable import signals
+from backwave.jobs.durable.signals import SignalResult
 from backwave.jobs.enqueueing import asubmit, submit
 from backwave.jobs.job import Job, bind, spec_of
 from backwave.jobs.registry import Jobs
@@ -201,6 +203,20 @@ class App(Jobs):
         head = head_of(workflow, idempotency_key, idempotency_ttl)
         calls, tx = on_one_tx(calls_of(workflow), tx)
         return WorkflowResult(workflow, await asubmit(self._app_context, calls, tx, head))
+
+    # Signalling
+
+    def signal(
+        self, job_id: JobId, name: str, value: object = None, *, tx: object = None
+    ) -> SignalResult:
+        """Give a job the value for its `receive(name)`, now or later. Raises `NotFound`."""
+        return signals.send(self._app_context, job_id, name, value, tx)
+
+    async def asignal(
+        self, job_id: JobId, name: str, value: object = None, *, tx: object = None
+    ) -> SignalResult:
+        """Like `signal`."""
+        return await signals.asend(self._app_context, job_id, name, value, tx)
 
     # Waiting
 

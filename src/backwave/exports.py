@@ -25,6 +25,9 @@ from backwave.core.states import Cause, JobState
 from backwave.core.views import JobInfo, Transition, WorkflowInfo
 from backwave.jobs.call import Call
 from backwave.jobs.current import CurrentJob, current_job
+from backwave.jobs.durable.children import Outputs
+from backwave.jobs.durable.errors import CheckpointError, ChildFailed, Suspended
+from backwave.jobs.durable.signals import SignalResult, SignalStatus
 from backwave.jobs.job import Job
 from backwave.jobs.log_filter import JobLogFilter
 from backwave.jobs.registry import Jobs
@@ -40,6 +43,8 @@ __all__ = [
     "Bounds",
     "Call",
     "Cause",
+    "CheckpointError",
+    "ChildFailed",
     "ConfigurationError",
     "CurrentJob",
     "EnqueueRejected",
@@ -57,6 +62,7 @@ __all__ = [
     "NoOpenTransaction",
     "NotFound",
     "OperationRefused",
+    "Outputs",
     "PermanentFailure",
     "PostgresStore",
     "Retention",
@@ -65,12 +71,15 @@ __all__ = [
     "SQLiteStore",
     "ScheduleInfo",
     "SchemaError",
+    "SignalResult",
+    "SignalStatus",
     "Snooze",
     "StaleLease",
     "Step",
     "Store",
     "StoreUnavailable",
     "Strict",
+    "Suspended",
     "Transition",
     "UnsupportedTransaction",
     "Weighted",

@@ -41,6 +41,9 @@ def test_the_default_bounds_are_the_documented_ones():
         "max_failure_detail_bytes": 8_192,
         "max_transitions_per_job": 64,
         "max_recorded_skipped_ticks": 32,
+        "max_checkpoint_bytes": 1_048_576,
+        "max_checkpoints_per_job": 10_000,
+        "max_signals_per_job": 1_000,
     }
 
 

@@ -11,6 +11,7 @@ from backwave.core.states import JobState
 from backwave.core.views import BulkResult
 from backwave.core.workflow_ids import WorkflowId, workflow_id_of
 from backwave.jobs.app_context import AppContext
+from backwave.jobs.durable.signals import encode_signal
 from backwave.jobs.options import check_priority
 from backwave.limits import changes
 from backwave.store.async_wrappers import awaitable
@@ -76,19 +77,32 @@ class Admin:
         moves = BulkAction(self._app_context)
         return bool(_only(moves.cancel([moves.reader.existing(job_id).id])))
 
-    def retry(self, job_id: JobId) -> None:
+    def retry(self, job_id: JobId, *, from_checkpoint: str | None = None) -> None:
         """Put back a dead-lettered or cancelled job, and the descendants that it cancelled.
 
-        Its failures count from zero again. Raises `NotFound`, or `OperationRefused` if the job is
-        in another state or has expired, if its unique key is held, or if a parent has still failed.
+        Its failures count from zero again, and its failed children are retried too. It keeps its
+        checkpoints, but for `from_checkpoint` and those after it. Raises `NotFound`, or
+        `OperationRefused` if the job is in another state or has expired, if its unique key is
+        held, or if a parent has still failed.
         """
         moves = BulkAction(self._app_context)
         job = moves.reader.existing(job_id)
-        if not _only(moves.retry([job.id])):
+        if from_checkpoint is None:
+            result = moves.retry([job.id])
+        else:
+            result = moves.restart(job.id, check_text(from_checkpoint, "from_checkpoint"))
+        if not _only(result):
             raise OperationRefused(
                 f"Job {job.id} is {moves.reader.existing(job.id).state}: "
                 "only a dead-lettered or cancelled job can be retried."
             )
+
+    def replace_signal(self, job_id: JobId, name: str, value: object) -> None:
+        """Mend the value of a signal that a job has. Raises `NotFound` if it has no such one."""
+        backend = self._app_context.engine.backend
+        job = backend.reader.existing(job_id)
+        if not backend.replace_signal(job.id, *encode_signal(self._app_context, name, value)):
+            raise NotFound(f"Job {job.id} has no signal {name!r} to replace: send it one.")
 
     def cancel_many(
         self,
@@ -152,6 +166,7 @@ class Admin:
             known = (observer for observer, *_ in backend.reader.observers())
             raise NotFound(f"There is no observer {name!r}: {nearest(name, known)}")
 
+    areplace_signal = awaitable(replace_signal)
     apause = awaitable(pause)
     aresume = awaitable(resume)
     aset_limit = awaitable(set_limit)

@@ -3,7 +3,8 @@
 import time
 from collections.abc import Callable, Sequence
 
-from backwave.core.errors import OperationRefused
+from backwave.core.checks import nearest
+from backwave.core.errors import NotFound, OperationRefused
 from backwave.core.results import JobId
 from backwave.core.states import FINAL, JobState
 from backwave.core.views import BulkResult
@@ -36,6 +37,7 @@ class BulkAction:
         self._now = app_context.now
         self._backend = app_context.engine.backend
         self.reader = self._backend.reader
+        self._put_back: Callable[[int, Sequence[int]], list[int]] = self._backend.retry
         self._progress = progress or (lambda done, total: None)
         self._changed: set[int] = set()
         self._refused: dict[int, str] = {}
@@ -55,6 +57,14 @@ class BulkAction:
     def retry(self, ids: Sequence[int]) -> BulkResult:
         # Oldest first: parents come back before their children, and ordered jobs in their order.
         return self._in_batches(sorted(ids), self._retry)
+
+    def restart(self, job_id: int, key: str) -> BulkResult:
+        """Retry one job without a checkpoint and those after it."""
+        keys = [row.key for row in self._backend.checkpoints(job_id)]
+        if key not in keys:
+            raise NotFound(f"Job {job_id} has no checkpoint {key!r}: {nearest(key, keys)}")
+        self._put_back = lambda now, ids: self._backend.restart(now, job_id, key)
+        return self.retry([job_id])
 
     def set_priority(self, job: JobId, priority: int) -> None:
         job_id, deadline = self.reader.existing(job).id, time.monotonic() + LOCK_PATIENCE
@@ -90,7 +100,7 @@ class BulkAction:
 
     def _retry(self, ids: list[int]) -> None:
         try:
-            self._changed.update(self._backend.retry(self._now(), ids))
+            self._changed.update(self._put_back(self._now(), ids))
         except KeyHeld as held:
             if len(ids) > 1:
                 # The key may be a descendant's, so only halving finds the job that is to blame.

@@ -23,6 +23,8 @@ class HeldLease(Lease, gc=True):
     progress_sent: str | None = None
     completing: bool = False
     """Whether `complete_in` wrote the outcome on a transaction of the handler's."""
+    enlisted: bool = False
+    """Whether a transaction of the handler's may still lock the job's row."""
 
 
 def hold(leases: list[Lease]) -> list[HeldLease]:

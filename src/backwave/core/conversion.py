@@ -14,8 +14,14 @@ from backwave.core import models
 ERRORS = (TypeError, ValueError, OverflowError, RecursionError, msgspec.MsgspecError)
 
 
+class LazyList:
+    """An iterable of ours that is stored as the list of its items."""
+
+
 def evaluated(value: Any) -> Any:
-    """What a lazy string or a query set of Django's stands for. Any other value is itself."""
+    """What a lazy string or list, or a query set, stands for. Any other value is itself."""
+    if isinstance(value, LazyList):
+        return list(cast(Iterable[object], value))
     if isinstance(value, getattr(sys.modules.get("django.utils.functional"), "Promise", ())):
         return str.__str__(str(value))
     if isinstance(value, getattr(sys.modules.get("django.db.models"), "QuerySet", ())):

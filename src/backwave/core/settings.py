@@ -13,6 +13,7 @@ _CEILINGS = {
     "max_wire_name_length": 400,  # With a key beside it, a name must fit one index entry.
     "max_payload_bytes": CEILING,
     "max_output_bytes": CEILING,
+    "max_checkpoint_bytes": CEILING,
     "max_failure_detail_bytes": 2**20,
 }
 
@@ -32,6 +33,9 @@ class Bounds:
     max_failure_detail_bytes: int = 8_192
     max_transitions_per_job: int = 64
     max_recorded_skipped_ticks: int = 32
+    max_checkpoint_bytes: int = 1_048_576
+    max_checkpoints_per_job: int = 10_000
+    max_signals_per_job: int = 1_000
 
     def __post_init__(self) -> None:
         for field in fields(self):

@@ -12,6 +12,8 @@ class StopReason(StrEnum):
     CANCELLED = "cancelled"
     SHUTDOWN = "shutdown"
     LEASE_LOST = "lease_lost"
+    SUSPENDED = "suspended"
+    """By the handler itself, at a wait. It gives way to any other, in case the handler goes on."""
 
 
 class StopSignal(Struct, eq=False, gc=False):
@@ -21,7 +23,7 @@ class StopSignal(Struct, eq=False, gc=False):
 
     def send(self, reason: StopReason) -> bool:
         """True the first time. The first reason stands, but a lost lease makes any other moot."""
-        is_first = self.reason is None
+        is_first = self.reason is None or self.reason is StopReason.SUSPENDED
         if is_first or reason is StopReason.LEASE_LOST:
             self.reason = reason
         return is_first

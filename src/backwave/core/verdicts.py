@@ -50,6 +50,8 @@ def interrupted(lease: HeldLease, retry: Retry, timeout: float | None) -> Outcom
         return _failed(lease, retry, Cause.TIMEOUT, detail)
     if lease.stop.reason is StopReason.CANCELLED:
         return Outcome(lease, JobState.CANCELLED, Cause.OPERATOR)
+    if lease.stop.reason is StopReason.SUSPENDED:
+        return Outcome(lease, JobState.PENDING, Cause.SUSPENDED)
     return Outcome(lease, JobState.PENDING, Cause.RELEASED)
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Generic
 
 from msgspec import Struct
 
@@ -9,8 +10,18 @@ from backwave.core.enqueues import Options
 from backwave.core.errors import InvalidArguments
 from backwave.store.admission import MAX_CALL_JOBS
 
+if TYPE_CHECKING:
+    # Checkers bring their own copy. With the default, a bare `Call` is a whole annotation.
+    from typing_extensions import TypeVar
 
-class Call(Struct, frozen=True):
+    R_co = TypeVar("R_co", covariant=True, default=Any)
+else:
+    from typing import TypeVar
+
+    R_co = TypeVar("R_co", covariant=True)
+
+
+class Call(Struct, Generic[R_co], frozen=True):
     """A job with its arguments and options, ready for `enqueue_many`, a workflow or a schedule."""
 
     _options: Options

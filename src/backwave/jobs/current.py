@@ -13,16 +13,19 @@ from backwave.core.errors import BackwaveError, InvalidArguments
 from backwave.core.instants import as_datetime, optional_datetime
 from backwave.core.plain_codec import decode_context, encode_progress
 from backwave.core.records import Extras
+from backwave.core.stop_signal import StopReason
 from backwave.jobs.app_context import AppContext
+from backwave.jobs.durable.api import Durable
+from backwave.jobs.durable.errors import Suspended
 from backwave.jobs.parent_outputs import read_parent_outputs
 
 _NO_EXTRAS = Extras(None, None, None, None, None)
 
 
-class CurrentJob:
+class CurrentJob(Durable):
     """One attempt at a job."""
 
-    __slots__ = ("_app_context", "_lease", "_worker")
+    __slots__ = ()
 
     def __init__(self, lease: HeldLease, app_context: AppContext, worker: str) -> None:
         self._lease = lease
@@ -112,13 +115,18 @@ class CurrentJob:
         Raises `StaleLease` if the job is no longer this attempt's: roll back then. What the
         handler returns afterwards is ignored, and if `tx` does not commit, the attempt has failed.
         """
-        app_context = self._app_context
+        app_context = self._unless_suspended()
         app_context.engine.complete(app_context.now(), self._worker, self._lease, output, tx)
 
     async def acomplete_in(self, tx: object, output: object = None) -> None:
         """Like `complete_in`, on an async connection or session."""
-        app_context = self._app_context
+        app_context = self._unless_suspended()
         await app_context.engine.acomplete(app_context.now(), self._worker, self._lease, output, tx)
+
+    def _unless_suspended(self) -> AppContext:
+        if self._lease.stop.reason is StopReason.SUSPENDED:
+            raise Suspended
+        return self._app_context
 
 
 class Attempt(NamedTuple):

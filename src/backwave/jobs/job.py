@@ -21,20 +21,20 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
-class Enqueuer(Generic[P]):
+class Enqueuer(Generic[P, R]):
     """A job with some options chosen, as `using` returns it."""
 
-    def __init__(self, job: Job[P, Any], options: Options, tx: object) -> None:
+    def __init__(self, job: Job[P, R], options: Options, tx: object) -> None:
         self._job = job
         self._options = options
         self._tx = tx
 
-    def using(self, **options: Unpack[Using]) -> Enqueuer[P]:
+    def using(self, **options: Unpack[Using]) -> Enqueuer[P, R]:
         """The same job, to be enqueued with these options. Nothing is changed in place."""
         tx = options.get("tx")
         return Enqueuer(self._job, changed(self._options, options), self._tx if tx is None else tx)
 
-    def prepare(self, /, *args: P.args, **kwargs: P.kwargs) -> Call:
+    def prepare(self, /, *args: P.args, **kwargs: P.kwargs) -> Call[R]:
         """Check and encode the arguments now, and enqueue nothing."""
         return Call(self._options, self._job._spec.codec.encode(args, kwargs), self._tx)
 
@@ -49,7 +49,7 @@ class Enqueuer(Generic[P]):
         return (await asubmit(self._job._require_app(), (call,), self._tx)).results[0]
 
 
-class Job(Enqueuer[P], Generic[P, R]):
+class Job(Enqueuer[P, R]):
     """A handler under its wire name. Calling it runs the handler, as if it were not a job."""
 
     def __init__(self, spec: JobSpec, nearby: dict[str, Any]) -> None:

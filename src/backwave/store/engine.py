@@ -13,7 +13,8 @@ from backwave.store.forks import reset_after_fork
 from backwave.store.handles import arun_enlisted, run_enlisted
 from backwave.store.outcome_groups import encode_output, outcome_groups
 from backwave.store.rows import Admitted, Batch, Note
-from backwave.store.scripts import Script
+from backwave.store.saver import Saver
+from backwave.store.scripts import Script, T
 from backwave.store.writer import Writer
 
 
@@ -29,6 +30,7 @@ class Engine:
         self.is_open = False
         self.unsubscribed: list[Subscription] = []
         self.writer = Writer(lambda: self.backend)
+        self.saver = Saver(lambda: self.backend)
         self._verified = False
         self._subscriptions: set[Subscription] = set()
         self._lock = threading.Lock()
@@ -80,6 +82,21 @@ class Engine:
         script = backend.enlist(now, batch, self.unsubscribed)
         return await arun_enlisted(script, tx, backend.dialect)
 
+    def joined(self, tx: object) -> object | None:
+        """`tx`, unless this store writes by itself what it is asked to write there."""
+        self._check_can_enlist()
+        return tx
+
+    def run_on(self, tx: object, script: Script[T]) -> T:
+        if not (self.is_open or self.raw_backend.enlists_unopened):
+            self.open()
+        return run_enlisted(script, tx, self.raw_backend.dialect)
+
+    async def arun_on(self, tx: object, script: Script[T]) -> T:
+        if not (self.is_open or self.raw_backend.enlists_unopened):
+            await asyncio.to_thread(self.open)
+        return await arun_enlisted(script, tx, self.raw_backend.dialect)
+
     def complete(self, now: int, worker: str, lease: HeldLease, output: object, tx: object) -> None:
         script = self.completion(now, worker, lease, output)
         run_enlisted(script, tx, self.backend.dialect)
@@ -98,7 +115,7 @@ class Engine:
 
     def _complete(self, now: int, worker: str, lease: HeldLease, note: Note) -> Script[None]:
         # Set first: from the write on, a heartbeat may find the job gone, which is no lost lease.
-        before, lease.completing = lease.completing, True
+        before, lease.completing, lease.enlisted = lease.completing, True, True
         script = self.backend.complete(now, worker, lease.id, lease.attempt, note)
         try:
             if not (yield from script):
@@ -129,6 +146,7 @@ class Engine:
 
     def close(self) -> None:
         self.writer.close()
+        self.saver.close()
         self.raw_backend.close()
 
     def after_fork(self) -> None:

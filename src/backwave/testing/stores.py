@@ -52,6 +52,9 @@ class _IgnoringTransactions(Engine):
     async def aenlist(self, now: int, batch: Batch, tx: object) -> Admitted:
         return await self.writer.awrite(now, batch)
 
+    def joined(self, tx: object) -> None:
+        return None
+
     def complete(self, now: int, worker: str, lease: HeldLease, output: object, tx: object) -> None:
         self._outputs[lease] = encode_output(lease.id, output, self.bounds)
 

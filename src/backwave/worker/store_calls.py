@@ -72,8 +72,8 @@ class StoreCalls:
 
     def _report(self, report: m.Report) -> m.ReportDone:
         outcomes, locked = report.outcomes, []
-        if completing := [each.lease.id for each in outcomes if each.lease.completing]:
-            held = set(self._app_context.engine.backend.locked(completing))
+        if enlisted := [each.lease.id for each in outcomes if each.lease.enlisted]:
+            held = set(self._app_context.engine.backend.locked(enlisted))
             locked = [each for each in outcomes if each.lease.id in held]
             outcomes = [each for each in outcomes if each.lease.id not in held]
         reported = self._write(outcomes) if outcomes else Reported()

@@ -1,0 +1,1 @@
+"""What lets a job go on where it was: checkpoints, waits, signals and children."""

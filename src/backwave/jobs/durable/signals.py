@@ -1,0 +1,95 @@
+"""Sending a job a value that it may be waiting for."""
+
+import asyncio
+import time
+from enum import StrEnum
+
+from msgspec import Struct
+
+from backwave.core.checks import check_text
+from backwave.core.codec import encode_plain
+from backwave.core.errors import InvalidArguments, NotFound
+from backwave.core.results import JobId, job_id_of
+from backwave.jobs.app_context import AppContext
+from backwave.store.base import ambient_transaction
+from backwave.store.contract import KeyBusy
+from backwave.store.durable import Sent
+
+_PAUSE = 0.05
+
+
+class SignalStatus(StrEnum):
+    """What became of a signal."""
+
+    OK = "ok"
+    DUPLICATE = "duplicate"
+    """The job has one of that name, which stands."""
+    FINISHED = "finished"
+    """The job has ended, so nothing was stored."""
+
+
+class SignalResult(Struct, frozen=True):
+    """The answer to a signal. It is true only when the signal was stored."""
+
+    status: SignalStatus
+
+    def __bool__(self) -> bool:
+        return self.status is SignalStatus.OK
+
+
+def encode_signal(app_context: AppContext, name: str, value: object) -> tuple[str, str]:
+    name = check_text(name, "A signal's name")
+    limit = app_context.engine.bounds.max_payload_bytes
+    return name, encode_plain(value, f"Signal {name!r}", limit)
+
+
+def send(app_context: AppContext, job: JobId, name: str, value: object, tx: object) -> SignalResult:
+    engine, signal = app_context.engine, _Signal(app_context, job, name, value)
+    if tx is None:
+        tx = ambient_transaction(app_context.store)
+    if tx is not None and (tx := engine.joined(tx)) is not None:
+        return signal.result(engine.run_on(tx, engine.raw_backend.enlist_signal(*signal.fields())))
+    while (sent := signal.try_to_send()) is None:
+        time.sleep(_PAUSE)
+    return signal.result(sent)
+
+
+async def asend(
+    app_context: AppContext, job: JobId, name: str, value: object, tx: object
+) -> SignalResult:
+    engine, signal = app_context.engine, _Signal(app_context, job, name, value)
+    if tx is not None and (tx := engine.joined(tx)) is not None:
+        script = engine.raw_backend.enlist_signal(*signal.fields())
+        return signal.result(await engine.arun_on(tx, script))
+    while (sent := await asyncio.to_thread(signal.try_to_send)) is None:
+        await asyncio.sleep(_PAUSE)
+    return signal.result(sent)
+
+
+class _Signal:
+    def __init__(self, app_context: AppContext, job: JobId, name: str, value: object) -> None:
+        self._app_context = app_context
+        self._job_id = job_id_of(job)
+        self._given_id = self._job_id or job
+        self._name, self._value = encode_signal(app_context, name, value)
+        self._most = app_context.engine.bounds.max_signals_per_job
+
+    def fields(self) -> tuple[int, int, str, str, int]:
+        return self._app_context.now(), self._job_id, self._name, self._value, self._most
+
+    def try_to_send(self) -> Sent | None:
+        """None while an open transaction has sent the same, and may yet roll back."""
+        try:
+            return self._app_context.engine.backend.signal(*self.fields())
+        except KeyBusy:
+            return None
+
+    def result(self, sent: Sent) -> SignalResult:
+        if sent == "unknown":
+            raise NotFound(f"There is no job {self._given_id!s:.40}. It may have been purged.")
+        if sent == "too_many":
+            raise InvalidArguments(
+                f"Job {self._job_id} has {self._most:,} signals, which is max_signals_per_job: "
+                "send it fewer, or raise the bound."
+            )
+        return SignalResult(SignalStatus(sent))
