@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from backwave.cli import (
+    budgets,
     dashboard,
     doctor,
     enqueue,
@@ -37,7 +38,7 @@ for _command in (
     dashboard.dashboard,
 ):
     commands.command()(_command)
-for _group in (jobs, queues, schedules, workflows, observers):
+for _group in (jobs, queues, budgets, schedules, workflows, observers):
     commands.add_typer(_group.commands)
 
 

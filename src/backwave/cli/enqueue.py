@@ -3,7 +3,8 @@
 import inspect
 import logging
 from contextlib import closing
-from typing import Annotated, Any, Unpack
+from datetime import datetime
+from typing import Annotated, Any, TypeAlias, Unpack
 
 import msgspec
 import typer
@@ -12,10 +13,14 @@ from backwave import App, Call, InvalidArguments, NotFound
 from backwave.cli.options import AppName, Arguments, AsJson
 from backwave.cli.targets import load_app
 from backwave.cli.terminal import print_json, say
+from backwave.core import signatures
 from backwave.core.checks import nearest
 from backwave.jobs.job import spec_of
 from backwave.jobs.options import Using
 from backwave.jobs.registry import jobs_in
+from backwave.jobs.spec import JobSpec
+
+_Arguments: TypeAlias = tuple[tuple[Any, ...], dict[str, Any]]
 
 
 def enqueue(
@@ -28,6 +33,23 @@ def enqueue(
     after: Annotated[list[int] | None, typer.Option(metavar="ID", help="A parent.")] = None,
     idempotency_key: Annotated[str | None, typer.Option(metavar="KEY")] = None,
     unique_key: Annotated[str | None, typer.Option(metavar="KEY")] = None,
+    limit_key: Annotated[str | None, typer.Option(metavar="KEY")] = None,
+    priority: Annotated[int | None, typer.Option(metavar="N", help="From -100 to 100.")] = None,
+    cost: Annotated[
+        list[str] | None, typer.Option(metavar="BUDGET=N", help="May be repeated.")
+    ] = None,
+    expires_in: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="Start no attempt after this.")
+    ] = None,
+    expires_at: Annotated[
+        str | None, typer.Option(metavar="INSTANT", help="As in 2030-01-31T09:00:00Z.")
+    ] = None,
+    debounce_key: Annotated[
+        str | None, typer.Option(metavar="KEY", help="Replace the waiting job that has this key.")
+    ] = None,
+    max_delay: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="The longest that debouncing delays it.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Enqueue one job."""
@@ -42,6 +64,13 @@ def enqueue(
             after=after,
             idempotency_key=idempotency_key,
             unique_key=unique_key,
+            limit_key=limit_key,
+            priority=priority,
+            cost=_cost(cost) if cost else None,
+            expires_in=expires_in,
+            expires_at=None if expires_at is None else _instant(expires_at),
+            debounce_key=debounce_key,
+            max_delay=max_delay,
         )
         # With no handler, the log's line about a rejection would repeat ours on stderr.
         (logger := logging.getLogger("backwave")).addHandler(quiet := logging.NullHandler())
@@ -69,10 +98,60 @@ def prepare(app: App, name: str, arguments: str, **options: Unpack[Using]) -> Ca
             f"write an object or an array, as in '{{\"order_id\": 7}}' ({error}).",
             param_hint="JSON",
         ) from None
-    if isinstance(given, list):
-        try:
-            given = inspect.signature(spec_of(job).function).bind(*given).arguments
-        except TypeError as error:
-            raise InvalidArguments(f"The arguments do not fit job {name!r}: {error}.") from None
-    args, kwargs = spec_of(job).codec.decode(msgspec.json.encode(given).decode())
+    spec = spec_of(job)
+    args, kwargs = _in_order(spec, given) if isinstance(given, list) else _decoded(spec, given)
     return job.using(**options).prepare(*args, **kwargs)
+
+
+def _decoded(spec: JobSpec, named: dict[str, Any]) -> _Arguments:
+    return spec.codec.decode(msgspec.json.encode(named).decode())
+
+
+def _in_order(spec: JobSpec, values: list[msgspec.Raw]) -> _Arguments:
+    """A decorator may add parameters, or supply some, so the values go to the first that fit."""
+    signature, wrappers = inspect.signature(spec.function), signatures.wrappers(spec.function)
+    parameters = {each.name: each for each in signatures.with_extras(signature, wrappers)}
+    names = [name for name, each in parameters.items() if each.kind in signatures.POSITIONAL]
+    if not wrappers or len(values) > len(names):
+        try:
+            return _decoded(spec, signature.bind(*values).arguments)
+        except TypeError as error:
+            raise InvalidArguments(
+                f"The arguments do not fit job {spec.name!r}: {error}."
+            ) from None
+    choices = list(signatures.placements(names, len(values)))
+    if not signatures.required([*parameters.values()]) <= set(choices[0]):
+        # A parameter with no type takes anything, and is most likely the one that is supplied.
+        untyped = {x for x in names if parameters[x].annotation in (signature.empty, Any, "Any")}
+        choices.sort(key=lambda chosen: len(untyped.intersection(chosen)))
+    refusals = []
+    for chosen in choices:
+        try:
+            args, kwargs = _decoded(spec, dict(zip(chosen, values, strict=True)))
+        except InvalidArguments as refusal:
+            refusals.append(refusal)
+        else:
+            return (args, kwargs) if args else (tuple(kwargs[name] for name in chosen), {})
+    raise refusals[0]
+
+
+def _cost(parts: list[str]) -> dict[str, int]:
+    cost = {}
+    for part in parts:
+        budget, _, amount = part.rpartition("=")
+        if not (budget and amount.isdecimal() and len(amount) <= 20):
+            raise typer.BadParameter("write BUDGET=N, as in tokens=1200.", param_hint="--cost")
+        if budget in cost:
+            raise typer.BadParameter(f"name budget {budget!r} only once.", param_hint="--cost")
+        cost[budget] = int(amount)
+    return cost
+
+
+def _instant(text: str) -> datetime:
+    try:
+        at: datetime = msgspec.convert(text, Annotated[datetime, msgspec.Meta(tz=True)])
+    except (msgspec.ValidationError, UnicodeError):
+        raise typer.BadParameter(
+            "write an instant with its zone, as in 2030-01-31T09:00:00Z.", param_hint="--expires-at"
+        ) from None
+    return at

@@ -27,7 +27,7 @@ from backwave.core.checks import nearest
 from backwave.core.codec import encode_plain
 from backwave.core.failures import headline
 
-commands = typer.Typer(name="jobs", help="List, inspect, retry and cancel jobs.")
+commands = typer.Typer(name="jobs", help="List, inspect, retry, cancel and reorder jobs.")
 
 Ids = Annotated[list[int] | None, typer.Argument(metavar="ID", help="Or give filters.")]
 
@@ -59,9 +59,33 @@ def list_jobs(
         print_json([*map(_as_stored, jobs)])
         return
     print_table(
-        ("id", "name", "queue", "state", "attempt", "due", "tags", "error"),
+        (
+            "id",
+            "name",
+            "queue",
+            "state",
+            "priority",
+            "attempt",
+            "due",
+            "expires",
+            "cost",
+            "tags",
+            "error",
+        ),
         [
-            (job.id, job.name, job.queue, job.state, job.attempt, job.due_at, job.tags, job.error)
+            (
+                job.id,
+                job.name,
+                job.queue,
+                job.state,
+                job.priority or None,
+                job.attempt,
+                job.due_at,
+                job.expires_at,
+                _cost(job),
+                job.tags,
+                job.error,
+            )
             for job in jobs
         ],
         "No jobs match.",
@@ -179,6 +203,24 @@ def cancel(
     report_bulk("Cancelled", result, as_json)
 
 
+# Unknown options are let through, since a negative priority looks like one.
+@commands.command("priority", context_settings={"ignore_unknown_options": True})
+def set_priority(
+    target: Target,
+    job_id: Annotated[int, typer.Argument(metavar="ID")],
+    priority: Annotated[int, typer.Argument(metavar="N", help="From -100 to 100.")],
+    schema: Schema = None,
+) -> None:
+    """Change a waiting job's priority. The highest goes first."""
+    with opened(target, schema) as app:
+        app.admin.set_priority(job_id, priority)
+    say(f"Job {job_id} has priority {priority}.")
+
+
+def _cost(job: JobInfo) -> tuple[str, ...]:
+    return tuple(f"{budget}={amount}" for budget, amount in sorted(job.cost.items()))
+
+
 def _as_stored(job: JobInfo) -> JobInfo:
     """An APP gives the output its type, and a URL does not. Both should print the same."""
     return replace(job, output=decode(encode_plain(job.output, "An output")))
@@ -217,6 +259,8 @@ def _print_job(job: JobInfo) -> None:
             "queue": job.queue,
             "state": job.state,
             "cancel": "requested" if job.cancel_requested else None,
+            "priority": job.priority or None,
+            "cost": _cost(job),
             "attempt": job.attempt,
             "failures": job.failures,
             "arguments": inline_json(job.arguments),
@@ -233,6 +277,7 @@ def _print_job(job: JobInfo) -> None:
             "enqueued": job.enqueued_at,
             "scheduled for": job.scheduled_for,
             "due": job.due_at,
+            "expires": job.expires_at,
             "started": job.started_at,
             "finished": job.finished_at,
             "worker": job.worker,

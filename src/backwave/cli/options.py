@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from backwave.core.checks import MAX_COUNT
 from backwave.core.states import JobState
 
 AppName = Annotated[str, typer.Argument(metavar="APP", help="module:attribute")]
@@ -19,9 +20,20 @@ Before = Annotated[int | None, typer.Option(metavar="ID", help="Start below this
 Arguments = Annotated[
     str, typer.Argument(metavar="JSON", help="The arguments: an object, or an array in order.")
 ]
+New = Annotated[bool, typer.Option("--new", help="The name is no typo, though it is unknown.")]
+Per = Annotated[float | None, typer.Option(metavar="SECONDS", help="[default: 1]")]
 
 ByState = Annotated[JobState | None, typer.Option(help="Only jobs in this state.")]
 ByQueue = Annotated[str | None, typer.Option(help="Only jobs of this queue.")]
 ByName = Annotated[str | None, typer.Option(help="Only jobs with this wire name.")]
 ByTag = Annotated[str | None, typer.Option(help="Only jobs with this tag.")]
 ByError = Annotated[str | None, typer.Option(help="Only dead letters with exactly this error.")]
+
+
+def count_or_none(text: str, what: str, most: int = MAX_COUNT) -> int | None:
+    """Read an `N|none`."""
+    if text.lower() == "none":
+        return None
+    if not (text.isdecimal() and len(text) <= 20 and 1 <= int(text) <= most):
+        raise typer.BadParameter(f"give a number from 1 to {most:,}, or none.", param_hint=what)
+    return int(text)

@@ -5,10 +5,10 @@ from typing import Annotated
 import typer
 
 from backwave import App, JobState, NotFound
-from backwave.cli.options import AsJson, Schema, Target
+from backwave.cli.options import AsJson, New, Per, Schema, Target, count_or_none
 from backwave.cli.targets import opened
 from backwave.cli.terminal import print_json, print_table, say, warn
-from backwave.core.checks import MAX_COUNT, nearest
+from backwave.core.checks import nearest
 from backwave.core.instants import positive_span
 from backwave.core.phrases import period
 from backwave.monitor import QueueInfo
@@ -16,7 +16,6 @@ from backwave.monitor import QueueInfo
 commands = typer.Typer(name="queues", help="Pause, resume and limit queues, for every worker.")
 
 Queue = Annotated[str, typer.Argument(metavar="QUEUE")]
-New = Annotated[bool, typer.Option("--new", help="The name is no typo, though it is unknown.")]
 
 _COUNTED = (
     JobState.AWAITING_PARENTS,
@@ -63,15 +62,20 @@ def limit(
     rate: Annotated[
         str | None, typer.Option(metavar="N|none", help="Starts in each --per.")
     ] = None,
-    per: Annotated[float | None, typer.Option(metavar="SECONDS", help="[default: 1]")] = None,
+    key_rate: Annotated[
+        str | None, typer.Option(metavar="N|none", help="Starts in each --per for each limit_key.")
+    ] = None,
+    per: Per = None,
     new: New = False,
     schema: Schema = None,
 ) -> None:
     """Set a queue's limits, or lift them with `none`. Those not named stay as they are."""
-    given = {"N": jobs, "--key": key, "--rate": rate}
-    counts = {what: _count(text, what) for what, text in given.items() if text is not None}
-    if not counts or (per is not None and rate is None):
-        raise typer.BadParameter("give a number of jobs, --key N, or --rate N [--per SECONDS].")
+    given = {"N": jobs, "--key": key, "--rate": rate, "--key-rate": key_rate}
+    counts = {what: count_or_none(text, what) for what, text in given.items() if text is not None}
+    if not counts or (per is not None and rate is None and key_rate is None):
+        raise typer.BadParameter(
+            "give a number of jobs, --key N, or --rate N or --key-rate N [--per SECONDS]."
+        )
     per = 1 if per is None else per
     positive_span(per, "--per")  # Before anything is changed.
     with opened(target, schema) as app:
@@ -82,8 +86,24 @@ def limit(
             app.admin.set_key_limit(queue, counts["--key"])
         if rate is not None:
             app.admin.set_rate(queue, counts["--rate"], per)
-        [changed] = [each for each in app.monitor.queues() if each.name == queue]
-    say(f"Queue {queue!r}: {', '.join(_settings(changed)) or 'no limits'}.")
+        if key_rate is not None:
+            app.admin.set_key_rate(queue, counts["--key-rate"], per)
+        _say_settings(app, queue)
+
+
+@commands.command()
+def fair(
+    target: Target,
+    queue: Queue,
+    off: Annotated[bool, typer.Option("--off", help="Go back to oldest first.")] = False,
+    new: New = False,
+    schema: Schema = None,
+) -> None:
+    """Serve a queue's limit keys in turn."""
+    with opened(target, schema) as app:
+        _check_known(app, queue, new)
+        app.admin.set_fair(queue, not off)
+        _say_settings(app, queue)
 
 
 def print_queues(queues: list[QueueInfo]) -> None:
@@ -117,24 +137,21 @@ def print_queues(queues: list[QueueInfo]) -> None:
     )
 
 
+def _say_settings(app: App, queue: str) -> None:
+    [changed] = [each for each in app.monitor.queues() if each.name == queue]
+    say(f"Queue {queue!r}: {', '.join(_settings(changed)) or 'no limits'}.")
+
+
 def _settings(queue: QueueInfo) -> tuple[str, ...]:
     settings = (
         queue.paused and "paused",
         queue.limit and f"limit {queue.limit}",
         queue.key_limit and f"key limit {queue.key_limit}",
         queue.rate_per and f"rate {queue.rate} per {period(queue.rate_per)}",
+        queue.key_rate_per and f"key rate {queue.key_rate} per {period(queue.key_rate_per)}",
+        queue.fair and "fair",
     )
     return tuple(each for each in settings if isinstance(each, str))
-
-
-def _count(text: str, what: str) -> int | None:
-    if text.lower() == "none":
-        return None
-    if not (text.isdecimal() and len(text) <= 10 and 1 <= int(text) <= MAX_COUNT):
-        raise typer.BadParameter(
-            f"give a number from 1 to {MAX_COUNT:,}, or none.", param_hint=what
-        )
-    return int(text)
 
 
 def _check_known(app: App, queue: str, new: bool) -> None:
