@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 
-from backwave.core.phrases import counted, length, period
+from backwave.core.phrases import allowance, counted, length
 from backwave.core.states import JobState
 from backwave.dashboard.context import PageContext
 from backwave.dashboard.request import address
@@ -50,7 +50,11 @@ def of_queue(queue: QueueInfo) -> Concern | None:
     elif queue.limit and queue.counts[JobState.LEASED] >= queue.limit:
         why = f"is at its limit of {queue.limit:,}"
     elif queue.rate and queue.rate_per:
-        why = f"is behind, at a rate of {queue.rate:,} per {period(queue.rate_per)}"
+        why = f"is behind, at a rate of {allowance(queue.rate, queue.rate_per)}"
+    elif queue.key_rate and queue.key_rate_per:
+        why = (
+            f"is behind, at a rate of {allowance(queue.key_rate, queue.key_rate_per)} for each key"
+        )
     else:
         why = "is behind"
     jobs = address("/jobs", state=JobState.PENDING, queue=queue.name)

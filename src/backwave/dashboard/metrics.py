@@ -11,7 +11,7 @@ from starlette.responses import Response
 
 from backwave.dashboard.context import PageContext
 from backwave.dashboard.replies import respond
-from backwave.monitor import Monitor, QueueInfo
+from backwave.monitor import BudgetInfo, Monitor, QueueInfo
 
 _OF_QUEUE: dict[str, tuple[str, Callable[[QueueInfo], float | None]]] = {
     "queue_due_jobs": ("Pending jobs whose time has come.", lambda queue: queue.due),
@@ -21,7 +21,21 @@ _OF_QUEUE: dict[str, tuple[str, Callable[[QueueInfo], float | None]]] = {
     ),
     "queue_paused": ("1 if the queue is paused.", lambda queue: queue.paused),
     "queue_limit": ("The most jobs that may run at once, where set.", lambda queue: queue.limit),
+    "queue_fair": ("1 where the queue serves its keys in turn.", lambda queue: queue.fair or None),
+    "queue_rate_per_second": (
+        "The most starts in a second, where a rate is set.",
+        lambda queue: _per_second(queue.rate, queue.rate_per),
+    ),
+    "queue_key_rate_per_second": (
+        "The most starts in a second for each limit key, where a key rate is set.",
+        lambda queue: _per_second(queue.key_rate, queue.key_rate_per),
+    ),
     "queue_workers": ("Live workers that serve the queue.", lambda queue: len(queue.workers)),
+}
+_OF_BUDGET: dict[str, tuple[str, Callable[[BudgetInfo], float]]] = {
+    "budget_amount": ("The most that may be spent in a period.", lambda budget: budget.amount),
+    "budget_period_seconds": ("A budget's period.", lambda budget: budget.per.total_seconds()),
+    "budget_spent": ("What was spent in the last period.", lambda budget: budget.spent),
 }
 
 
@@ -42,11 +56,23 @@ class _Store(Collector):
         yield _gauge("jobs", "Stored jobs.", ["queue", "state"], counts)
         for name, (meaning, read) in _OF_QUEUE.items():
             yield _gauge(name, meaning, ["queue"], [((q.name,), read(q)) for q in queues])
+        expired = self._monitor.expired(timedelta(minutes=5))
+        lately = [((q.name,), expired.get(q.name, 0)) for q in queues]
+        yield _gauge(
+            "queue_expired_jobs", "Jobs that expired in the last 5 minutes.", ["queue"], lately
+        )
+        budgets = self._monitor.budgets()
+        for name, (meaning, measure) in _OF_BUDGET.items():
+            yield _gauge(name, meaning, ["budget"], [((b.name,), measure(b)) for b in budgets])
         yield _gauge("workers", "Live worker processes.", [], [((), len(workers))])
         slots = sum(worker.concurrency for worker in workers)
         yield _gauge("worker_slots", "How many jobs the live workers can hold.", [], [((), slots)])
         backlogs = [((each.name,), each.backlog) for each in self._monitor.observers()]
         yield _gauge("observer_backlog", "Transitions yet to be delivered.", ["observer"], backlogs)
+
+
+def _per_second(rate: int | None, per: timedelta | None) -> float | None:
+    return rate / per.total_seconds() if rate and per else None
 
 
 def _gauge(

@@ -21,6 +21,10 @@ def ago(at: datetime) -> str:
     return f"{shown} ago" if seconds > 0 else f"in {shown}"
 
 
+def is_past(at: datetime | None) -> bool:
+    return at is not None and at <= datetime.now(UTC)
+
+
 def as_json(value: object, indent: int = 2) -> str:
     return msgspec.json.format(encode_plain(value, "A job's output"), indent=indent)
 

@@ -33,6 +33,7 @@ _environment = Environment(
     auto_reload=False,
 )
 _environment.globals.update(JobState=JobState, version=assets.VERSION)
+_environment.tests.update(past=phrases.is_past)
 _environment.filters.update(
     ago=phrases.ago,
     counted=counted,

@@ -14,7 +14,7 @@ from backwave.core.checks import check_type
 from backwave.dashboard import metrics
 from backwave.dashboard.access import is_same_origin
 from backwave.dashboard.context import PageContext
-from backwave.dashboard.pages import bulk, jobs, queues, schedules, workflows
+from backwave.dashboard.pages import budgets, bulk, jobs, queues, schedules, workflows
 from backwave.dashboard.recent import Recent
 from backwave.dashboard.rendering import render
 from backwave.dashboard.replies import Done, Page, respond
@@ -27,6 +27,7 @@ _ID = "([0-9]{1,30})"
 PAGES: dict[str, Callable[..., Page | Response]] = {
     "/": queues.overview,
     "/queue": queues.queue,
+    "/budgets": budgets.listing,
     "/jobs": jobs.listing,
     "/jobs/find": jobs.find,
     "/jobs/retry": bulk.ask_to_retry,
@@ -42,10 +43,13 @@ ACTIONS: dict[str, Callable[..., Done]] = {
     "/queue/pause": queues.pause,
     "/queue/resume": queues.resume,
     "/queue/limits": queues.set_limits,
+    "/queue/keys": queues.set_key_rules,
+    "/budgets": budgets.save,
     "/jobs/retry": bulk.retry,
     "/jobs/cancel": bulk.cancel,
     f"/jobs/{_ID}/retry": jobs.retry,
     f"/jobs/{_ID}/cancel": jobs.cancel,
+    f"/jobs/{_ID}/priority": jobs.set_priority,
     f"/workflows/{_ID}/retry": workflows.retry,
     f"/workflows/{_ID}/cancel": workflows.cancel,
     "/schedules/pause": schedules.pause,

@@ -1,12 +1,13 @@
 """The list of jobs, one job, and the dead letters."""
 
+import re
 from typing import TypedDict
 
 from starlette.responses import Response
 
 from backwave.core.checks import nearest
-from backwave.core.errors import NotFound, OperationRefused
-from backwave.core.states import JobState
+from backwave.core.errors import InvalidArguments, NotFound, OperationRefused
+from backwave.core.states import Cause, JobState
 from backwave.dashboard.context import PageContext
 from backwave.dashboard.replies import Done, Page, respond
 from backwave.dashboard.request import PageRequest, whole
@@ -71,13 +72,16 @@ def job(context: PageContext, job_id: int) -> Page:
     if (found := monitor.job(job_id)) is None:
         raise NotFound(f"There is no job {job_id}: check the id, or it may have been purged.")
     history = monitor.history(job_id)
+    failures = (
+        each for each in reversed(history) if each.detail and each.cause is not Cause.EXPIRED
+    )
     return Page(
         "job.html",
         {
             "job": found,
             "reasons": monitor.why(job_id),
             "history": history,
-            "failure": next((each for each in reversed(history) if each.detail), None),
+            "failure": next(failures, None),
         },
     )
 
@@ -100,3 +104,11 @@ def cancel(context: PageContext, job_id: int) -> Done:
     running = after is not None and after.state is JobState.LEASED
     message = f"Told job {job_id} to stop." if running else f"Cancelled job {job_id}."
     return Done(message, f"/jobs/{job_id}")
+
+
+def set_priority(context: PageContext, job_id: int) -> Done:
+    text = context.request.form.get("priority", "").strip()
+    if not re.fullmatch(r"-?[0-9]{1,19}", text):
+        raise InvalidArguments(f"The priority must be a whole number, not {text!r:.40}.")
+    context.app.admin.set_priority(job_id, priority := int(text))
+    return Done(f"Job {job_id} has priority {priority}.", f"/jobs/{job_id}")

@@ -4,14 +4,13 @@ from datetime import timedelta
 
 import msgspec
 
-from backwave.core.checks import check_count, nearest
-from backwave.core.errors import InvalidArguments, NotFound
-from backwave.core.instants import positive_span
+from backwave.core.checks import nearest
+from backwave.core.errors import NotFound
 from backwave.core.states import JobState
-from backwave.dashboard import attention
+from backwave.dashboard import attention, fields
 from backwave.dashboard.context import PageContext
 from backwave.dashboard.replies import Done, Page
-from backwave.dashboard.request import address, whole
+from backwave.dashboard.request import address
 from backwave.monitor import Monitor
 
 RANGES = {
@@ -34,6 +33,7 @@ def overview(context: PageContext) -> Page:
             "queues": sorted(deepest, key=lambda queue: queue.name),
             "more_queues": len(queues) - len(deepest),
             "workers": workers,
+            "budgets": monitor.budgets(),
             "counts": {state: sum(queue.counts[state] for queue in queues) for state in JobState},
             "due": sum(queue.due for queue in queues),
             "concerns": attention.concerns(context, queues, workers),
@@ -71,25 +71,23 @@ def resume(context: PageContext) -> Done:
 def set_limits(context: PageContext) -> Done:
     """All the fields are checked before any is stored."""
     name, form, admin = context.request.required("name"), context.request.form, context.app.admin
-    limit, key_limit, rate = (_count(form.get(field, ""), what) for field, what in _LIMITS.items())
-    per = _seconds(form.get("per", "").strip() or "1")
+    limit, key_limit, rate = (
+        fields.count(form.get(field, ""), what) for field, what in _LIMITS.items()
+    )
+    per = fields.period(form.get("per", ""))
     admin.set_limit(name, limit)
     admin.set_key_limit(name, key_limit)
     admin.set_rate(name, rate, per)
     return Done(f"Saved the limits of queue {name!r}.", address("/queue", name=name))
 
 
-def _count(text: str, what: str) -> int | None:
-    return None if (value := whole(text, what)) is None else check_count(value, what)
-
-
-def _seconds(text: str) -> float:
-    try:
-        seconds = float(text)
-    except ValueError:
-        raise InvalidArguments(f"The period is a number of seconds, not {text!r:.40}.") from None
-    positive_span(seconds, "The period")
-    return seconds
+def set_key_rules(context: PageContext) -> Done:
+    """Its fairness and its rate for each key. All the fields are checked before any is stored."""
+    name, form, admin = context.request.required("name"), context.request.form, context.app.admin
+    rate = fields.count(form.get("key_rate", ""), "The rate for each key")
+    admin.set_key_rate(name, rate, fields.period(form.get("per", "")))
+    admin.set_fair(name, bool(form.get("fair")))
+    return Done(f"Saved how queue {name!r} serves its keys.", address("/queue", name=name))
 
 
 def _charts(context: PageContext, queue: str | None) -> dict[str, object]:
