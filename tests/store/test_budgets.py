@@ -137,3 +137,22 @@ def test_every_start_is_charged_also_a_retry_and_a_last_chance(rig):
     assert len(rig.claim(suspects=Suspects.NONE)) == 1
     assert ids(rig.claim(suspects=Suspects.SOLO)) == [job]
     assert rig.claim() == []
+
+
+def test_a_costly_job_is_not_starved_by_a_worker_that_does_not_know_its_name(rig):
+    rig.budget("tokens", 10)
+    costly = rig.add(**costs(tokens=9))
+    cheap = rig.add_many(5, name="cheap", **costs(tokens=1))
+    announce(rig, "q")
+    assert ids(rig.claim(names={"cheap": 3})) == cheap[:1]
+    assert claim(rig, "q") == [costly]
+
+
+def test_a_job_that_nobody_can_run_does_not_make_two_queues_wait_for_each_other(rig):
+    rig.rule(fair=True)
+    rig.budget("tokens", 10)
+    rig.add(name="retired", limit_key="z", **costs(tokens=6))
+    older, newer = (rig.add(queue=queue, limit_key="a", **costs(tokens=6)) for queue in "rq")
+    assert claim(rig, "qr") == [older]
+    rig.now += SECOND
+    assert claim(rig, "qr") == [newer]

@@ -127,6 +127,27 @@ class Walk:
         jobs = [replace(job, cost=job.cost and json.loads(job.cost)) for job in jobs]
         return to_builtins((call.__name__, answer, jobs))
 
+    def crowd(self):
+        """Enough keys to cut a fair claim's search short, and to fill a claim's parked keys."""
+        options = {"delay": self.pick(0, 5 * SECOND), "cost": self.pick((), (("g", 1),))}
+        runs = (self.rig.run(2, limit_key=f"k{n}", **options) for n in range(110))
+        self.jobs += self.rig.admit(*runs).ids
+
+    def drain(self):
+        """No rule is lifted, and budgets only grow."""
+        rig, quotas = self.rig, [QueueQuota(queue, 100) for queue in "qr"]
+        rig.budget("t", 3), rig.budget("g", 100)
+        for queue in "qr":
+            rig.rule(queue, job_limit=None, rate=None, rate_per=None)
+        for _ in range(100):
+            rig.expire()
+            rig.settle()
+            for suspects in (Suspects.SHARED, Suspects.SOLO):
+                rig.report(rig.claim(200, quotas=quotas, suspects=suspects))
+            if not (left := rig.count("live")):
+                break
+        return left
+
     def summary(self):
         rig = self.rig
         delivered, _ = rig.backend.exchange_deliveries(rig.now, "o", [], {}, 10_000, LEASE)
@@ -144,8 +165,11 @@ def test_both_stores_give_the_same_answers(rigs, seed):
     pg, lite = (Walk(rigs(kind, bounds=bounds), seed) for kind in ("postgres", "sqlite"))
     with pg.rig.connect() as connection:
         connection.execute("ALTER SEQUENCE backwave.job_ids RESTART")
-    for _ in range(250):
+    for step in range(250):
+        if seed % 2 and step in (60, 140):
+            pg.crowd(), lite.crowd()
         (name, answer, jobs), (_, same_answer, same_jobs) = pg.step(), lite.step()
         assert answer == same_answer, name
         assert jobs == same_jobs, name
+    assert (pg.drain(), lite.drain()) == (0, 0), "Jobs are stranded."
     assert pg.summary() == lite.summary()

@@ -1,5 +1,7 @@
 """Among a queue's due jobs the highest priority goes first, wherever a job has been meanwhile."""
 
+import pytest
+
 from backwave.core.instants import DAY
 from backwave.core.records import QueueQuota, Suspects
 from backwave.core.states import Stage
@@ -85,3 +87,16 @@ def test_a_cancelled_and_purged_job_leaves_nothing_behind(rigs):
     assert rig.count("ranked") == 0 and rig.count("job_options") == 1
     assert rig.purge("cancelled") == 1
     assert rig.count("job_options") == 0
+
+
+@pytest.mark.parametrize("obstacle", [{"name": "unknown"}, {"expires_in": 1}], ids=str)
+def test_a_parked_job_that_a_worker_cannot_run_hides_none_behind_it(rig, obstacle):
+    rig.rule(key_limit=1)
+    running = rig.leased(limit_key="k")
+    rig.add_many(3, limit_key="k", priority=2, **obstacle)
+    high = rig.add(limit_key="k", priority=1)
+    assert rig.claim(names={"job": 3, "unknown": 3}) == []
+    rig.report([running])
+    rig.now += 1
+    low = rig.add()
+    assert ids(rig.claim()) == [high, low]

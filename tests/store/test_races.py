@@ -1,13 +1,17 @@
 """Calls that overlap. Those that hold a transaction open need PostgreSQL's row locks."""
 
+import random
 import threading
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 
 import psycopg
 import pytest
 
 from backwave import UnsupportedTransaction
-from backwave.core.instants import SECOND
+from backwave.core.instants import NEVER, SECOND
 from backwave.core.records import QueueQuota, Renewed
 from backwave.store.contract import KeyBusy
 from backwave.store.rows import UNKNOWN_PARENT, UNSEEN_HOLDER
@@ -16,6 +20,7 @@ from tests.store.rig import LEASE, ids
 
 WAITING = "SELECT count(*) FROM pg_locks WHERE NOT granted"
 RULES = [{"job_limit": 3}, {"key_limit": 3}, {"rate": 3, "rate_per": SECOND}]
+KEY_RATE = {"key_rate": 3, "key_rate_per": SECOND}
 
 
 @pytest.fixture
@@ -76,7 +81,7 @@ def test_concurrent_claimers_share_out_every_job_once(rig):
     assert sorted(job for taken in together(*[drain] * 4) for job in taken) == jobs
 
 
-@pytest.mark.parametrize("rule", RULES, ids=lambda rule: next(iter(rule)))
+@pytest.mark.parametrize("rule", [*RULES, KEY_RATE], ids=lambda rule: next(iter(rule)))
 def test_concurrent_claimers_never_pass_a_queues_limit(rig, rule):
     rig.add_many(60, limit_key="k")
     rig.rule(**rule)
@@ -223,3 +228,145 @@ def test_a_job_that_commits_late_does_not_run_beside_its_order_keys_holder(pg):
     pg.report([holder])
     pg.settle()
     assert ids(pg.claim()) == [late]
+
+
+def until_done(rig, count=100):
+    """What claims take until one no longer asks for another."""
+    taken = []
+    for _ in range(30):
+        claimed = rig.claimed(count)
+        taken += ids(claimed.leases)
+        if not claimed.again:
+            return taken
+    raise AssertionError("Every claim asks for another, so a worker would spin.")
+
+
+def debounced(rig, keys, **options):
+    return [rig.run(debounce_key=key, limit_key=key, **options) for key in keys]
+
+
+@pytest.mark.parametrize("fair", [False, True])
+def test_concurrent_claimers_of_two_queues_never_pass_a_budget(rig, fair):
+    rig.budget("a", 6), rig.budget("b", 100)
+    for queue, cost in (("q", (("a", 2),)), ("r", (("a", 2), ("b", 1)))):
+        rig.rule(queue, fair=fair)
+        rig.admit(*(rig.run(5, queue=queue, cost=cost, limit_key=key) for key in "xyz"))
+    orders = [[QueueQuota(queue, 1) for queue in order] for order in ("qr", "rq", "q", "r")]
+    for _ in range(6):
+        claims = [partial(rig.claim, 2, quotas=quotas) for quotas in orders]
+        leases = [lease for taken in together(*claims) for lease in taken]
+        # A claim that met a lock has given up, and the rest of the budget is still there.
+        while more := rig.claim(2, quotas=orders[0]):
+            leases += more
+        assert len(leases) == 3
+        rig.now += SECOND
+
+
+def test_a_claimer_counts_a_budget_only_after_the_claim_before_it_has_committed(pg):
+    pg.budget("a", 1)
+    pg.add(cost=(("a", 1),))
+    free, rival = pg.add(), pg.connect()
+    rival.execute("SELECT FROM backwave.budgets FOR UPDATE")
+    rival.execute("INSERT INTO backwave.spends VALUES ('', 'a', %s, 1, 1, %s)", [pg.now, NEVER])
+    claimed = pg.claimed()
+    assert (ids(claimed.leases), claimed.throttled) == ([free], True)
+    rival.commit()
+    assert pg.claim() == []
+
+
+def test_a_job_over_two_budgets_comes_back_when_both_grow_at_once(pg):
+    job = pg.add(cost=(("a", 5), ("b", 5)))
+    pg.budget("a", 1), pg.budget("b", 1)
+    assert pg.claim() == []
+    rival, observer = pg.connect(), pg.connect()
+    rival.execute("""SELECT backwave.change_budget(NULL, 'a', '{"amount": 5}')""")
+    with ThreadPoolExecutor() as pool:
+        other = pool.submit(pg.budget, "b", 5)
+        wait_until(lambda: other.done() or observer.execute(WAITING).fetchone()[0])
+        rival.commit()
+        other.result()
+    assert ids(pg.claim()) == [job]
+
+
+def test_a_parked_job_that_an_open_debounce_has_locked_holds_up_no_other_of_its_key(pg):
+    pg.rule(key_limit=1)
+    running = pg.leased(limit_key="k")
+    (locked,), behind = pg.admit(*debounced(pg, "k")).ids, pg.add(limit_key="k")
+    assert pg.claim() == []
+    pg.admit(*debounced(pg, "k"), tx=(tx := pg.connect()))
+    pg.report([running])
+    leases = pg.claim()
+    assert ids(leases) == [behind]
+    tx.rollback()
+    pg.report(leases)
+    assert ids(pg.claim()) == [locked]
+
+
+@pytest.mark.parametrize("locked", [1, 120])
+def test_locked_jobs_among_many_parked_keys_spin_no_worker_and_hide_no_key(pg, locked):
+    keys = [f"k{n:03}" for n in range(240)]
+    pg.rule(key_limit=1)
+    pg.admit(*(pg.run(limit_key=key) for key in keys))
+    running, parked = pg.claim(240), pg.admit(*debounced(pg, keys)).ids
+    assert until_done(pg) == []
+    pg.admit(*debounced(pg, keys[:locked]), tx=(tx := pg.connect()))
+    pg.report(running)
+    taken = until_done(pg, 10) + ids(pg.claim(240))
+    assert sorted(taken) == parked[locked:]
+    tx.rollback()
+    pg.now += SECOND
+    assert sorted(until_done(pg, 240)) == parked[:locked]
+
+
+@pytest.mark.parametrize(("jobs", "delay"), [(40, SECOND), (520, 0)], ids=["early", "due"])
+def test_a_fair_queue_whose_jobs_an_open_debounce_has_locked_spins_no_worker(pg, jobs, delay):
+    pg.rule(fair=True)
+    keys = [f"k{n:03}" for n in range(jobs)]
+    waiting = [*pg.admit(*debounced(pg, keys, delay=delay)).ids, pg.add(limit_key="z")]
+    pg.admit(*debounced(pg, keys, delay=delay), tx=(tx := pg.connect()))
+    claimed = pg.claimed(1)
+    assert (claimed.leases, claimed.again, claimed.throttled) == ([], False, True)
+    assert claimed.wait <= SECOND // 10
+    tx.commit()
+    pg.now += delay
+    assert sorted(until_done(pg, jobs + 1)) == waiting
+
+
+def test_every_job_starts_once_however_claims_and_changes_interleave(rig):
+    """Time stands still while they race, so each key may start two jobs, and the budget 40."""
+    rig.rule(fair=True, key_rate=2, key_rate_per=SECOND)
+    rig.budget("a", 40)
+    keys, cost = [f"k{n}" for n in range(30)], (("a", 1),)
+    jobs = rig.admit(*(rig.run(3, limit_key=key, cost=cost) for key in keys)).ids
+    chance, leases = random.Random(1), []
+
+    def claim():
+        claimed = rig.claimed(2)
+        assert claimed.results[0].taken == len(claimed.leases)
+        leases.extend(claimed.leases)
+
+    def debounce():
+        with suppress(KeyBusy):
+            admitted = rig.admit(*debounced(rig, [chance.choice(keys)], cost=cost))
+            jobs.append(admitted.verdicts[0] or admitted.ids[0])
+
+    def prioritise():
+        rig.backend.set_priority(rig.now, chance.choice(jobs), chance.choice((0, 0, 1)))
+
+    def change_rules():
+        rig.rule(fair=chance.random() < 0.8, key_limit=chance.choice((None, 1)))
+        rig.budget("a", chance.choice((20, 40)))
+
+    acts = (claim, claim, claim, debounce, prioritise, change_rules)
+    together(*(lambda act=act: [act() for _ in range(25)] for act in acts))
+    by_key = Counter(job.limit_key for job in rig.reader.jobs(ids(leases)))
+    assert 20 <= len(leases) <= 40 and max(by_key.values()) <= 2
+
+    def have_all_started():
+        rig.report(leases)
+        rig.now += SECOND
+        leases.extend(rig.claim())
+        return len(leases) >= len(set(jobs))
+
+    wait_until(have_all_started)
+    assert sorted(ids(leases)) == sorted(set(jobs))

@@ -120,9 +120,6 @@ class _Claim:
         if rules.rate is not None and rules.rate_per is not None:
             since = self._now - rules.rate_per
             ((lapsed, oldest),) = yield sql.window(queue=queue, since=since)
-            if lapsed:
-                yield sql.drop_starts(queue=queue, since=since)
-                yield sql.use_rate(queue=queue, jobs=-lapsed)
             room = min(room, rules.rate - rules.rate_used + (lapsed or 0))
             opens_at = (self._now if oldest is None else oldest) + rules.rate_per
         if room < wanted:
@@ -159,9 +156,11 @@ class _Claim:
             yield sql.unrank(ids=ids)
         if keyed:
             yield moves.sql.release_unique_keys(ids=ids, finished=False)
-        if rules.rate is not None:
+        if rules.rate is not None and rules.rate_per is not None:
+            since = self._now - rules.rate_per
+            yield sql.use_rate(queue=queue, jobs=len(ids), since=since)
+            yield sql.drop_starts(queue=queue, since=since)
             yield sql.add_starts(queue=queue, now=self._now, jobs=len(ids))
-            yield sql.use_rate(queue=queue, jobs=len(ids))
         yield from moves.observe(self._stamp, ids, JobState.LEASED)
         self._leases += leases
         if last is not None and not rules.fair:

@@ -61,6 +61,7 @@ class Backlog:
 
     def __init__(self, rules: Rules, visible: dict[str, Any]) -> None:
         self.rules = rules
+        self.visible = visible
         self._now: int = visible["now"]
         self._values = {**visible, "queue": rules.name}
 
@@ -145,12 +146,12 @@ class Backlog:
         return len(ids) == _WAKE_BATCH
 
     def next_job(self, priority: int, budgets: str) -> Script[Candidate | None]:
-        """The name and cost of the one that would start next, with the age of the oldest."""
+        """The oldest, with the cost of the one that would start next."""
         for oldest in (yield from self.oldest(priority, budgets, 1)):
             if self.rules.fair:
                 found, _ = yield from self._by_turn(priority, budgets, 1)
                 if found and found[0].id:
-                    oldest.name, oldest.cost = found[0].name, found[0].cost
+                    oldest.cost = found[0].cost
             return oldest
         return None
 

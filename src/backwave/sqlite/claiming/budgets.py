@@ -63,19 +63,19 @@ class Budgets:
                 openings.append((yield from meter.opens_at(self._now, name, need)))
         return room, None if fits else max(openings, default=NEVER)
 
-    def reserved(self, queue: str, priority: int, job: Candidate) -> Script[Counter[str]]:
+    def reserved(self, priority: int, job: Candidate) -> Script[Counter[str]]:
         """What the job must leave for those that come before it in any queue.
 
         They are up to a thousand due jobs of a higher priority, the next job of each older backlog
-        of its own priority, and the jobs on their last chance.
+        of its own priority, and the jobs on their last chance. Its own backlog is older if the
+        claimer cannot run the oldest job there.
         """
         wanted, costs = set(job.cost or ()), list[dict[str, int] | None]()
         backlogs = yield from gathered(sql.costed_backlogs())
         for budgets, other, level in sorted(backlogs, key=lambda b: (-b[2], b[1], b[0])):
             if level < priority or len(costs) >= _LOOK_AHEAD:
                 break
-            is_own = (budgets, other, level) == (job.budgets, queue, priority)
-            if is_own or wanted.isdisjoint(decode(budgets)):
+            if wanted.isdisjoint(decode(budgets)):
                 continue
             anyone = {"now": self._now, "names": None, "suspects": True}
             backlog = Backlog((yield from self._rules_of(other)), anyone)

@@ -52,11 +52,11 @@ class Chooser:
         self, count: int, cursor: tuple[int, int], lease: Callable[[list[int]], Script[None]]
     ) -> Script[None]:
         if self._keys.exist:
-            self._woke, self.again = yield from self._keys.unpark(count)
+            self._woke, self.again = yield from self._keys.unpark(count, self._backlog.visible)
         if self._backlog.rules.fair:
             self.again |= yield from self._backlog.wake_early_jobs()
         taken = yield from self._by_priority(count, cursor, lease)
-        # Jobs that came back may have been none that this worker knows, with its own behind them.
+        # Jobs that came back may all have been set aside, with others behind them.
         # And the next claim is the one to find out when the rates of parked keys will open.
         self.again |= self._woke and (bool(self._keys.rate) if taken else not self.throttled)
 
@@ -100,7 +100,7 @@ class Chooser:
             room, paid_at = yield from self._budgets.room(job.cost, {})
             hopeless = is_over(job.cost, self._budgets.known)  # It goes on, to be set aside.
             if paid_at is None or hopeless:
-                kept = yield from self._budgets.reserved(self._backlog.rules.name, priority, job)
+                kept = yield from self._budgets.reserved(priority, job)
                 room, paid_at = yield from self._budgets.room(job.cost, kept)
             if paid_at is None or hopeless:
                 rooms[budgets] = room

@@ -1,6 +1,7 @@
 """A queue's limit and rate for each key. A job that they hold back is parked."""
 
 from collections import Counter
+from typing import Any
 
 from backwave.core.instants import NEVER
 from backwave.sqlite.claiming.backlog import Candidate, Rules
@@ -43,7 +44,7 @@ class KeyRules:
         yield from _move([job.id for job in jobs], "parked")
         yield sql.add_parked_keys(queue=self._queue, keys=list({job.key for job in jobs}))
 
-    def unpark(self, count: int) -> Script[tuple[bool, bool]]:
+    def unpark(self, count: int, visible: dict[str, Any]) -> Script[tuple[bool, bool]]:
         """Make ready what each key may start. Says if any was, and if it stopped early."""
         queue, most, saturated = self._queue, count + 100, []
         if self._limit is not None:
@@ -54,31 +55,40 @@ class KeyRules:
         )
         rooms, more = (yield from self.rooms(keys)), len(keys) == most
         ids: list[int] = []
-        done = []
+        opened = []
         for key in keys:
             if len(ids) >= 4 * most:
                 more = True
                 break
-            if (room := min(rooms[key], count)) <= 0:
-                yield sql.postpone_key(
-                    queue=queue, key=key, opens_at=(yield from self.opens_at(key))
-                )
-                continue
-            heads = sorted(
-                (yield from gathered(sql.parked_heads(queue=queue, key=key, count=room + 1)))
-            )
-            # Jobs with a cost and jobs without go apart, as the first may have to wait on.
-            kinds = [[job[-1] for job in heads if job[0] == is_free] for is_free in (True, False)]
-            ids += (job_id for kind in kinds for job_id in kind[:room])
-            if max(map(len, kinds)) <= room:
-                done.append(key)
-            elif more:
-                yield sql.postpone_key(queue=queue, key=key, opens_at=self._now)
+            if (room := min(rooms[key], count)) > 0:
+                opened.append(key)
+                ids += yield from self._heads(key, room, visible)
+            else:
+                opens_at = yield from self.opens_at(key)
+                yield sql.postpone_keys(queue=queue, keys=[key], opens_at=opens_at)
         if ids:
             yield from _move(ids, "ready")
-        if done:
-            yield sql.drop_parked_keys(queue=queue, keys=done)
+        if opened:
+            yield sql.drop_empty_keys(queue=queue, keys=opened)
+            if more:
+                yield sql.postpone_keys(queue=queue, keys=opened, opens_at=self._now)
         return bool(ids), more
+
+    def _heads(self, key: str, room: int, visible: dict[str, Any]) -> Script[list[int]]:
+        """A job that the claimer cannot run comes back for others, but takes none of its room."""
+        ids: list[int] = []
+        for anyones in (True, False):
+            asked = sql.parked_heads(
+                queue=self._queue, key=key, count=room, anyones=anyones, **visible
+            )
+            heads = sorted((yield from gathered(asked)))
+            # Jobs with a cost and jobs without go apart, as the first may have to wait on.
+            kinds = ([job for job in heads if job[0] == is_free] for is_free in (True, False))
+            first = [job for kind in kinds for job in kind[:room]]
+            ids += (job_id for *_, job_id, _ in first)
+            if all(may_run for *_, may_run in first):
+                break
+        return ids
 
 
 def _move(ids: list[int], stage: str) -> Script[None]:

@@ -11,7 +11,9 @@ DECLARE
     v_queues text[];
 BEGIN
     INSERT INTO backwave.budgets (name) VALUES (p_name) ON CONFLICT DO NOTHING;
-    SELECT * INTO b FROM backwave.budgets WHERE name = p_name FOR UPDATE;
+    -- All of them, or two that grow at once would each leave a job aside for the other.
+    PERFORM FROM backwave.budgets ORDER BY name FOR UPDATE;
+    SELECT * INTO b FROM backwave.budgets WHERE name = p_name;
     IF NOT to_jsonb(b) @> (p_changes -> 'expected') THEN
         RETURN;
     END IF;

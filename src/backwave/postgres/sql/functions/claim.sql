@@ -37,6 +37,8 @@ DECLARE
     v_next_due bigint;
     v_more boolean;
     v_held boolean;
+    v_locked_budgets boolean;
+    v_holds_budgets boolean := false;
     v_again boolean := false;
     v_throttled boolean := false;
     v_last_chance boolean := false;
@@ -67,7 +69,7 @@ BEGIN
             EXIT WHEN look = 2 OR v_room = 0;
             v_room := 0;
             EXIT WHEN NOT backwave.has_work(c, q);
-            v_locked := backwave.lock_queue(v_queue);
+            v_locked := backwave.lock_queue(v_queue, v_holds_budgets);
             IF v_locked.name IS NULL THEN
                 v_next_due := least(v_next_due, s.now + 100000);
                 EXIT;
@@ -103,11 +105,13 @@ BEGIN
         IF v_room = 0 OR p_suspects = 'solo' THEN
             NULL;
         ELSIF v_has_ranked THEN
-            SELECT * INTO v_taken, v_batch, v_batch_payloads, v_cursor, v_more, v_held, v_opens_at
+            SELECT * INTO
+                v_taken, v_batch, v_batch_payloads, v_cursor, v_more, v_held, v_opens_at, v_locked_budgets
             FROM backwave.take_ranked(
                 s, c, q, v_queue, v_room, v_start, p_worker, p_number, p_lease, p_max_attempts
             );
             v_again := v_again OR v_more;
+            v_holds_budgets := v_holds_budgets OR v_locked_budgets;
             v_throttled := v_throttled OR v_held;
             v_next_due := least(v_next_due, v_opens_at);
         ELSE

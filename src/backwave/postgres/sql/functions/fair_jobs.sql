@@ -1,18 +1,20 @@
 -- Locks and returns a fair queue's next due jobs of one priority. `seen` counts those that were
 -- locked by others too. `cut` says that keys with nothing due ended the search early. Some of their
 -- jobs are then put out of its way until they fall due, so that it does not pay for them again.
+-- `put_away` says that some were.
 CREATE OR REPLACE FUNCTION backwave.fair_jobs(
     c backwave.claimer, q backwave.queues, p_priority smallint, p_sets text[], p_count integer,
-    OUT jobs backwave.candidate[], OUT seen integer, OUT cut boolean
+    OUT jobs backwave.candidate[], OUT seen integer, OUT cut boolean, OUT put_away boolean
 )
 LANGUAGE plpgsql AS $$
 DECLARE
     v_set text;
     v_found backwave.candidate[];
     v_early text[];
-    v_locked bigint[];
+    v_locked tid[];
 BEGIN
     cut := false;
+    put_away := false;
     FOREACH v_set IN ARRAY p_sets LOOP
         SELECT * INTO v_found, v_early FROM backwave.jobs_by_turn(c, q, p_priority, v_set, p_count);
         jobs := jobs || v_found;
@@ -22,20 +24,20 @@ BEGIN
             SELECT head.ctid FROM unnest(v_early) key, LATERAL (
                 SELECT ctid FROM backwave.live
                 WHERE stage = 'ready' AND hold IS NULL AND queue = q.name AND priority = p_priority
-                    AND budgets = v_set AND limit_key = key AND due_at > c.now
+                    AND budgets = v_set AND limit_key = key AND due_at > c.now AND {may_run}
                 ORDER BY {oldest_first} LIMIT 64 FOR UPDATE SKIP LOCKED
             ) head
         ));
+        put_away := put_away OR FOUND;
     END LOOP;
     jobs := ARRAY(SELECT job FROM unnest(jobs) job ORDER BY lap, key, {oldest_first} LIMIT p_count);
     seen := cardinality(jobs);
     -- A row that has changed since it was read has another place, and is left to the next claim.
+    -- Locking can follow it to that place, so it is the places that are compared.
     v_locked := ARRAY(
-        SELECT id FROM backwave.live l
+        SELECT ctid FROM backwave.live
         WHERE ctid = ANY (ARRAY(SELECT row_id FROM unnest(jobs))) AND CASE WHEN stage = 'ready' THEN true END
         FOR UPDATE SKIP LOCKED
     );
-    IF cardinality(v_locked) < seen THEN
-        jobs := ARRAY(SELECT job FROM unnest(jobs) job WHERE id IS NULL OR id = ANY (v_locked));
-    END IF;
+    jobs := ARRAY(SELECT job FROM unnest(jobs) job WHERE id IS NULL OR row_id = ANY (v_locked));
 END $$;

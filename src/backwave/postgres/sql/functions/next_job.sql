@@ -1,5 +1,5 @@
--- For the jobs of one priority and set of budgets: the name and cost of the one that would start
--- next, with the due time and id of the oldest. Null if none is due. It takes no lock.
+-- For the jobs of one priority and set of budgets: the oldest, with the cost of the one that would
+-- start next. Null if none is due. It takes no lock.
 CREATE OR REPLACE FUNCTION backwave.next_job(
     c backwave.claimer, p_queue text, p_priority smallint, p_budgets text
 ) RETURNS backwave.candidate
@@ -17,7 +17,6 @@ BEGIN
     SELECT * INTO q FROM backwave.queues WHERE name = p_queue;
     IF q.fair AND v_oldest.id IS NOT NULL THEN
         v_next := ((backwave.jobs_by_turn(c, q, p_priority, p_budgets, 1)).jobs)[1];
-        v_oldest.name := coalesce(v_next.name, v_oldest.name);
         v_oldest.cost := coalesce(v_next.cost, v_oldest.cost);
     END IF;
     RETURN v_oldest;

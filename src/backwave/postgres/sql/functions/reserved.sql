@@ -1,8 +1,9 @@
 -- What a job must leave of each of its budgets for those that come before it in any queue: up to a
 -- thousand due jobs of a higher priority, the next job of each older backlog of its own priority,
--- and the jobs on their last chance. `p_next` is as `next_job` gives it.
+-- and the jobs on their last chance. Its own backlog is older if the claimer cannot run the oldest
+-- job there. `p_next` is as `next_job` gives it.
 CREATE OR REPLACE FUNCTION backwave.reserved(
-    c backwave.claimer, p_queue text, p_priority smallint, p_next backwave.candidate
+    c backwave.claimer, p_priority smallint, p_next backwave.candidate
 ) RETURNS jsonb
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -25,7 +26,6 @@ BEGIN
         )
         SELECT * FROM backlogs
         WHERE priority >= p_priority AND nullif(budgets, '')::jsonb ?| v_names
-            AND (budgets, queue, priority) <> (p_next.budgets, p_queue, p_priority)
         ORDER BY priority DESC, queue, budgets
     LOOP
         EXIT WHEN cardinality(v_ahead) >= 1000;

@@ -4,7 +4,7 @@ CREATE OR REPLACE FUNCTION backwave.take_ranked(
     s backwave.stamp, c backwave.claimer, q backwave.queues, p_queue text, p_count integer,
     p_cursor bigint[], p_worker text, p_number bigint, p_lease bigint, p_max_attempts integer[],
     OUT taken integer, OUT leases text, OUT payloads text, OUT last_due bigint[],
-    OUT again boolean, OUT throttled boolean, OUT opens_at bigint
+    OUT again boolean, OUT throttled boolean, OUT opens_at bigint, OUT holds_budgets boolean
 )
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -18,6 +18,8 @@ DECLARE
     v_jobs backwave.candidate[];
     v_seen integer;
     v_cut boolean := false;
+    v_put_away boolean;
+    v_progressed boolean := false;
     v_rows tid[];
     v_moved boolean;
     v_unpaid boolean;
@@ -28,8 +30,9 @@ BEGIN
     taken := 0;
     again := false;
     throttled := false;
+    holds_budgets := false;
     IF v_keyed THEN
-        SELECT * INTO v_woke, again FROM backwave.unpark(c.now, q, p_count);
+        SELECT * INTO v_woke, again FROM backwave.unpark(c, q, p_count);
     END IF;
     IF q.fair THEN
         UPDATE backwave.live SET hold = NULL WHERE ctid = ANY (ARRAY(
@@ -48,13 +51,14 @@ BEGIN
         LOOP
             paid := backwave.affordable_sets(c, p_queue, v_priority);
             throttled := throttled OR paid.throttled;
+            holds_budgets := holds_budgets OR paid.locked;
             opens_at := least(opens_at, paid.opens_at);
             v_sets := CASE paid.rooms WHEN '{"": {}}' THEN '{""}' END;
             IF v_sets IS NULL THEN
                 v_sets := ARRAY(SELECT jsonb_object_keys(paid.rooms));
             END IF;
             IF q.fair THEN
-                SELECT * INTO v_jobs, v_seen, v_cut
+                SELECT * INTO v_jobs, v_seen, v_cut, v_put_away
                 FROM backwave.fair_jobs(c, q, v_priority, v_sets, v_window);
             ELSE
                 v_jobs := '{}';
@@ -70,6 +74,7 @@ BEGIN
 
             SELECT * INTO v_rows, v_turn, v_moved, v_unpaid
             FROM backwave.sift(c.now, q, v_jobs, paid.rooms, p_count - taken);
+            v_progressed := v_progressed OR v_moved OR v_put_away IS TRUE;
             v_woke := v_woke OR v_moved AND q.key_rate IS NOT NULL;
             IF q.fair AND v_turn <> '{}' THEN
                 q.turns := q.turns || jsonb_build_object(
@@ -98,7 +103,12 @@ BEGIN
             -- No lower priority may start before the rest of this one has been seen.
             v_rounds := v_rounds + 1;
             IF v_cut OR v_rounds = 4 THEN
-                again := true;
+                IF v_progressed OR taken > 0 THEN
+                    again := true;
+                ELSE  -- All that it met is locked, perhaps for as long as a caller's transaction.
+                    throttled := true;
+                    opens_at := least(opens_at, c.now + 100000);
+                END IF;
                 EXIT priorities;
             END IF;
             v_window := greatest(v_window, least(v_window * 8, 2000));
@@ -108,7 +118,7 @@ BEGIN
     IF q.turns <> v_turns THEN
         UPDATE backwave.queues SET turns = q.turns WHERE name = p_queue;
     END IF;
-    -- Jobs that came back may have been none that this worker knows, with its own behind them. And
-    -- the next claim is the one to find out when the rates of the keys that are parked will open.
+    -- Jobs that came back may all have been set aside, with others behind them. And the next claim is
+    -- the one to find out when the rates of the keys that are parked will open.
     again := again OR v_woke AND CASE taken WHEN 0 THEN NOT throttled ELSE q.key_rate IS NOT NULL END;
 END $$;

@@ -1,7 +1,7 @@
 -- Makes ready as many parked jobs of each key as may start. `more` says that it stopped early, and
 -- `woke` that it found some. The caller holds the queue's row.
 CREATE OR REPLACE FUNCTION backwave.unpark(
-    p_now bigint, q backwave.queues, p_count integer, OUT woke boolean, OUT more boolean
+    c backwave.claimer, q backwave.queues, p_count integer, OUT woke boolean, OUT more boolean
 )
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -9,15 +9,16 @@ DECLARE
     v_most integer := p_count + 100;
     v_rows tid[] := '{}';
     v_heads tid[];
-    v_left boolean;
-    v_done text[] := '{}';
+    v_all_may_run boolean;
+    v_open text[] := '{}';
+    v_empty text[] := '{}';
     v_keys text[];
     v_key text COLLATE "C";
     allowed record;
 BEGIN
     v_keys := ARRAY(
         SELECT key FROM backwave.parked_keys
-        WHERE queue = q.name AND opens_at <= p_now
+        WHERE queue = q.name AND opens_at <= c.now
             AND (q.key_limit IS NULL OR q.key_limit > coalesce((v_running ->> key)::integer, 0))
         ORDER BY opens_at, key LIMIT v_most
     );
@@ -27,43 +28,43 @@ BEGIN
             more := true;
             EXIT;
         END IF;
-        allowed := backwave.key_room(p_now, q, v_key, v_running);
-        v_left := true;
-        IF allowed.room > 0 THEN
+        allowed := backwave.key_room(c.now, q, v_key, v_running);
+        IF allowed.room <= 0 THEN
+            UPDATE backwave.parked_keys SET opens_at = allowed.opens_at
+            WHERE queue = q.name AND key = v_key AND allowed.opens_at IS NOT NULL;
+            CONTINUE;
+        END IF;
+        v_open := v_open || v_key;
+        -- A job that this worker cannot run comes back for the others, but takes none of its room.
+        FOR look IN 1..2 LOOP
             -- Jobs with a cost and jobs without go apart, as the first may have to wait on.
-            SELECT array_agg(row_id) FILTER (WHERE place <= least(allowed.room, p_count)), max(place)
-                > least(allowed.room, p_count)
-            INTO v_heads, v_left
+            SELECT array_agg(row_id), bool_and(may_run) INTO v_heads, v_all_may_run
             FROM unnest('{t,f}'::boolean[]) is_free, LATERAL (
-                SELECT row_id, row_number() OVER () AS place FROM (
-                    SELECT ctid AS row_id FROM backwave.live
-                    WHERE stage = 'parked' AND queue = q.name AND limit_key = v_key
-                        AND (cost IS NULL) = is_free
-                    ORDER BY {claim_order} LIMIT least(allowed.room, p_count) + 1
-                ) heads
-            ) placed;
+                SELECT ctid AS row_id, {may_run} AS may_run FROM backwave.live
+                WHERE stage = 'parked' AND queue = q.name AND limit_key = v_key
+                    AND (cost IS NULL) = is_free AND (look = 1 OR {may_run})
+                ORDER BY {claim_order} LIMIT least(allowed.room, p_count) FOR UPDATE SKIP LOCKED
+            ) heads;
             v_rows := v_rows || v_heads;
-        END IF;
-        IF v_left IS NOT TRUE THEN
-            v_done := v_done || v_key;
-        ELSIF more OR allowed.opens_at IS NOT NULL THEN
-            UPDATE backwave.parked_keys SET opens_at = coalesce(allowed.opens_at, p_now)
-            WHERE queue = q.name AND key = v_key;
-        END IF;
+            IF look = 1 AND v_heads IS NULL THEN
+                v_empty := v_empty || v_key;
+            END IF;
+            EXIT WHEN v_all_may_run IS NOT FALSE;
+        END LOOP;
     END LOOP;
     woke := v_rows <> '{}';
-    IF woke THEN
-        WITH woken AS (
-            UPDATE backwave.live SET stage = 'ready' WHERE ctid = ANY (ARRAY(
-                SELECT ctid FROM backwave.live WHERE ctid = ANY (v_rows) FOR UPDATE SKIP LOCKED
-            ))
-            RETURNING id
-        )
-        -- One that is locked stays parked, so its key must stay listed.
-        SELECT CASE WHEN count(*) = cardinality(v_rows) THEN v_done ELSE '{}' END, count(*) > 0
-        INTO v_done, woke FROM woken;
+    IF v_open = '{}' THEN
+        RETURN;
     END IF;
-    IF v_done <> '{}' THEN
-        DELETE FROM backwave.parked_keys WHERE queue = q.name AND key = ANY (v_done);
+    UPDATE backwave.live SET stage = 'ready' WHERE ctid = ANY (v_rows);
+    DELETE FROM backwave.parked_keys k WHERE queue = q.name AND key = ANY (v_open) AND (
+        SELECT id FROM backwave.live WHERE stage = 'parked' AND queue = q.name AND limit_key = k.key
+        ORDER BY cost IS NULL, {claim_order} LIMIT 1
+    ) IS NULL;
+    IF more THEN
+        -- The other keys come next. One whose jobs are all locked stays out of their way a while.
+        UPDATE backwave.parked_keys
+        SET opens_at = c.now + CASE WHEN key = ANY (v_empty) THEN 100000 ELSE 0 END
+        WHERE queue = q.name AND key = ANY (v_open);
     END IF;
 END $$;

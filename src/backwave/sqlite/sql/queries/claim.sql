@@ -40,7 +40,10 @@ INSERT INTO backwave_starts (queue, at, jobs) VALUES (:queue, :now, :jobs)
 ON CONFLICT (queue, at) DO UPDATE SET jobs = jobs + excluded.jobs;
 
 -- name: use_rate
-UPDATE backwave_queues SET rate_used = rate_used + :jobs WHERE name = :queue;
+UPDATE backwave_queues SET rate_used = rate_used + :jobs - coalesce(
+    (SELECT sum(jobs) FROM backwave_starts WHERE queue = :queue AND at <= :since), 0
+)
+WHERE name = :queue;
 
 -- name: plain
 SELECT json_group_array(id) FROM (

@@ -47,19 +47,21 @@ SELECT json_group_array(key) FROM (
 );
 
 -- name: parked_heads
--- The first parked jobs of a key, from each table, as [has no cost, -priority, due time, id].
-SELECT json_group_array(json_array(is_free, -priority, due_at, id)) FROM (
+-- The first parked jobs of a key, from each table, as [has no cost, -priority, due time, id, the
+-- claimer may run it]. Those that it may not are left out, unless `anyones` is set.
+SELECT json_group_array(json_array(is_free, -priority, due_at, id, may_run)) FROM (
     SELECT * FROM (
-        SELECT true AS is_free, 0 AS priority, due_at, id
+        SELECT true AS is_free, 0 AS priority, due_at, id, {may_run} AS may_run
         FROM backwave_live INDEXED BY backwave_live_parked
-        WHERE stage = 'parked' AND queue = :queue AND limit_key = :key
+        WHERE stage = 'parked' AND queue = :queue AND limit_key = :key AND (:anyones OR {may_run})
         ORDER BY {oldest_first} LIMIT :count
     )
     UNION ALL
-    SELECT cost IS NULL, priority, due_at, job.id
+    SELECT cost IS NULL, priority, due_at, job.id, {may_run_ranked}
     FROM json_each('[0, 1]') kind CROSS JOIN backwave_ranked job ON job.id IN (
         SELECT id FROM backwave_ranked INDEXED BY backwave_ranked_parked
         WHERE stage = 'parked' AND queue = :queue AND limit_key = :key AND (cost IS NULL) = kind.value
+            AND (:anyones OR {may_run_ranked})
         ORDER BY {claim_order} LIMIT :count
     )
 );
@@ -74,11 +76,19 @@ UPDATE backwave_ranked SET stage = :stage, hold = NULL WHERE id IN {ids};
 -- name: add_parked_keys
 INSERT OR IGNORE INTO backwave_parked_keys SELECT :queue, value, 0 FROM json_each(:keys);
 
--- name: postpone_key
-UPDATE backwave_parked_keys SET opens_at = :opens_at WHERE queue = :queue AND key = :key;
+-- name: postpone_keys
+UPDATE backwave_parked_keys SET opens_at = :opens_at
+WHERE queue = :queue AND key IN (SELECT value FROM json_each(:keys));
 
--- name: drop_parked_keys
-DELETE FROM backwave_parked_keys WHERE queue = :queue AND key IN (SELECT value FROM json_each(:keys));
+-- name: drop_empty_keys
+DELETE FROM backwave_parked_keys AS k
+WHERE queue = :queue AND key IN (SELECT value FROM json_each(:keys)) AND NOT EXISTS (
+    SELECT 1 FROM backwave_live INDEXED BY backwave_live_parked
+    WHERE stage = 'parked' AND queue = :queue AND limit_key = k.key
+) AND NOT EXISTS (
+    SELECT 1 FROM backwave_ranked INDEXED BY backwave_ranked_parked
+    WHERE stage = 'parked' AND queue = :queue AND limit_key = k.key
+);
 
 -- name: budgets
 SELECT json_group_object(name, json_array(amount, per)) FROM json_each(:names) wanted
