@@ -4,9 +4,10 @@ import json
 from typing import Any
 
 from backwave.core.states import FAILURES
-from simulation.checks import claims, leases, lifecycle, relations
+from simulation.checks import claims, enqueues, expiry, leases, lifecycle, relations
 from simulation.databases import Database, Entry, Row, entries
 from simulation.ledger import FINAL, OBSERVED, Attempt, Call, Job, Ledger, Move
+from simulation.meters import set_meter
 from simulation.timeline import Timeline, fail
 
 _TIMED = ("enqueue", "claim", "tidy")
@@ -24,56 +25,92 @@ class Audit:
         ledger = self._ledger
         if call.method in _TIMED:
             ledger.latest = max(ledger.latest, call.now)
-        moves = self._compare(call) if self._database.changed else []
+        rows = self._changed_rows(call) if self._database.changed else []
+        moves = []
         if call.method == "reap":
-            leases.note_neighbours(ledger, moves)
-        for move in moves:
-            lifecycle.check_move(ledger, call, move)
-            relations.check_move(ledger, call, move)
-            if move.before and move.before.state == "leased":
-                leases.check_outcome(ledger, call, move, self._timeline.now)
-            self._note(move)
+            moves = self._judge(call, [self._before_expiry(row) for row in rows if self._ran(row)])
+        moves += self._judge(call, rows)
         match call.method:
             case "claim":
                 claims.check_claim(ledger, call, moves)
             case "report" | "heartbeat" | "complete":
                 leases.check_answer(ledger, call, moves)
+            case "reap":
+                expiry.check_reap(ledger, call)
             case "retry" if moves:
-                relations.check_retry(ledger, moves)
+                relations.check_retry(ledger, call, moves)
             case "cancel":
                 lifecycle.check_cancel(ledger, call, self._timeline.now)
+            case "set_priority":
+                lifecycle.check_set_priority(ledger, call)
             case "change_queue":
-                _, queue, changes = call.args
-                ledger.rules[queue].update(changes)
-                if "rate" in changes:
-                    ledger.starts[queue].clear()
+                ledger.note_rules(*call.args[1:])
+            case "change_budget":
+                _, name, changes = call.args
+                set_meter(ledger.budgets, name, changes["amount"], changes["per"])
+            case "announce":
+                worker = call.args[0]
+                queues = {queue for group in worker.groups for queue in group.queues}
+                ledger.workers[worker.id] = queues, worker.names
+            case "retire":
+                ledger.workers.pop(call.args[0], None)
         return moves
 
-    def _compare(self, call: Call) -> list[Move]:
+    def _judge(self, call: Call, rows: list[Row]) -> list[Move]:
+        ledger = self._ledger
+        moves = [move for row in rows if (move := self._move(call, row))]
+        if call.method == "enqueue":
+            enqueues.check_enqueue(ledger, call)
+        if call.method == "reap":
+            leases.note_neighbours(ledger, moves)
+        for move in moves:
+            lifecycle.check_move(ledger, call, move)
+            relations.check_move(ledger, call, move)
+            expiry.check_move(ledger, call, move)
+            if move.before and move.before.state == "leased":
+                leases.check_outcome(ledger, call, move, self._timeline.now)
+            self._note(move)
+        return moves
+
+    def _changed_rows(self, call: Call) -> list[Row]:
         ledger, read = self._ledger, self._database.rows()
         rows = set(read)
         changed, gone = rows - self._rows, self._rows - rows
         self._rows = rows
         if changed and len({row[0] for row in read}) < len(read):
             fail("A job is stored as finished and as unfinished at once.")
-        moves = [self._move(call, Row(*row)) for row in sorted(changed)]
         removed = [ledger.jobs[i] for i in sorted({r[0] for r in gone} - {r[0] for r in changed})]
         for job in removed:
             job.purged = True
         for job in removed:
             lifecycle.check_removal(ledger, call, job)
             ledger.seen["purged"] += 1
-        return [move for move in moves if move]
+        return [Row(*row) for row in sorted(changed)]
+
+    def _ran(self, row: Row) -> bool:
+        return self._ledger.jobs[row.id].row.state == "leased"
+
+    def _before_expiry(self, row: Row) -> Row:
+        """One reap can put a job back and then cancel it as expired. This is the row between."""
+        if row.state != "cancelled" or entries(row)[-1].cause:
+            return row
+        history = [*self._ledger.jobs[row.id].history, entries(row)[-2]]
+        kept = _trimmed(history, self._ledger.scenario.bounds.max_transitions_per_job)
+        return row._replace(state="pending", history=json.dumps(kept))
 
     def _move(self, call: Call, row: Row) -> Move | None:
         ledger = self._ledger
         if job := ledger.jobs.get(row.id):
             before, job.row = job.row, row
             if before.history == row.history:
-                leases.check_renewal(call, job, before)
+                verdicts = (verdict for _, _, verdict in enqueues.asked(ledger, call))
+                if job.ticket.debounce_key and row.id in verdicts:
+                    before = before._replace(due_at=row.due_at)  # `check_enqueue` judges that.
+                if before != row:
+                    leases.check_renewal(call, job, before)
                 return None
         else:
-            before, job = None, self._admit(row)
+            before, job = None, self._admit(call, row)
         history = entries(row)
         job.history += history[-1:]
         if job.purged or history != _trimmed(
@@ -86,10 +123,12 @@ class Audit:
             ledger.unfinished[row.id] = job
         return Move(job, before, history[-1])
 
-    def _admit(self, row: Row) -> Job:
+    def _admit(self, call: Call, row: Row) -> Job:
         name, queue, payload, tick = self._database.anchor(row.id)
-        ticket = self._ledger.tickets[json.loads(payload)["ticket"]]
-        job = self._ledger.jobs[row.id] = Job(ticket, row, tick)
+        # The payload may already be that of a later ticket of the same call.
+        asked = {job_id: ticket for ticket, job_id, _ in enqueues.asked(self._ledger, call)}
+        ticket = asked.get(row.id) or self._ledger.tickets[json.loads(payload)["ticket"]]
+        job = self._ledger.jobs[row.id] = Job(ticket, row, tick, ticket.priority, ticket, call.now)
         ticket.jobs.append(job)
         if (name, queue) != (ticket.name, ticket.queue):
             fail(f"{job} of queue {ticket.queue} was stored as {name} of queue {queue}.")

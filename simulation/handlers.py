@@ -107,8 +107,8 @@ class Handlers:
 
 
 def _check_inputs(job: Job, current: CurrentJob, ticket: int) -> None:
-    if ticket != job.ticket.number:
-        fail(f"{job} was given the arguments of another job.")
+    if ticket != job.latest.number:
+        fail(f"{job} was given the arguments {ticket}, not its last, {job.latest.number}.")
     # An attempt that has lost its lease may find that the job has finished, and its parents gone.
     if not job.ticket.despite_parents and job.row.state == "leased":
         earned = {parent.row.id: parent.row.attempt for parent in job.parents}

@@ -1,10 +1,13 @@
 """What really happened, kept outside the product: the evidence that the checks go by."""
 
+import math
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from simulation.databases import Entry, Row
+from simulation.meters import Meter, set_meter
 from simulation.scenario import KINDS, QUEUES, Scenario
 
 FAILED = ("dead_lettered", "cancelled")
@@ -28,6 +31,11 @@ class Ticket:
     unique_until: str = "finished"
     limit_key: str | None = None
     order_key: str | None = None
+    priority: int = 0
+    cost: dict[str, int] = field(default_factory=dict)
+    expires_in: int | None = None
+    debounce_key: str | None = None
+    max_delay: int | None = None
     workflow: object = None
     """The same for the steps of one workflow."""
     kills: bool = False
@@ -35,6 +43,10 @@ class Ticket:
     """Set for a schedule's, from which each tick makes a job."""
     catch_up: str = "latest"
     jobs: list["Job"] = field(default_factory=list)
+    replaced: "Job | None" = None
+    """The waiting job that took its arguments."""
+    refused: bool = False
+    """Whether a budget could never have covered its cost."""
 
 
 @dataclass(eq=False)
@@ -42,6 +54,12 @@ class Job:
     ticket: Ticket
     row: Row
     tick: int | None
+    priority: int
+    latest: Ticket
+    """The last that was debounced into it, or else its own. Its cost and expiry count."""
+    enqueued_at: int
+    """When `latest` was."""
+    debounce_until: float = math.inf
     history: list[Entry] = field(default_factory=list)
     """All of it, however the store trims and purges."""
     purged: bool = False
@@ -53,6 +71,18 @@ class Job:
     @property
     def max_attempts(self) -> int:
         return KINDS[self.ticket.name].retry.max_attempts
+
+    @property
+    def cost(self) -> dict[str, int]:
+        return self.latest.cost
+
+    @property
+    def key(self) -> tuple[str, str | None]:
+        return self.ticket.queue, self.ticket.limit_key
+
+    def has_expired(self, now: int) -> bool:
+        expires_in = self.latest.expires_in
+        return expires_in is not None and self.enqueued_at + expires_in <= now
 
     @property
     def parents(self) -> list["Job"]:
@@ -109,7 +139,17 @@ class Ledger:
         self.attempts: dict[tuple[int, int], Attempt] = {}
         self.rules: dict[str, dict[str, Any]] = {queue: {} for queue in QUEUES}
         self.starts: dict[str, list[int]] = {queue: [] for queue in QUEUES}
-        """The instants of the claims made under each queue's present rate."""
+        self.rate_set = dict.fromkeys(QUEUES, 0)
+        """How many of each queue's starts came before its present rate."""
+        self.key_rates: dict[str, Meter] = {}
+        self.budgets: dict[str, Meter] = {}
+        self.passed_by: dict[str, dict[int, dict[Any, Counter[Any]]]] = {q: {} for q in QUEUES}
+        """By fair queue and priority: for each waiting key, the starts of the others meanwhile."""
+        self.debounced: dict[tuple[str, str], Job] = {}
+        """The newest job of each name and debounce key."""
+        self.workers: dict[str, tuple[Collection[str], Collection[str]]] = {}
+        """The queues and wire names of each worker that the store lists."""
+        self.empty_claims: Counter[object] = Counter()
         self.crashed: set[str | None] = set()
         """Workers that have lost one of several leases, and still hold another."""
         self.latest = 0
@@ -122,6 +162,19 @@ class Ledger:
         self.tickets.append(Ticket(len(self.tickets), name, queue))
         return self.tickets[-1]
 
-    def leased(self, queue: str) -> list[Job]:
-        jobs = self.unfinished.values()
-        return [job for job in jobs if job.row.state == "leased" and job.ticket.queue == queue]
+    def note_start(self, job: Job, now: int) -> None:
+        queue, key = job.key
+        self.starts[queue].append(now)
+        if key and queue in self.key_rates:
+            self.key_rates[queue].spend(now, 1, key)
+        for name in job.cost.keys() & self.budgets.keys():
+            self.budgets[name].spend(now, job.cost[name])
+
+    def note_rules(self, queue: str, changes: dict[str, Any]) -> None:
+        self.rules[queue].update(changes)
+        if "rate" in changes:
+            self.rate_set[queue] = len(self.starts[queue])
+        if "key_rate" in changes:
+            set_meter(self.key_rates, queue, changes["key_rate"], changes["key_rate_per"])
+        if changes.get("fair") is False:
+            self.passed_by[queue].clear()

@@ -1,4 +1,4 @@
-"""An operator at the admin's API: limits, pauses, schedules, cancellations and retries."""
+"""An operator at the admin's API: rules, priorities, schedules, cancellations and retries."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,7 +8,7 @@ from backwave import NotFound, OperationRefused, StoreUnavailable
 from simulation.hosts import Host
 from simulation.ledger import FAILED, Ticket
 from simulation.producers import prepare
-from simulation.scenario import QUEUES, Feature
+from simulation.scenario import BUDGETS, LARGEST_COST, QUEUES, Feature
 from simulation.timeline import MS, SECOND
 from simulation.world import World
 
@@ -35,23 +35,33 @@ class Operator:
             add = partial(self._schedule, app.schedules.add, "added", self._host)
             self._insist(partial(add, self._schedule_ticket()))
             self._schedules.append("added")
-        acts = {
+        rules = {
             Feature.LIMITS: self._change_rules,
+            Feature.FAIRNESS: self._set_fair,
+            Feature.KEY_RATES: self._set_key_rate,
+            Feature.BUDGETS: self._set_budget,
+        }
+        acts = rules | {
+            Feature.PRIORITIES: self._set_priority,
             Feature.CANCELS: self._cancel,
             Feature.RETRIES: self._retry,
         }
         chosen = [act for feature, act in acts.items() if world.uses(feature)]
-        for _ in range(3 if world.uses(Feature.LIMITS) else 0):
-            self._insist(self._change_rules)
+        for feature, act in rules.items():
+            for _ in range(3 if world.uses(feature) else 0):
+                self._insist(act)
         while world.stormy:
-            world.timeline.sleep(self._random.randint(0, 900 * MS))
+            world.timeline.sleep(self._random.randint(0, 600 * MS))
             if chosen:
                 with suppress(StoreUnavailable, NotFound, OperationRefused):
                     self._random.choice(chosen)()
         for name in self._schedules:
             self._insist(partial(app.schedules.pause, name))
 
-    def resume_queues(self) -> None:
+    def let_all_finish(self) -> None:
+        for name, budget in list(self._world.ledger.budgets.items()):
+            if budget.limit < LARGEST_COST:
+                self._admin.set_budget(name, LARGEST_COST, per=0.5)
         for queue, rules in self._world.ledger.rules.items():
             if rules.get("paused"):
                 self._admin.resume(queue)
@@ -67,6 +77,8 @@ class Operator:
     def _schedule_ticket(self) -> Ticket:
         ticket = self._world.ledger.ticket("quick", self._random.choice(QUEUES))
         ticket.interval = self._random.choice((1, 2)) * SECOND
+        if self._world.uses(Feature.PRIORITIES):
+            ticket.priority = self._random.choice((0, 1))
         ticket.catch_up = self._random.choice(("latest", "all", "none"))
         return ticket
 
@@ -76,7 +88,7 @@ class Operator:
 
     def _change_rules(self) -> None:
         random, admin = self._random, self._admin
-        queue, amount = random.choice((*QUEUES, QUEUES[0])), random.choice((1, 1, 2, 3, None))
+        queue, amount = self._queue(), random.choice((1, 1, 2, 3, None))
         match random.randrange(8):
             case 0 | 1:
                 admin.set_limit(queue, amount)
@@ -88,6 +100,25 @@ class Operator:
                 admin.pause(queue)
             case 7:
                 admin.resume(queue)
+
+    def _queue(self) -> str:
+        return self._random.choice((*QUEUES, QUEUES[0]))
+
+    def _set_fair(self) -> None:
+        self._admin.set_fair(self._queue(), self._random.random() < 0.8)
+
+    def _set_key_rate(self) -> None:
+        choice = self._random.choice
+        self._admin.set_key_rate(self._queue(), choice((1, 1, 2, None)), per=choice((0.3, 1)))
+
+    def _set_budget(self) -> None:
+        choice = self._random.choice
+        amount = choice((2, LARGEST_COST, LARGEST_COST, 7, 12, None))
+        self._admin.set_budget(choice((*BUDGETS, BUDGETS[0])), amount, per=choice((0.4, 1, 1.5)))
+
+    def _set_priority(self) -> None:
+        if ids := sorted(self._world.ledger.unfinished):
+            self._admin.set_priority(self._random.choice(ids), self._random.choice((-1, 0, 1, 2)))
 
     def _cancel(self) -> None:
         jobs = self._world.ledger.unfinished

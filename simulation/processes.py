@@ -17,13 +17,16 @@ from backwave.worker.attempts import Attempts
 from backwave.worker.store_calls import StoreCalls
 from simulation.checks.workers import Watch
 from simulation.hosts import Host
-from simulation.ledger import Attempt
+from simulation.ledger import Attempt, Call
 from simulation.scenario import KINDS
 from simulation.timeline import MS, SECOND, Life, Task, fail
 from simulation.world import World
 
 _EXIT_TIME = 3 * SECOND
 """How long after its grace a stopping worker may take to exit."""
+
+_LISTED_AFTER_EXIT = 4 * SECOND
+"""Longer than a last announcement takes to land."""
 
 
 class Process(Life):
@@ -184,7 +187,16 @@ class Fleet:
         world = self._world
         if world.trace:
             world.trace(f"{world.timeline.now / SECOND:10.6f} {self.processes[host].name} is gone")
+        world.timeline.after(_LISTED_AFTER_EXIT, self._strike_off, self.processes[host].name)
         world.timeline.after(world.random.randint(50 * MS, SECOND), self.start, host)
+
+    def _strike_off(self, name: str) -> None:
+        """Budgets are kept only for live workers, so both stores must learn of a death at once.
+
+        Left alone, SQLite would look for the process, and PostgreSQL wait for its entry to lapse.
+        """
+        self._world.database.backend.retire(name)
+        self._world.landed(Call("retire", (name,), None))
 
 
 def _finish(coroutine: Any) -> Outcome:

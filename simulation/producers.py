@@ -4,11 +4,11 @@ from backwave import EnqueueResult, EnqueueStatus, StoreUnavailable, Workflow
 from backwave.jobs.call import Call
 from simulation.hosts import Host
 from simulation.ledger import Ticket
-from simulation.scenario import QUEUES, Fault, Feature
+from simulation.scenario import BUDGETS, LARGEST_COST, QUEUES, Fault, Feature
 from simulation.timeline import SECOND, fail
 from simulation.world import World
 
-_NAMES = ("quick", "quick", "plain", "plain", "frail", "frail", "new")
+_NAMES = ("quick", "quick", "plain", "plain", "frail", "frail", "once", "new")
 _TIMED_NAMES = ("timed", "timed-plain")
 
 
@@ -25,6 +25,11 @@ def prepare(host: Host, ticket: Ticket) -> Call:
         "unique_until": ticket.unique_until,
         "limit_key": ticket.limit_key,
         "order_key": ticket.order_key,
+        "priority": ticket.priority,
+        "cost": ticket.cost,
+        "expires_in": ticket.expires_in and ticket.expires_in / SECOND,
+        "debounce_key": ticket.debounce_key,
+        "max_delay": ticket.max_delay and ticket.max_delay / SECOND,
     }
     return host.jobs[ticket.name].using(**options).prepare(ticket.number)
 
@@ -41,9 +46,10 @@ class Producer:
         while left > 0 and world.stormy:
             size = random.choice((1, 1, 1, 2, 4, 8))
             left -= size
-            tickets = [self._ticket() for _ in range(size)]
+            is_workflow = size > 1 and self._sometimes(Feature.PARENTS, 0.4)
+            tickets = [self._ticket(may_debounce=not is_workflow) for _ in range(size)]
             try:
-                if size > 1 and world.uses(Feature.PARENTS) and random.random() < 0.4:
+                if is_workflow:
                     self._enqueue_workflow(tickets)
                 else:
                     calls = [prepare(self._host, ticket) for ticket in tickets]
@@ -52,7 +58,7 @@ class Producer:
                         self._check(ticket, result)
             except StoreUnavailable:
                 pass  # The jobs may or may not exist. If they do, the audit has them.
-            share = world.scenario.storm * size // world.scenario.jobs
+            share = world.scenario.storm * size // (world.scenario.jobs * world.scenario.rush)
             world.timeline.sleep(random.randint(0, share * 3 // 2))
 
     def _enqueue_workflow(self, tickets: list[Ticket]) -> None:
@@ -68,15 +74,36 @@ class Producer:
         if any(bool(ticket.jobs) != bool(result) for ticket in tickets):
             fail(f"A workflow was stored in part, or against its answer, {result}.")
 
-    def _ticket(self) -> Ticket:
-        world, random = self._world, self._random
+    def _sometimes(self, feature: Feature, chance: float) -> bool:
+        return self._world.uses(feature) and self._random.random() < chance
 
-        def sometimes(feature: Feature, chance: float) -> bool:
-            return world.uses(feature) and random.random() < chance
-
+    def _ticket(self, may_debounce: bool) -> Ticket:
+        world, random, sometimes = self._world, self._random, self._sometimes
         names = _TIMED_NAMES if sometimes(Feature.TIMEOUTS, 0.25) else _NAMES
         ticket = world.ledger.ticket(random.choice(names), random.choice((*QUEUES, QUEUES[0])))
         ticket.kills = world.suffers(Fault.KILLERS) and random.random() < 0.05
+        if may_debounce and sometimes(Feature.DEBOUNCE, 0.25):
+            ticket.name, ticket.debounce_key = random.choice(("quick", "quick", "plain")), "typing"
+            ticket.delay = random.choice((0, SECOND, SECOND))
+            ticket.max_delay = random.choice((None, SECOND, 2 * SECOND))
+        else:
+            self._relate(ticket)
+        if sometimes(Feature.LIMITS | Feature.FAIRNESS | Feature.KEY_RATES, 0.7):
+            ticket.limit_key = random.choice("xxxyyz")
+        if sometimes(Feature.ORDER_KEYS, 0.3):
+            ticket.order_key = random.choice("xxy")
+        if sometimes(Feature.PRIORITIES, 0.4):
+            ticket.priority = random.choice((-100, 1, 1, 100))
+        if sometimes(Feature.BUDGETS, 0.6):
+            names = random.choice((BUDGETS[:1], BUDGETS[:1], BUDGETS[1:], BUDGETS))
+            ticket.cost = {name: random.choice((1, 1, 2, LARGEST_COST)) for name in names}
+        if sometimes(Feature.EXPIRY, 0.25):
+            ticket.expires_in = ticket.delay + random.randint(1, 4 * SECOND)
+        return ticket
+
+    def _relate(self, ticket: Ticket) -> None:
+        """The options that cannot go with a debounce key."""
+        world, random, sometimes = self._world, self._random, self._sometimes
         if sometimes(Feature.DELAYS, 0.25):
             ticket.delay = random.randint(0, 3 * SECOND)
         if sometimes(Feature.PARENTS, 0.35):
@@ -90,23 +117,22 @@ class Producer:
         if sometimes(Feature.KEYS, 0.25):
             ticket.unique_key = "one"
             ticket.unique_until = random.choice(("finished", "started"))
-        if sometimes(Feature.LIMITS, 0.6):
-            ticket.limit_key = random.choice("xxy")
-        if sometimes(Feature.ORDER_KEYS, 0.35):
-            ticket.order_key = random.choice("xxy")
-        return ticket
 
     def _check(self, ticket: Ticket, result: EnqueueResult) -> None:
         ledger = self._world.ledger
         ledger.seen[f"enqueue {result.status}"] += 1
-        stored = [job.row.id for job in ticket.jobs]
+        stored = [job.row.id for job in (*ticket.jobs, ticket.replaced) if job]
         if stored != ([result.job_id] if result else []):
             fail(f"An enqueue answered {result}, and stored the jobs {stored}.")
         if result.status is EnqueueStatus.DUPLICATE:
             holder = ledger.jobs.get(result.job_id)
             if holder is None or not _keys(ticket) & _keys(holder.ticket):
                 fail(f"An enqueue answered {result}, but that job never had its key.")
-        elif not result and not any(parent.jobs[0].purged for parent in ticket.parents):
+        elif ticket.refused != (result.status is EnqueueStatus.COST_OVER_BUDGET):
+            fail(f"An enqueue answered {result}, for a cost of {ticket.cost}.")
+        elif not (result or ticket.refused) and not any(
+            parent.jobs[0].purged for parent in ticket.parents
+        ):
             fail(f"An enqueue answered {result}, with no reason.")
 
 

@@ -89,7 +89,7 @@ def _run(world: World) -> None:
         if timeline.now > scenario.storm + PATIENCE:
             left = [job.row for job in ledger.unfinished.values()] or sorted(ledger.undelivered)
             fail(f"Long after the last fault, these are unfinished or undelivered: {left}")
-        timeline.spawn(Life(), operator.resume_queues)
+        timeline.spawn(Life(), operator.let_all_finish)
         timeline.run(timeline.now + 500 * MS)
     world.database.changed = True
     world.audit.after(Call("nothing", (), None))

@@ -13,6 +13,8 @@ from backwave import Bounds, Retention, Retry, Strict, Weighted, WorkerGroup
 from simulation.timeline import SECOND
 
 QUEUES = ("a", "b", "c")
+BUDGETS = ("tokens", "calls")
+LARGEST_COST = 5
 
 F = TypeVar("F", bound=Flag)
 
@@ -50,6 +52,12 @@ class Feature(Flag):
     PURGING = auto()
     OBSERVERS = auto()
     COMPLETE_IN = auto()
+    PRIORITIES = auto()
+    FAIRNESS = auto()
+    KEY_RATES = auto()
+    BUDGETS = auto()
+    DEBOUNCE = auto()
+    EXPIRY = auto()
 
 
 @dataclass(frozen=True)
@@ -65,6 +73,7 @@ KINDS = {
     "quick": Kind(Retry(4), is_async=True),
     "plain": Kind(Retry(3, backoff=0.3), is_async=False),
     "frail": Kind(Retry(2, backoff=0), is_async=True),
+    "once": Kind(Retry(1), is_async=True),
     "timed": Kind(Retry(3, backoff=lambda failures: failures / 4), is_async=True, timeout=SECOND),
     "timed-plain": Kind(Retry(2, backoff=0.5), is_async=False, timeout=SECOND),
     "new": Kind(Retry(1), is_async=False),  # Only the first host declares it.
@@ -78,6 +87,8 @@ class Scenario:
     storm: int
     """How long faults are injected and jobs are enqueued."""
     jobs: int
+    rush: int
+    """How many times faster than evenly they are enqueued. Order matters only in a backlog."""
     groups: list[list[WorkerGroup]]
     """For each host. The first serves every queue."""
     bounds: Bounds
@@ -103,6 +114,7 @@ def draw(random: Random) -> Scenario:
         features,
         storm=random.randint(4, 9) * SECOND,
         jobs=random.randint(12, 36),
+        rush=random.choice((1, 1, 6)),
         groups=[_groups(random, host == 0) for host in range(random.choice((1, 2, 2, 3, 3, 4)))],
         bounds=Bounds(
             max_claim_batch=random.choice((1, 3, 1_000, 1_000)),

@@ -37,7 +37,8 @@ class World:
         return self.stormy and fault in self._faults
 
     def uses(self, feature: Feature) -> bool:
-        return feature in self.scenario.features
+        """Any of them, if several are given."""
+        return bool(feature & self.scenario.features)
 
     def landed(self, call: Call) -> None:
         """The database has just run this call."""

@@ -65,7 +65,7 @@ def check_answer(ledger: Ledger, call: Call, moves: list[Move]) -> None:
 
 def note_neighbours(ledger: Ledger, moves: list[Move]) -> None:
     """Before a reap's moves are judged: which workers lost one of several leases."""
-    reaped = [move.before for move in moves if move.before]
+    reaped = [move.before for move in moves if move.before and move.before.worker]
     running = [job.row for job in ledger.unfinished.values() if job.row.state == "leased"]
     held = Counter(row.worker for row in (*reaped, *running))
     shared = ledger.crashed | {row.worker for row in reaped if held[row.worker] > 1}
@@ -100,6 +100,7 @@ def check_outcome(ledger: Ledger, call: Call, move: Move, true_now: int) -> None
     if entry.cause == "lease_expired" and before.failures + 1 >= job.max_attempts:
         # Its last attempt goes only if it may be what killed the process.
         ledger.seen["neighbour spared"] += not spent
+        ledger.seen["only attempt spared"] += not spent and job.max_attempts == 1
         if not spent if attempt.suspect else spent == attempt.had_neighbours:
             fail(f"The expiry of the last attempt at {job} cost {spent} failures, after {attempt}.")
     elif spent != (entry.cause in ("error", "timeout", "lease_expired")):

@@ -32,7 +32,7 @@ def check_move(ledger: Ledger, call: Call, move: Move) -> None:
 
 def _check_new(ledger: Ledger, call: Call, job: Job) -> None:
     ticket = job.ticket
-    if job.row.due_at != call.now + ticket.delay:
+    if job.latest is ticket and job.row.due_at != call.now + ticket.delay:
         fail(f"{job} is due at {job.row.due_at}, not {ticket.delay} after {call.now}.")
     if ticket.interval is None:
         if len(ticket.jobs) > 1:
@@ -74,6 +74,16 @@ def check_cancel(ledger: Ledger, call: Call, true_now: int) -> None:
             fail(f"{job} is still {job.row.state} after it was cancelled.")
         if job.cancel_asked_at is None:
             job.cancel_asked_at = true_now
+
+
+def check_set_priority(ledger: Ledger, call: Call) -> None:
+    _, job_id, priority = call.args
+    job = ledger.jobs[job_id]
+    if call.answer != (job.row.state not in ("leased", *FINAL)):
+        fail(f"set_priority answered {call.answer} for {job}, which is {job.row.state}.")
+    if call.answer:
+        ledger.seen["priority changed"] += 1
+        job.priority = priority
 
 
 def check_counts(ledger: Ledger, counts: dict[JobState, int]) -> None:

@@ -64,11 +64,13 @@ def _check_idempotency_key(ledger: Ledger, job: Job) -> None:
                 fail(f"{job} was let in while {other} holds its idempotency key.")
 
 
-def check_retry(ledger: Ledger, moves: list[Move]) -> None:
+def check_retry(ledger: Ledger, call: Call, moves: list[Move]) -> None:
     revived = [move.job for move in moves]
     for job in ledger.jobs.values():
         if not job.purged and job.history[-1].cause == "parent_failed":
             parents = job.parents
-            blocked = any(parent.row.state in FAILED for parent in parents)
+            blocked = job.has_expired(call.now) or any(
+                parent.row.state in FAILED for parent in parents
+            )
             if not blocked and any(parent in revived for parent in parents):
                 fail(f"{job} stays cancelled, though the parent that failed it was retried.")

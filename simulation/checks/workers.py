@@ -69,7 +69,9 @@ class Watch:
             for job in () if self._is_full(index) else self._ledger.unfinished.values():
                 if self._may_take(group, job):
                     pending_at, due_at = job.history[-1].at, job.row.due_at
-                    hinted = (
+                    if job.latest is not job.ticket:
+                        pending_at = max(pending_at, job.enqueued_at)
+                    hinted = job.latest is job.ticket and (
                         due_at <= pending_at and Fault.BAD_HINTS not in self._ledger.scenario.faults
                     )
                     waited = self._timeline.now - max(idle_since, max(pending_at, due_at) - START)
@@ -84,7 +86,8 @@ class Watch:
             job.row.state == "pending"
             and ticket.queue in group.policy.queues
             and ticket.name in self._wire_names
-            and not (ticket.order_key or self._ledger.rules[ticket.queue])
+            and not (ticket.order_key or job.cost or job.has_expired(START + self._timeline.now))
+            and self._ledger.rules[ticket.queue].keys() <= {"fair"}
         )
 
     def _is_full(self, index: int) -> bool:

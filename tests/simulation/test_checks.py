@@ -66,7 +66,7 @@ def take_a_key_in_use_for_saturated(patch):
         (drop_deliveries, "undelivered"),
         (never_time_out, "not told of its timeout"),
         (never_pass_an_order_key_on, "passed over .* next on its order key"),
-        (take_a_key_in_use_for_saturated, "passed over .* within its key's limit"),
+        (take_a_key_in_use_for_saturated, "within its key's rules|waits for its own"),
     ],
 )
 def test_a_broken_promise_is_caught_by_a_seed_that_replays(monkeypatch, sabotage, complaint):

@@ -17,6 +17,10 @@ EVENTS = [
     *(f"pending: {why}" for why in ("error", "timeout", "lease_expired", "snooze", "released")),
     *(f"dead_lettered: {why}" for why in ("error", "lease_expired")),
     *("cancelled: operator", "cancelled: parent_failed", "pending: operator"),
+    *("priority decided", "priority changed", "key waited for its turn", "key rate reached"),
+    *("budget reached", "budget kept for a higher priority", "budget kept for an older job"),
+    *("enqueue cost_over_budget", "debounced", "max_delay reached", "expired"),
+    *("step purged", "neighbour spared", "only attempt spared"),
 ]
 
 
