@@ -103,9 +103,14 @@ class Tasks(TestCase):
         self.assertEqual(self.finished(result).status, Status.FAILED)
         self.assertEqual(result.errors[0].exception_class.__name__, "CancelledError")
 
-    def test_priorities_are_declared_unsupported(self):
-        with self.assertRaisesRegex(exceptions.TaskException, "priority"):
-            tasks.echo.using(priority=1)
+    def test_the_highest_priority_goes_first_and_shows_in_results(self):
+        finished = []
+        self.listen(signals.task_finished, lambda task_result, **_: finished.append(task_result))
+        results = [tasks.echo.using(priority=priority).enqueue() for priority in (-5, 0, 100.0)]
+        self.harness.run()
+        self.assertEqual([each.task.priority for each in finished], [100, 0, -5])
+        stored = [tasks.echo.get_result(each.id).task.priority for each in results]
+        self.assertEqual(stored, [-5, 0, 100])
 
     def test_a_receiver_that_fails_does_not_fail_the_task(self):
         def broken(**details):

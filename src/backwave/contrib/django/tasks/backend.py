@@ -33,7 +33,7 @@ class TaskBackend(BaseTaskBackend):
     supports_defer = True
     supports_async_task = True
     supports_get_result = True
-    supports_priority = False
+    supports_priority = True
 
     def __init__(self, alias: str, params: dict[str, Any]) -> None:
         super().__init__(alias, params)
@@ -55,9 +55,11 @@ class TaskBackend(BaseTaskBackend):
         if due_at and timezone.is_naive(due_at):
             due_at = timezone.make_aware(due_at)
         args, kwargs = json.loads(json.dumps(normalize_json([args, kwargs])))  # Keys become text.
-        job = declaring.job_of(task).using(queue=task.queue_name, due_at=due_at)
+        priority = int(task.priority)
+        job = declaring.job_of(task).using(queue=task.queue_name, due_at=due_at, priority=priority)
         now = as_datetime(app_context_of(declaring.host()).now())
-        job_id = job.enqueue(args, kwargs).raise_for_status()
+        # A lease does not say its priority, so the payload does, for the running task's result.
+        job_id = job.enqueue(args, kwargs, *([priority] if priority else [])).raise_for_status()
         result = results.new(task, job_id, args, kwargs, now)
         signals.task_enqueued.send(type(self), task_result=result)
         return result

@@ -25,8 +25,8 @@ def declare(
 ) -> None:
     name = task.module_path
 
-    def handler(args: list[Any], kwargs: dict[str, Any]) -> Any:
-        return run(_tasks[name], args, kwargs, sender, retry)
+    def handler(args: list[Any], kwargs: dict[str, Any], priority: int = 0) -> Any:
+        return run(_tasks[name], args, kwargs, priority, sender, retry)
 
     if _tasks.setdefault(name, task) is task and name not in jobs_in(_jobs):
         _jobs.job(name, queue=task.queue_name, retry=retry, timeout=timeout)(handler)

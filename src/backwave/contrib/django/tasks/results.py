@@ -86,10 +86,11 @@ def running(
     job: CurrentJob,
     args: Any,
     kwargs: Any,
+    priority: int,
     history: list[Transition],
     now: datetime,
 ) -> base.TaskResult[Any]:
-    task = _with(copy.copy(task), queue_name=job.queue)
+    task = _with(copy.copy(task), queue_name=job.queue, priority=priority)
     result = new(task, job.id, args, kwargs, job.enqueued_at)
     worker = attempt_of(job).worker
     return _attempted(_with(result, status=_Status.RUNNING), history, job.attempt, worker, now)
@@ -105,7 +106,7 @@ def stored(
     # Not `using`, which would refuse a queue that has since left the settings.
     deferred = not job.attempt and job.due_at > job.enqueued_at
     run_after = _local(job.due_at) if deferred else None
-    task = _with(copy.copy(task), queue_name=job.queue, run_after=run_after)
+    task = _with(copy.copy(task), queue_name=job.queue, run_after=run_after, priority=job.priority)
     args, kwargs = job.arguments.get("args", []), job.arguments.get("kwargs", {})
     result = new(task, job.id, args, kwargs, job.enqueued_at)
     _attempted(result, history, job.attempt, job.worker, job.started_at)

@@ -16,13 +16,20 @@ from backwave.store.outcome_groups import encode_output
 
 
 def run(
-    task: base.Task[Any, Any], args: list[Any], kwargs: dict[str, Any], sender: type, retry: Retry
+    task: base.Task[Any, Any],
+    args: list[Any],
+    kwargs: dict[str, Any],
+    priority: int,
+    sender: type,
+    retry: Retry,
 ) -> Any:
     """An async task gets a loop of its own from Django, and its ORM calls come to this thread."""
     job = current_job()
     app_context = attempt_of(job).app_context
     history = Monitor(app_context).history(job.id) if job.attempt > 1 else []
-    result = results.running(task, job, args, kwargs, history, as_datetime(app_context.now()))
+    result = results.running(
+        task, job, args, kwargs, priority, history, as_datetime(app_context.now())
+    )
     signals.task_started.send_robust(sender, task_result=result)
     context = [base.TaskContext(task_result=result)] if task.takes_context else []
     try:
