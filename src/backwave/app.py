@@ -5,11 +5,12 @@ import inspect
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from datetime import tzinfo
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from backwave.admin import Admin
-from backwave.core.checks import check_type, reject_unknown_kwargs
-from backwave.core.errors import ConfigurationError
+from backwave.core.checks import check_choice, check_type, reject_unknown_kwargs
+from backwave.core.enqueue_status import REFUSALS
+from backwave.core.errors import ConfigurationError, EnqueueRefused
 from backwave.core.groups import WorkerGroup, choose_groups
 from backwave.core.instants import DAY, Clock, Duration, as_timedelta
 from backwave.core.results import EnqueueResult, JobId
@@ -30,6 +31,7 @@ from backwave.jobs.store_source import StoreSource
 from backwave.monitor import Monitor, waiting
 from backwave.schedules import Schedules
 from backwave.schedules.declaring import declare_schedule
+from backwave.store.admission import Submission
 from backwave.store.base import Store
 from backwave.store_urls import store_for
 from backwave.worker.lifespans import Lifespan, lifespan_opener
@@ -45,6 +47,7 @@ F = TypeVar("F", bound=Callable[[Transition], object])
 class App(Jobs):
     """`store` is a URL, a store, or a function that returns a store on first use.
 
+    With `on_refusal="raise"`, an enqueue that would lose a job raises `EnqueueRefused`.
     `lifespan` surrounds each worker, and may take the app. `context` is called at each enqueue, and
     what it returns becomes `current_job().context`. `clock` returns an aware datetime.
     """
@@ -59,13 +62,17 @@ class App(Jobs):
         clock: Clock | None = None,
         lifespan: Lifespan | None = None,
         context: Callable[[], Mapping[str, object]] | None = None,
+        on_refusal: Literal["return", "raise"] = "return",
     ) -> None:
         super().__init__()
         check_type(retention, "retention", Retention)
+        check_choice(on_refusal, "on_refusal", ("return", "raise"), ConfigurationError)
         for name, function in (("clock", clock), ("context", context)):
             if function is not None and not callable(function):
                 raise ConfigurationError(f"{name} must be a function of no arguments.")
-        self._app_context = AppContext(StoreSource(_source(store)), clock, retention, context)
+        self._app_context = AppContext(
+            StoreSource(_source(store)), clock, retention, context, on_refusal == "raise"
+        )
         self._declarations = Declarations(
             self._app_context,
             None if groups is None else choose_groups(groups, ()),
@@ -148,6 +155,7 @@ class App(Jobs):
     def budget(self, name: str, amount: int, per: Duration = 1) -> None:
         """Declare what `admin.set_budget` would set. It is stored as a queue's limits are."""
         self._declarations.limits.add_budget(name, amount, per)
+        self._app_context.budgets[name] = amount
 
     @reject_unknown_kwargs
     def observer(self, name: str, *, states: Iterable[JobState] | None = None) -> Callable[[F], F]:
@@ -189,7 +197,7 @@ class App(Jobs):
         """Store all the workflow's steps, or none of them."""
         head = head_of(workflow, idempotency_key, idempotency_ttl)
         calls, tx = on_one_tx(calls_of(workflow), tx)
-        return WorkflowResult(workflow, submit(self._app_context, calls, tx, head))
+        return self._answer(workflow, submit(self._app_context, calls, tx, head))
 
     async def aenqueue_workflow(
         self,
@@ -202,7 +210,13 @@ class App(Jobs):
         """Like `enqueue_workflow`."""
         head = head_of(workflow, idempotency_key, idempotency_ttl)
         calls, tx = on_one_tx(calls_of(workflow), tx)
-        return WorkflowResult(workflow, await asubmit(self._app_context, calls, tx, head))
+        return self._answer(workflow, await asubmit(self._app_context, calls, tx, head))
+
+    def _answer(self, workflow: Workflow, submission: Submission) -> WorkflowResult:
+        result = WorkflowResult(workflow, submission)
+        if self._app_context.raises_refusals and result.status in REFUSALS:
+            raise EnqueueRefused(workflow.name, result)
+        return result
 
     # Signalling
 

@@ -4,6 +4,7 @@ from backwave.app import App
 from backwave.core.errors import (
     BackwaveError,
     ConfigurationError,
+    EnqueueRefused,
     EnqueueRejected,
     HandlerStuck,
     InvalidArguments,
@@ -47,6 +48,7 @@ __all__ = [
     "ChildFailed",
     "ConfigurationError",
     "CurrentJob",
+    "EnqueueRefused",
     "EnqueueRejected",
     "EnqueueResult",
     "EnqueueStatus",

@@ -32,7 +32,7 @@ def frees_its_key_at_the_start(trial):
     found = []
     trial.work = lambda: found or found.append(is_duplicate(trial))
     trial.app.run(burst=True)
-    return found == [False]
+    return found[:1] == [False]  # The second job may start before the first has noted this.
 
 
 def outlives_its_parent(trial):

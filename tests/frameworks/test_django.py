@@ -145,15 +145,24 @@ def test_a_project_with_tasks_alone_needs_no_app(site, tmp_path):
     for name, text in files.items():
         (tmp_path / "alone" / name).write_text(text)
     site.settings = {"INSTALLED_APPS": ["backwave.contrib.django"], "ROOT_URLCONF": None}
+    site.settings["BACKWAVE_ON_REFUSAL"] = "raise"
     script = """
 from alone.tasks import double
+from backwave import EnqueueRefused
+from backwave.contrib.django import app
+try:
+    app.job("child")(lambda: None).using(after=10**9).enqueue()
+except EnqueueRefused as error:
+    print("refused", error.status)
 from django.core.management import call_command
 result = double.enqueue(7)
 call_command("backwave", "worker", "--burst")
 result.refresh()
 print("returned", result.return_value)
 """
-    assert "returned 14" in site.manage("shell", "--settings=alone.settings", "-c", script)
+    output = site.manage("shell", "--settings=alone.settings", "-c", script)
+    assert "returned 14" in output
+    assert "refused unknown_parent" in output
 
 
 @on_postgres

@@ -20,6 +20,9 @@ class EnqueueStatus(StrEnum):
         return _ADVICE[self]
 
 
+REFUSALS = frozenset(EnqueueStatus) - {EnqueueStatus.OK, EnqueueStatus.DUPLICATE}
+"""The answers that lose a job."""
+
 _ADVICE = {
     EnqueueStatus.OK: "it was stored.",
     EnqueueStatus.DUPLICATE: "another job holds its key.",

@@ -1,5 +1,8 @@
 """Everything that backwave raises."""
 
+from collections.abc import Sequence
+from typing import Any
+
 from backwave.core.enqueue_status import EnqueueStatus
 
 
@@ -56,6 +59,28 @@ class EnqueueRejected(BackwaveError):
 
     def __str__(self) -> str:
         return f"The job was not enqueued ({self.status.name}): {self.status.advice}"
+
+
+class EnqueueRefused(EnqueueRejected):
+    """An app with `on_refusal="raise"` could not store a job or a workflow.
+
+    `result` is the refused `EnqueueResult` or `WorkflowResult`, and `name` is its job's or
+    workflow's. After `enqueue_many` they are the first refusal's, and `results` has every call's.
+    """
+
+    def __init__(self, name: str, result: Any, results: Sequence[Any] = ()) -> None:
+        super().__init__(result.status)
+        self.args = (name, result)
+        self.name = name
+        self.result = result
+        self.results = list(results) or [result]
+
+    def __str__(self) -> str:
+        text = f"{self.name!r:.200} was not enqueued ({self.status.name}): {self.status.advice}"
+        if len(self.results) > 1:
+            stored = sum(map(bool, self.results))
+            text += f" Of the {len(self.results):,} calls, {stored:,} were enqueued: see `results`."
+        return text
 
 
 class JobOutputTooLarge(BackwaveError):

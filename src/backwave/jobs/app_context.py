@@ -26,9 +26,13 @@ class AppContext:
         clock: Clock | None,
         retention: Retention,
         context: Callable[[], Mapping[str, object]] | None,
+        raises_refusals: bool = False,
     ) -> None:
         self.jobs: dict[str, JobSpec] = {}
         self.subscriptions: list[Subscription] = []
+        self.budgets: dict[str, int] = {}
+        """The amounts that the app declares."""
+        self.raises_refusals = raises_refusals
         self.retention = retention
         self.clock = clock
         self.source = source

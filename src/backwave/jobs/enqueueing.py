@@ -1,9 +1,13 @@
 """Sending an enqueue to the caller's transaction, or to the store's shared commit."""
 
+import asyncio
 from collections.abc import Sequence
 
+from backwave.core.enqueue_status import REFUSALS
 from backwave.core.enqueues import WorkflowHead
-from backwave.jobs import telemetry
+from backwave.core.errors import EnqueueRefused
+from backwave.core.results import EnqueueResult
+from backwave.jobs import costs, telemetry
 from backwave.jobs.app_context import AppContext
 from backwave.jobs.call import Call
 from backwave.store.admission import Submission
@@ -19,15 +23,20 @@ def submit(
     engine = app_context.engine
     if tx is None:
         tx = ambient_transaction(app_context.store)
+    budgets = app_context.budgets and costs.exceeded(app_context.budgets, calls)
+    if budgets:
+        budgets = costs.unstored(app_context, budgets, tx)
     with telemetry.sending(calls) as trace:
         origin = app_context.origin(trace)
-        submission = Submission(calls, origin, engine.bounds, workflow)
+        submission = Submission(calls, origin, engine.bounds, workflow, budgets)
         while batch := submission.batch:
             if tx is None:
                 admitted = engine.writer.write(origin.at, batch)
             else:
                 admitted = engine.enlist(origin.at, batch, tx)
             submission.take(admitted)
+        if submission.refusal and app_context.raises_refusals and not workflow:
+            _raise_first_refusal(calls, submission.results)
     return submission
 
 
@@ -38,13 +47,24 @@ async def asubmit(
     workflow: WorkflowHead | None = None,
 ) -> Submission:
     engine = app_context.engine
+    budgets = app_context.budgets and costs.exceeded(app_context.budgets, calls)
+    if budgets:
+        budgets = await asyncio.to_thread(costs.unstored, app_context, budgets, tx)
     with telemetry.sending(calls) as trace:
         origin = app_context.origin(trace)
-        submission = Submission(calls, origin, engine.bounds, workflow)
+        submission = Submission(calls, origin, engine.bounds, workflow, budgets)
         while batch := submission.batch:
             if tx is None:
                 admitted = await engine.writer.awrite(origin.at, batch)
             else:
                 admitted = await engine.aenlist(origin.at, batch, tx)
             submission.take(admitted)
+        if submission.refusal and app_context.raises_refusals and not workflow:
+            _raise_first_refusal(calls, submission.results)
     return submission
+
+
+def _raise_first_refusal(calls: Sequence[Call], results: list[EnqueueResult]) -> None:
+    for call, result in zip(calls, results, strict=True):
+        if result.status in REFUSALS:
+            raise EnqueueRefused(call.name, result, results)

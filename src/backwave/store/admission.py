@@ -1,7 +1,7 @@
 """From an enqueue's calls to the batch that is written, and from its answer to one result each."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from backwave.core.enqueues import EXPIRES_TOO_SOON, JobGroup, Options, Origin, WorkflowHead
@@ -30,13 +30,17 @@ class Prepared(Protocol):
     def _payload(self) -> str: ...
 
 
-def oversize(options: Options, payload: str, bounds: Bounds) -> EnqueueStatus | None:
+def oversize(
+    options: Options, payload: str, bounds: Bounds, budgets: Mapping[str, int] | None = None
+) -> EnqueueStatus | None:
     if len(options.name) > bounds.max_wire_name_length:
         return EnqueueStatus.WIRE_NAME_TOO_LONG
     if len(payload if payload.isascii() else payload.encode()) > bounds.max_payload_bytes:
         return EnqueueStatus.PAYLOAD_TOO_LARGE
     if len(options.parents) > bounds.max_parents:
         return EnqueueStatus.TOO_MANY_PARENTS
+    if budgets and any(cost > budgets.get(name, cost) for name, cost in options.cost):
+        return EnqueueStatus.COST_OVER_BUDGET
     return None
 
 
@@ -49,6 +53,7 @@ class Submission:
         origin: Origin,
         bounds: Bounds,
         workflow: WorkflowHead | None = None,
+        budgets: Mapping[str, int] | None = None,
     ) -> None:
         if len(calls) > MAX_CALL_JOBS:
             raise _too_much(f"{len(calls):,} jobs")
@@ -60,6 +65,7 @@ class Submission:
         self._calls = calls
         self._origin = origin
         self._bounds = bounds
+        self._budgets = budgets
         self._workflow = workflow
         self._places: Sequence[int] = range(len(calls))
         self._gather()
@@ -93,7 +99,7 @@ class Submission:
             call = calls[place]
             options, payload = call._options, call._payload  # noqa: SLF001
             if options is not shared or len(payload) > surely_fits:
-                if status := oversize(options, payload, bounds):
+                if status := oversize(options, payload, bounds, self._budgets):
                     refused[place] = self._refuse(options, status)
                     continue
                 if shared is None or options != shared:

@@ -45,6 +45,11 @@ def discover() -> None:
     for jobs in members("jobs", Jobs).values():
         if not (isinstance(jobs, App) or is_included(jobs)):
             the_app().include(jobs)
+    if hasattr(settings, "BACKWAVE_ON_REFUSAL") and the_app() is not _default_app():
+        raise ConfigurationError(
+            "BACKWAVE_ON_REFUSAL is for the app that backwave makes, but this project has its own: "
+            "remove the setting, and pass on_refusal to App(...)."
+        )
 
 
 def the_app() -> App:
@@ -102,4 +107,4 @@ def _apps() -> dict[str, App]:
 
 @functools.cache
 def _default_app() -> App:
-    return App(store())
+    return App(store(), on_refusal=getattr(settings, "BACKWAVE_ON_REFUSAL", "return"))
