@@ -62,5 +62,5 @@ class Declarations:
 
     def _ticking(self, interval: int) -> Ticking:
         for name, definition in self.schedules.items():
-            check_size(name, definition, self.app_context.engine.bounds)
+            check_size(name, definition, self.app_context.engine.bounds, self.app_context.budgets)
         return Ticking(self.app_context, self.schedules, interval)

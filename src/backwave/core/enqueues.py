@@ -49,6 +49,11 @@ class Options(Struct, frozen=True, omit_defaults=True, gc=False):
         return bool(self.idempotency_key or self.unique_key or self.debounce_key)
 
     @property
+    def can_be_refused(self) -> bool:
+        """By the store. Nobody would hear of a refused tick, so one over its budget waits."""
+        return self.keyed or bool(self.parents or (self.cost and self.scheduled_for is None))
+
+    @property
     def is_plain(self) -> bool:
         """Whether nothing but a name, a queue and a due time is asked for."""
         return astuple(self)[_FIRST_EXTRA:] == _DEFAULTS[_FIRST_EXTRA:]

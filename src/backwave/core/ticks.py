@@ -84,6 +84,10 @@ def runs(name: str, definition: Definition, ticks: list[int], now: int) -> list[
         # Ticks that are caught up together must not overlap each other either.
         options = replace(options, order_key=f"schedule:{name}")
     origin = Origin(now)
-    return [
-        JobGroup(replace(options, scheduled_for=at), origin, [definition.payload]) for at in ticks
-    ]
+    return [JobGroup(_at_tick(options, at), origin, [definition.payload]) for at in ticks]
+
+
+def _at_tick(options: Options, at: int) -> Options:
+    """An expiry counts from the tick, so that one which is caught up too late does not run."""
+    expires_at = None if options.expires_in is None else at + options.expires_in
+    return replace(options, scheduled_for=at, expires_in=None, expires_at=expires_at)

@@ -43,7 +43,7 @@ def request(batch: Batch, patient: bool) -> dict[str, Any]:
         first += size
         if options.tags or options.order_key or options.parents:
             asked["linked"] = True
-        if options.parents or options.keyed or options.cost:
+        if options.can_be_refused:
             asked["guarded"] = True
         if options.is_extended:
             asked["extended"] = True

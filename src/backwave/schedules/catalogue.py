@@ -13,6 +13,7 @@ from backwave.core.results import EnqueueResult, EnqueueStatus
 from backwave.core.ticks import CatchUp, Definition, SkipReason
 from backwave.jobs.app_context import AppContext
 from backwave.jobs.call import Call
+from backwave.jobs.options import MAX_AMOUNT
 from backwave.schedules import stored
 from backwave.schedules.declaring import check_name, check_size, define
 from backwave.schedules.info import ScheduleInfo, describe
@@ -44,7 +45,12 @@ class Schedules:
         """
         name = check_name(name)
         definition = define(name, when, call, timezone, catch_up, overlap)
-        check_size(name, definition, self._app_context.engine.bounds)
+        engine, budgets = self._app_context.engine, dict(self._app_context.budgets)
+        if definition.options.cost:
+            for each in engine.backend.reader.budgets().values():
+                if each.amount or each.declared:
+                    budgets[each.name] = each.amount or MAX_AMOUNT
+        check_size(name, definition, engine.bounds, budgets)
 
         def added(read: ScheduleRow | None, now: int) -> ScheduleRow:
             if name in self._definitions or (read and read.is_declared):

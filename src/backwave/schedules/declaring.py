@@ -1,5 +1,6 @@
 """Refusing a schedule that cannot work, where it is declared."""
 
+from collections.abc import Mapping
 from datetime import tzinfo
 from typing import get_args
 
@@ -65,6 +66,8 @@ def define(
     return Definition(table, catch_up, overlap, options, payload)
 
 
-def check_size(name: str, definition: Definition, bounds: Bounds) -> None:
-    if status := oversize(definition.options, definition.payload, bounds):
+def check_size(
+    name: str, definition: Definition, bounds: Bounds, budgets: Mapping[str, int]
+) -> None:
+    if status := oversize(definition.options, definition.payload, bounds, budgets):
         raise ConfigurationError(f"Schedule {name!r} could never enqueue its job: {status.advice}")

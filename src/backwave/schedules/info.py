@@ -33,6 +33,10 @@ class ScheduleInfo(Struct, frozen=True, kw_only=True):
     """The wire name of what it enqueues."""
     queue: str
     arguments: dict[str, Any]
+    priority: int = 0
+    cost: dict[str, int] = {}
+    expires_in: timedelta | None = None
+    """How long after its tick a job may still start."""
     catch_up: CatchUp
     overlap: bool
     in_code: bool
@@ -47,15 +51,18 @@ class ScheduleInfo(Struct, frozen=True, kw_only=True):
 
 def describe(row: ScheduleRow) -> ScheduleInfo:
     definition = definition_of(row)
-    table = definition.timetable
+    table, options = definition.timetable, definition.options
     return ScheduleInfo(
         name=row.name,
         when=table.line if isinstance(table, Cron) else as_timedelta(table.length),
         timezone=table.timezone if isinstance(table, Cron) else "UTC",
         explanation=table.explain(),
-        job=definition.options.name,
-        queue=definition.options.queue,
+        job=options.name,
+        queue=options.queue,
         arguments=decode_plain(definition.payload),
+        priority=options.priority,
+        cost=dict(options.cost),
+        expires_in=None if options.expires_in is None else as_timedelta(options.expires_in),
         catch_up=definition.catch_up,
         overlap=definition.overlap,
         in_code=row.is_declared,

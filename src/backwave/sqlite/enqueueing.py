@@ -29,7 +29,7 @@ def enqueue(stamp: Stamp, batch: Batch) -> Script[Admitted]:
     for run in batch.runs:
         runs.append((position, run))
         position += len(run.payloads)
-        guarded = guarded or run.options.keyed or bool(run.options.parents or run.options.cost)
+        guarded = guarded or run.options.can_be_refused
     kept = (yield from _admit(stamp.now, batch, runs, admitted)) if guarded else runs
     if kept:
         yield from _store(stamp, batch, kept, admitted.ids)
