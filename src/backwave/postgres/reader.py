@@ -29,6 +29,7 @@ class PostgresReader(Reader):
     _AMONG = "= ANY (ARRAY({}))"
     _IDS = "SELECT value::bigint FROM json_array_elements_text(:ids)"
     _LISTED_ID = "id + 0"
+    _EXPIRIES = "(SELECT expires_at FROM backwave.live WHERE worker IS NULL) waiting"
     _STATES = "states::text[]"
 
     def __init__(self, database: Database) -> None:

@@ -25,6 +25,7 @@ class SQLiteReader(Reader):
     _AMONG = "IN ({})"
     _IDS = "SELECT value FROM json_each(:ids)"
     _LISTED_ID = "id"
+    _EXPIRIES = "backwave.job_options"
     _STATES = "states"
 
     def __init__(self, connections: Connections) -> None:

@@ -56,6 +56,8 @@ class Reader(ABC):
     """Selects the ids in the JSON array `:ids`."""
     _LISTED_ID: ClassVar[str]
     """The id as the indexes that end in it hold it."""
+    _EXPIRIES: ClassVar[str]
+    """A table with the `expires_at` of every waiting job, and an index on it."""
     _STATES: ClassVar[str]
     """Selects an observer's states as a list."""
 
@@ -196,6 +198,11 @@ class Reader(ABC):
     def budgets(self) -> dict[str, BudgetSettings]:
         sql = f"SELECT {', '.join(BudgetSettings.__struct_fields__)} FROM backwave.budgets"
         return {budget.name: budget for budget in self._read(BudgetSettings, sql, scan=True)}
+
+    def next_expiry(self, now: int) -> int | None:
+        """No waiting job expires after `now` and before this."""
+        sql = f"SELECT min(expires_at) FROM {self._EXPIRIES} WHERE expires_at > :now"
+        return self._read(tuple[int | None], sql, now=now)[0][0]
 
     def running(self) -> dict[str, int]:
         """How many jobs each worker holds."""

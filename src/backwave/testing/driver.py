@@ -81,7 +81,8 @@ class Driver:
             if self._changed or handlers.wake(clock.now):
                 continue
             if clock.now < until:
-                clock.now = min(until, self._due_at, handlers.next_at())
+                expiry = self._app_context.engine.backend.reader.next_expiry(clock.now)
+                clock.now = min(until, self._due_at, handlers.next_at(), expiry or NEVER)
             elif not handlers.wake(until + SHORT_SLEEP):
                 return
 
