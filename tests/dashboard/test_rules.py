@@ -20,7 +20,7 @@ def test_a_waiting_jobs_priority_is_changed(shop, visitor):
     job_id = shop.add(cost={"tokens": 1_200}, expires_in=600)
     save = visitor.open(f"/jobs/{job_id}").buttons["Save priority"]
     text = visitor.post(save, priority=" -5").text
-    assert "Priority -5 Cost 1,200 tokens" in text and "Expires in " in text
+    assert "Priority -5 Cost tokens: 1,200" in text and "Expires in " in text
     assert "priority -5" in visitor.open("/jobs").text
     for bad in ("", "1.5", "101", "high", "9" * 30):
         assert "priority must be" in visitor.post(save, 400, priority=bad).text
@@ -59,6 +59,22 @@ def test_a_budget_is_added_changed_and_lifted(shop, visitor):
     page = visitor.open(f"/jobs/{job_id}")
     assert "can never cover" in page.text and "Open the budgets" in page.links
     assert "No budget is set" in visitor.post(save, amount="").text
+
+
+def test_an_override_is_marked_beside_what_the_code_declares(shop, visitor):
+    shop.app.queue("emails", limit=4)
+    shop.app.budget("tokens", 100, per=60)
+    shop.work()
+    assert "overridden" not in visitor.open("/").text
+    shop.admin.set_limit("emails", 9)
+    shop.admin.set_budget("tokens", None)
+    text = visitor.open("/").text
+    assert "9 at once overridden" in text and "tokens No limit overridden" in text
+    assert "The code declares limit 4" in visitor.open("/queue?name=emails").text
+    assert "The code declares amount 100 per 60 s" in visitor.open("/budgets").text
+    metrics = visitor.client.get("/metrics").text
+    assert 'backwave_queue_overrides{queue="emails"} 1' in metrics
+    assert 'backwave_budget_overridden{budget="tokens"} 1' in metrics
 
 
 def expired(shop):

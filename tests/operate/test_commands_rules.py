@@ -132,3 +132,23 @@ def test_budgets_are_set_listed_and_lifted(shop, cli):
     assert [(x.amount, x.per) for x in shop.monitor.budgets()] == [(10**12, timedelta(minutes=1))]
     cli("budgets", "set", "shop:app", "tokens", "none")
     assert cli("budgets", "list", "shop:app", "--json").json == []
+
+
+def test_an_override_is_shown_until_the_declared_value_is_back(shop, cli):
+    shop.app.queue("emails", limit=4, key_rate=3, per=60, fair=True)
+    shop.app.budget("tokens", 100, per=60)
+    shop.app.run(burst=True)
+    assert "overrides" not in cli("status", "shop:app").out
+
+    said = cli("queues", "limit", "shop:app", "emails", 4, "--key", 1, "--key-rate", 3).out
+    assert "That overrides the code's key rate 3 per 60 s, until" in said
+    shop.admin.set_fair("emails", False)
+    assert "overrides" in cli("budgets", "set", "shop:app", "tokens", "none").out
+    assert "key rate 3 per 60 s, fair\n" in cli("queues", "list", "shop:app").out
+    [budget] = cli("budgets", "list", "shop:app", "--json").json
+    assert budget["amount"] is None
+    assert budget["overrides"] == [{"setting": "amount", "declared": 100, "declared_per": 60}]
+    assert "amount 100 per 60 s" in cli("budgets", "list", "shop:app").out
+    assert (
+        cli("budgets", "set", "shop:app", "tokens", 100).out == "Budget 'tokens': 100 per 60 s.\n"
+    )

@@ -1,16 +1,18 @@
 """`backwave budgets`."""
 
+from datetime import timedelta
 from typing import Annotated
 
 import typer
 
 from backwave import NotFound
 from backwave.cli.options import AsJson, New, Per, Schema, Target, count_or_none
+from backwave.cli.reports import report_overrides
 from backwave.cli.targets import opened
 from backwave.cli.terminal import print_json, print_table, say
 from backwave.core.checks import nearest
 from backwave.core.instants import as_timedelta, positive_span
-from backwave.core.phrases import allowance, period
+from backwave.core.phrases import allowance, declared, period
 from backwave.jobs.options import MAX_AMOUNT
 from backwave.monitor import BudgetInfo
 
@@ -47,14 +49,30 @@ def set_budget(
             if advice.endswith("?") and not new:
                 raise NotFound(f"There is no budget {name!r}: {advice} If not, add --new.")
         elif per is None:
-            length = known[name].per
+            length = _period(known[name]) or length
         app.admin.set_budget(name, count, length)
+        overrides = {each.name: each.overrides for each in app.monitor.budgets()}
     say(f"Budget {name!r}: {allowance(count, length) if count else 'no limit'}.")
+    report_overrides(overrides.get(name, ()))
+
+
+def _period(budget: BudgetInfo) -> timedelta | None:
+    """One that was lifted has only the period that the code declares."""
+    return budget.per or next((each.declared_per for each in budget.overrides), None)
 
 
 def print_budgets(budgets: list[BudgetInfo]) -> None:
     print_table(
-        ("budget", "amount", "per", "spent"),
-        [(each.name, each.amount, period(each.per), each.spent) for each in budgets],
+        ("budget", "amount", "per", "spent", "overrides"),
+        [
+            (
+                x.name,
+                x.amount or "none",
+                period(x.per) if x.per else None,
+                x.spent,
+                declared(x.overrides),
+            )
+            for x in budgets
+        ],
         "No budget is set.",
     )

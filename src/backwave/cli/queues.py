@@ -6,11 +6,12 @@ import typer
 
 from backwave import App, JobState, NotFound
 from backwave.cli.options import AsJson, New, Per, Schema, Target, count_or_none
+from backwave.cli.reports import report_overrides
 from backwave.cli.targets import opened
 from backwave.cli.terminal import print_json, print_table, say, warn
 from backwave.core.checks import nearest
 from backwave.core.instants import positive_span
-from backwave.core.phrases import period
+from backwave.core.phrases import declared, period
 from backwave.monitor import QueueInfo
 
 commands = typer.Typer(name="queues", help="Pause, resume and limit queues, for every worker.")
@@ -120,6 +121,7 @@ def print_queues(queues: list[QueueInfo]) -> None:
             "cancelled",
             "workers",
             "settings",
+            "overrides",
         ),
         [
             (
@@ -130,6 +132,7 @@ def print_queues(queues: list[QueueInfo]) -> None:
                 *(queue.counts[state] or None for state in _COUNTED),
                 len(queue.workers),
                 _settings(queue),
+                declared(queue.overrides),
             )
             for queue in queues
         ],
@@ -140,6 +143,7 @@ def print_queues(queues: list[QueueInfo]) -> None:
 def _say_settings(app: App, queue: str) -> None:
     [changed] = [each for each in app.monitor.queues() if each.name == queue]
     say(f"Queue {queue!r}: {', '.join(_settings(changed)) or 'no limits'}.")
+    report_overrides(changed.overrides)
 
 
 def _settings(queue: QueueInfo) -> tuple[str, ...]:

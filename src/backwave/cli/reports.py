@@ -1,4 +1,4 @@
-"""What commands on many things share: gathering pages, and saying how a bulk action went."""
+"""What commands on many things share: gathering pages, and saying how a change went."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -7,7 +7,8 @@ import typer
 
 from backwave.admin import BulkResult
 from backwave.cli.terminal import print_json, say, warn
-from backwave.core.phrases import counted
+from backwave.core.phrases import counted, declared
+from backwave.monitor import Override
 
 T = TypeVar("T")
 
@@ -37,3 +38,8 @@ def report_bulk(verb: str, result: BulkResult, as_json: bool) -> None:
             warn(f"{len(result.refused) - _REFUSALS_SHOWN:,} more were refused: --json lists all.")
     if result.refused:
         raise typer.Exit(1)
+
+
+def report_overrides(overrides: tuple[Override, ...]) -> None:
+    if overrides:
+        say(f"That overrides the code's {declared(overrides)}, until the declaration changes.")

@@ -3,6 +3,8 @@
 import re
 from datetime import datetime, timedelta
 
+from backwave.core.views import Override
+
 # Control characters, the marks that reorder or break a line, and lone surrogates.
 _UNSEEN = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _UNITS = (("d", 86_400), ("h", 3_600), ("min", 60))
@@ -36,6 +38,18 @@ def period(span: timedelta) -> str:
 def allowance(amount: int, per: timedelta) -> str:
     """A rate or a budget."""
     return f"{amount:,} per {period(per)}"
+
+
+def declared(overrides: tuple[Override, ...]) -> str:
+    """What the code declares for these settings, as in "limit 4, fair"."""
+    return ", ".join(map(_setting, overrides))
+
+
+def _setting(override: Override) -> str:
+    name, value, per = override.setting.replace("_", " "), override.declared, override.declared_per
+    if isinstance(value, bool):
+        return name if value else f"not {name}"
+    return f"{name} {allowance(value, per)}" if per else f"{name} {value:,}"
 
 
 def instant(at: datetime) -> str:

@@ -83,6 +83,16 @@ class StepInfo(Struct, frozen=True):
     parents: tuple[int, ...]
 
 
+class Override(Struct, frozen=True):
+    """A setting that an operator has changed from what the code declares."""
+
+    setting: str
+    """`limit`, `key_limit`, `rate`, `key_rate` or `fair`; or a budget's `amount`."""
+    declared: int | bool
+    declared_per: timedelta | None = None
+    """The period of a rate or a budget."""
+
+
 class QueueInfo(Struct, frozen=True, kw_only=True):
     """A queue's depth, its settings, and who serves it."""
 
@@ -103,16 +113,19 @@ class QueueInfo(Struct, frozen=True, kw_only=True):
     key_rate: int | None = None
     key_rate_per: timedelta | None = None
     fair: bool = False
+    overrides: tuple[Override, ...] = ()
 
 
 class BudgetInfo(Struct, frozen=True, kw_only=True):
     """A budget that the jobs of all queues share."""
 
     name: str
-    amount: int
-    per: timedelta
+    amount: int | None
+    """None, like `per`, if the code declares it and an operator has lifted it."""
+    per: timedelta | None
     spent: int
     """By the jobs that started in the last `per`. Over `amount` only if the budget has shrunk."""
+    overrides: tuple[Override, ...] = ()
 
 
 class WorkerInfo(Struct, frozen=True, kw_only=True):

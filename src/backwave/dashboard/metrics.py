@@ -30,12 +30,23 @@ _OF_QUEUE: dict[str, tuple[str, Callable[[QueueInfo], float | None]]] = {
         "The most starts in a second for each limit key, where a key rate is set.",
         lambda queue: _per_second(queue.key_rate, queue.key_rate_per),
     ),
+    "queue_overrides": (
+        "Declared settings that an operator has overridden, where there are any.",
+        lambda queue: len(queue.overrides) or None,
+    ),
     "queue_workers": ("Live workers that serve the queue.", lambda queue: len(queue.workers)),
 }
-_OF_BUDGET: dict[str, tuple[str, Callable[[BudgetInfo], float]]] = {
+_OF_BUDGET: dict[str, tuple[str, Callable[[BudgetInfo], float | None]]] = {
     "budget_amount": ("The most that may be spent in a period.", lambda budget: budget.amount),
-    "budget_period_seconds": ("A budget's period.", lambda budget: budget.per.total_seconds()),
+    "budget_period_seconds": (
+        "A budget's period.",
+        lambda budget: budget.per.total_seconds() if budget.per else None,
+    ),
     "budget_spent": ("What was spent in the last period.", lambda budget: budget.spent),
+    "budget_overridden": (
+        "1 where an operator has overridden the code's budget.",
+        lambda budget: len(budget.overrides) or None,
+    ),
 }
 
 

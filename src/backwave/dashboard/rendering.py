@@ -5,7 +5,7 @@ import hashlib
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from backwave.core.phrases import counted, harmless, instant, length, period
+from backwave.core.phrases import counted, declared, harmless, instant, length, period
 from backwave.core.states import JobState
 from backwave.dashboard import assets, phrases
 from backwave.dashboard.replies import Page
@@ -37,6 +37,7 @@ _environment.tests.update(past=phrases.is_past)
 _environment.filters.update(
     ago=phrases.ago,
     counted=counted,
+    declared=declared,
     instant=instant,
     json=phrases.as_json,
     key=_key,

@@ -83,8 +83,9 @@ class Monitor:
         )
 
     def budgets(self) -> list[views.BudgetInfo]:
-        """The budgets that are set, by name, with what has been spent of each."""
-        return showing.budgets(self._reader.backlogs.budgets(self._app_context.now()))
+        """The budgets that are set or declared, by name, with what has been spent of each."""
+        reader = self._reader
+        return showing.budgets(reader.budgets(), reader.backlogs.spent(self._app_context.now()))
 
     def expired(self, over: Duration = timedelta(minutes=5)) -> dict[str, int]:
         """How many jobs expired in the last `over`, for each queue in which any did."""

@@ -1,5 +1,6 @@
 """Why a budget keeps a job waiting. It follows the rules by which a claim pays for a job."""
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -8,8 +9,8 @@ from backwave.core.phrases import allowance, counted, instant
 from backwave.core.plain_codec import decode_plain
 from backwave.core.states import Stage
 from backwave.core.views import Obstacle, Reason, WorkerInfo
-from backwave.store.reader_backlogs import BacklogReader
-from backwave.store.reader_rows import Backlog, BudgetRow, Contender, JobRow, QueueSettings
+from backwave.store.reader import Reader
+from backwave.store.reader_rows import Backlog, BudgetSettings, Contender, JobRow, QueueSettings
 
 _LOOK_AHEAD = 1_000
 
@@ -19,12 +20,13 @@ class Budgets:
 
     def __init__(
         self,
-        backlogs: BacklogReader,
+        reader: Reader,
         now: int,
         rules: dict[str, QueueSettings],
         workers: list[WorkerInfo],
     ) -> None:
-        self._backlogs = backlogs
+        self._reader = reader
+        self._backlogs = reader.backlogs
         self._now = now
         self._rules = rules
         self._workers = workers
@@ -107,8 +109,12 @@ class Budgets:
         return any(each.serves(job.queue) and job.name in each.names for each in self._workers)
 
     @cached_property
-    def _set(self) -> dict[str, BudgetRow]:
-        return {each.name: each for each in self._backlogs.budgets(self._now) if each.amount}
+    def _set(self) -> dict[str, BudgetSettings]:
+        return {name: each for name, each in self._reader.budgets().items() if each.amount}
+
+    @cached_property
+    def _spent(self) -> Counter[str]:
+        return self._backlogs.spent(self._now)
 
     def _cost(self, job: JobRow | Contender) -> dict[str, int]:
         """Without the budgets that are not set, which are unlimited."""
@@ -119,9 +125,9 @@ class Budgets:
         return [name for name, amount in cost.items() if amount > (self._set[name].amount or 0)]
 
     def _left(self, name: str) -> int:
-        return max(0, (self._set[name].amount or 0) - self._set[name].spent)
+        return max(0, (self._set[name].amount or 0) - self._spent[name])
 
-    def _covers_at(self, budget: BudgetRow, amount: int) -> str:
+    def _covers_at(self, budget: BudgetSettings, amount: int) -> str:
         allowed = (budget.amount or 0) - amount
         at = self._backlogs.frees_at(self._now, "", budget.name, budget.per or 0, allowed)
         return instant(as_datetime(at or self._now))

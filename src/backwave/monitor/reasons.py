@@ -46,7 +46,7 @@ def _of_waiting(reader: Reader, now: int, job: JobRow) -> list[Reason]:
     rules = every_queue.get(job.queue, QueueSettings(job.queue))
     around = reader.surroundings(now, job, rules)
     workers = [showing.worker(each, 0) for each in reader.workers(now)]
-    budgets = Budgets(reader.backlogs, now, every_queue, workers)
+    budgets = Budgets(reader, now, every_queue, workers)
     return [
         *_own(reader, now, job, around),
         *_of_queue(job, rules, around),

@@ -1,6 +1,6 @@
 """From what a reader answers to what the monitor shows."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from datetime import timedelta
 from itertools import groupby
 
@@ -9,9 +9,10 @@ from backwave.core.instants import as_datetime, as_timedelta, optional_datetime
 from backwave.core.plain_codec import decode_context, decode_plain, decode_progress
 from backwave.core.states import JobState, Stage
 from backwave.jobs.app_context import AppContext
+from backwave.limits import stored
 from backwave.store.reader_rows import (
     ActivityRow,
-    BudgetRow,
+    BudgetSettings,
     Depth,
     JobRow,
     QueueSettings,
@@ -129,6 +130,7 @@ def queues(
             key_rate=settings.key_rate,
             key_rate_per=as_timedelta(settings.key_rate_per) if settings.key_rate_per else None,
             fair=settings.fair,
+            overrides=_overrides(settings),
         )
 
     return [
@@ -136,12 +138,26 @@ def queues(
     ]
 
 
-def budgets(rows: list[BudgetRow]) -> list[views.BudgetInfo]:
+def budgets(settings: dict[str, BudgetSettings], spent: Counter[str]) -> list[views.BudgetInfo]:
     return [
-        views.BudgetInfo(name=x.name, amount=x.amount, per=as_timedelta(x.per), spent=x.spent)
-        for x in rows
-        if x.amount and x.per
+        views.BudgetInfo(
+            name=name,
+            amount=budget.amount,
+            per=as_timedelta(budget.per) if budget.per else None,
+            spent=spent[name],
+            overrides=_overrides(budget),
+        )
+        for name, budget in sorted(settings.items())
+        if budget.amount or budget.declared
     ]
+
+
+def _overrides(row: stored.Row) -> tuple[views.Override, ...]:
+    declared, overrides = stored.record_of(row).values, []
+    for setting in stored.overridden(row):
+        value, *per = (declared[column] for column in stored.SETTINGS[type(row)][setting])
+        overrides.append(views.Override(setting, value, *map(as_timedelta, per)))
+    return tuple(overrides)
 
 
 def activity(stretch: ActivityRow) -> views.Activity:

@@ -1,13 +1,14 @@
 """Reading what stands before a job in a claim. No read here grows with the number of jobs."""
 
 import functools
+from collections import Counter
 from collections.abc import Iterable
 from importlib.resources import files
 from typing import Protocol, TypeVar
 
 from msgspec.json import decode, encode
 
-from backwave.store.reader_rows import Backlog, BudgetRow, Contender, JobRow
+from backwave.store.reader_rows import Backlog, Contender, JobRow
 from backwave.store.sql_sections import sections
 
 T = TypeVar("T")
@@ -100,9 +101,9 @@ class BacklogReader:
             return job.attempt == 0, until
         return False, None
 
-    def budgets(self, now: int) -> list[BudgetRow]:
-        """By name, with those that were lifted."""
-        return self._read(BudgetRow, self._sql["budgets"], now=now)
+    def spent(self, now: int) -> Counter[str]:
+        """Of each budget, in its last period."""
+        return Counter(dict(self._read(tuple[str, int], self._sql["spent"], now=now)))
 
     def frees_at(self, now: int, queue: str, key: str, per: int, allowed: int) -> int | None:
         """When at most `allowed` of a key's rate will be spent, or None if that is so now.

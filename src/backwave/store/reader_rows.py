@@ -145,13 +145,3 @@ class Contender(Struct, frozen=True, array_like=True):
     priority: int
     due_at: int
     cost: str
-
-
-class BudgetRow(Struct, frozen=True, array_like=True):
-    """A budget, and what was spent of it in the last period. One that was lifted has no amount."""
-
-    name: str
-    amount: int | None
-    per: int | None
-    declared: str | None
-    spent: int

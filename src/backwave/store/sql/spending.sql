@@ -1,13 +1,13 @@
 -- A spend holds the running total, so the sum of a window is the difference of two rows.
 
--- name: budgets
-SELECT name, amount, per, declared, CAST(coalesce((
+-- name: spent
+SELECT name, CAST(coalesce((
     SELECT total FROM backwave.spends WHERE queue = '' AND key = b.name ORDER BY at DESC LIMIT 1
 ) - (
     SELECT total - amount FROM backwave.spends
     WHERE queue = '' AND key = b.name AND at > :now - b.per ORDER BY at LIMIT 1
 ), 0) AS bigint)
-FROM backwave.budgets b ORDER BY name;
+FROM backwave.budgets b;
 
 -- name: frees_at
 -- When no more than `:allowed` will have been spent within the period. No row if that is so now.
