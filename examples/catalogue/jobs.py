@@ -10,7 +10,7 @@ from backwave import App, Retry, current_job
 
 from .database import connection, execute, open_store
 
-app = App(open_store)
+app = App(open_store, on_refusal="raise")
 RETRY = Retry(max_attempts=8, backoff=0.2)
 
 

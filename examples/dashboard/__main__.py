@@ -26,7 +26,7 @@ TICKS_A_MINUTE = 60 // TICK
 
 
 def build(store: SQLiteStore) -> App:
-    app = App(store, groups=[WorkerGroup("default", QUEUES, lease=9, grace=1)])
+    app = App(store, groups=[WorkerGroup("default", QUEUES, lease=9, grace=1)], on_refusal="raise")
     app.include(shop.jobs)
     app.schedule("nightly-report", "30 2 * * *", shop.sales_report.prepare("eu"), timezone="CET")
     app.schedule("live-report", "*/2 * * * *", shop.sales_report.prepare("all"), overlap=False)

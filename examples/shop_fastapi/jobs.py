@@ -1,7 +1,7 @@
 from backwave import App, current_job
 from examples.shop_fastapi.models import DATABASE_URL, Order, Product, sessions
 
-app = App(DATABASE_URL)
+app = App(DATABASE_URL, on_refusal="raise")
 
 
 @app.job("invoice")
