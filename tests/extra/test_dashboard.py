@@ -248,3 +248,28 @@ def test_the_theme_follows_the_system_until_it_is_chosen(page, shop):
     press(page, "Switch between light and dark")
     page.reload()
     assert not is_dark()
+
+
+def test_a_queue_is_made_fair_and_a_job_is_given_a_budget_and_a_priority(shop, page):
+    job_id = shop.email.using(cost={"tokens": 80}).enqueue().job_id
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto("queue?name=emails")
+    expect(fair := page.get_by_label("Fair: serve keys in turn")).to_be_hidden()
+    page.get_by_text("Fairness, key rate and budgets").click()
+    fair.check()
+    page.get_by_role("button", name="Save key rules").click()
+    expect(page.locator("#limits .tag")).to_have_text("fair")
+
+    page.get_by_role("link", name="budgets").click()
+    page.get_by_label("Name").fill("tokens")
+    page.get_by_label("Amount").fill("50")
+    page.get_by_role("button", name="Add budget").click()
+    expect(page.get_by_text("0 of 50")).to_be_visible()
+
+    page.goto(f"jobs/{job_id}")
+    expect(page.locator("#why")).to_contain_text("can never cover")
+    page.get_by_text("Change its priority").click()
+    page.get_by_label("From -100 to 100").fill("-3")
+    page.get_by_role("button", name="Save priority").click()
+    expect(page.get_by_text(f"Job {job_id} has priority -3.")).to_be_visible()
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")

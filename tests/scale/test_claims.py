@@ -1,30 +1,13 @@
 """A claim does the same work in a queue of ten times the size, whatever the queue holds."""
 
-import psycopg
 import pytest
 
-from backwave import SQLiteStore
-from support.apps import open_store
 from support.backlogs import SITUATIONS, Backlog, Situation
-from support.postgres import scratch_database
-from tests.scale.meters import PostgresMeter, SQLiteMeter
 
 # A fair queue sets aside keys with nothing due 32 at a time, and any remainder costs a look each.
 SIZE = 10 * 32
 # An index may gain a level, which every look into it pays for.
 ALLOWED = {"rows": 1.1, "instructions": 1.1, "buffers": 1.2}
-
-
-@pytest.fixture(params=["postgres", "sqlite"])
-def metered(request, tmp_path):
-    if request.param == "sqlite":
-        with SQLiteStore(tmp_path / "jobs.db", synchronous="OFF") as store:
-            yield store, SQLiteMeter(store)
-        return
-    server, template = map(request.getfixturevalue, ("pg_server", "pg_template"))
-    with scratch_database(server, template) as dsn, open_store(dsn) as store:
-        with psycopg.connect(dsn, autocommit=True) as connection:
-            yield store, PostgresMeter(store, connection)
 
 
 def growth(store, meter, situation):

@@ -97,9 +97,9 @@ class BacklogReader:
 
     def debounce(self, job: JobRow) -> tuple[bool, int | None]:
         """Whether a further enqueue can move the job's start, and how far if there is a bound."""
-        for (until,) in self._read(tuple[int | None], self._sql["debounce"], id=job.id):
-            return job.attempt == 0, until
-        return False, None
+        sql = self._sql["debounce"]
+        found = [] if job.attempt else self._read(tuple[int | None], sql, id=job.id)
+        return (True, found[0][0]) if found else (False, None)
 
     def spent(self, now: int) -> Counter[str]:
         """Of each budget, in its last period."""

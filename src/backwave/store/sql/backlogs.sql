@@ -4,10 +4,10 @@
 
 -- name: of_queue
 WITH RECURSIVE levels (priority) AS (
-    SELECT 101
+    SELECT CAST(101 AS smallint)
     UNION ALL
     SELECT (
-        SELECT CAST(priority AS integer) FROM {ranked}
+        SELECT priority FROM {ranked}
         WHERE {is_ranked} AND queue = :queue AND priority < levels.priority
         ORDER BY priority DESC LIMIT 1
     )

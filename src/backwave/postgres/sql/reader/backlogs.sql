@@ -42,11 +42,11 @@ SELECT count(*) FROM (
 ) ahead;
 
 -- name: debounce
--- A job does not hold its key. The key's row is dated by the commit that followed the enqueue.
+-- A job does not hold its key. The row of that key is dated by the enqueue's write, so it lies near.
 SELECT debounce_until FROM backwave.jobs j
 WHERE id = :id AND (debounce_until IS NOT NULL OR (
     SELECT true FROM backwave.keys
-    WHERE expires_at BETWEEN j.enqueued_at AND j.enqueued_at + 60000000 AND job_ids[1] = j.id
-        AND CASE WHEN scope = 'debounce' THEN true END
+    WHERE expires_at BETWEEN j.enqueued_at - 60000000 AND j.enqueued_at + 60000000
+        AND job_ids[1] = j.id AND CASE WHEN scope = 'debounce' THEN true END
     ORDER BY expires_at LIMIT 1
 ));
