@@ -1,9 +1,13 @@
 """Priorities, fairness, key rates, budgets and expiry on the pages and in the metrics."""
 
+import os
+import socket
 from datetime import timedelta
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from backwave.core.instants import NEVER
+from backwave.store.rows import GroupPresence, Presence
 from support.waiting import wait_until
 
 
@@ -75,6 +79,16 @@ def test_an_override_is_marked_beside_what_the_code_declares(shop, visitor):
     metrics = visitor.client.get("/metrics").text
     assert 'backwave_queue_overrides{queue="emails"} 1' in metrics
     assert 'backwave_budget_overridden{budget="tokens"} 1' in metrics
+
+
+def test_a_queue_that_a_pattern_serves_needs_no_attention(shop, visitor):
+    shop.add(queue="tenant-7"), shop.add(queue="other")
+    group = GroupPresence("default", (), 20, ("^tenant-.*$",))
+    worker = Presence("w", socket.gethostname(), os.getpid(), 0, (group,), ("send-email",), ())
+    shop.app._app_context.engine.backend.announce(worker, NEVER)
+    text = visitor.open("/").text
+    assert "other has no live worker" in text and "tenant-7 has no" not in text
+    assert "^tenant-.*$" in visitor.open("/queue?name=tenant-7").text
 
 
 def expired(shop):

@@ -35,7 +35,7 @@ def status(target: Target, schema: Schema = None, as_json: AsJson = False) -> No
     print_table(
         ("worker", "queues", "running", "slots", "started"),
         [
-            (each.id, each.queues, each.running, each.concurrency, each.started_at)
+            (each.id, each.queues + each.patterns, each.running, each.concurrency, each.started_at)
             for each in workers
         ],
         "No worker is live: start one with `backwave worker APP`.",
