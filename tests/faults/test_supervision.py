@@ -248,7 +248,7 @@ def test_replacements_that_keep_failing_to_start_end_the_supervisor(file_scene, 
     os.kill(*children(parent), signal.SIGKILL)
 
     assert parent.wait(60) == 1
-    assert "a bad deploy" in parent.output
+    assert re.search("The supervisor stops.*RuntimeError: a bad deploy", parent.output)
     assert "which makes 2 in a row" in parent.output
 
 
@@ -268,6 +268,24 @@ def test_replacements_that_cannot_reach_the_database_are_tried_until_it_is_back(
 
     pg_scene.succeeded(pg_scene.jobs.quick.enqueue("a"))
     assert parent.poll() is None
+
+
+def test_replacements_whose_login_is_refused_end_the_supervisor(pg_scene, processes):
+    role = f"worker_{uuid.uuid4().hex}"
+    url = url_with(pg_scene.url, user=role, password="secret")
+    with psycopg.connect(pg_scene.url, autocommit=True) as owner:
+        owner.execute(f"CREATE ROLE {role} SUPERUSER LOGIN PASSWORD 'secret'")
+        try:
+            arguments = ("worker", APP, "--processes", 1)
+            parent = processes.python("-c", IMPATIENT, *arguments, DATABASE_URL=url)
+            said(parent, "Supervising")
+            owner.execute(f"ALTER ROLE {role} NOLOGIN")
+            os.kill(*children(parent), signal.SIGKILL)
+            assert parent.wait(60) == 1
+        finally:
+            owner.execute(f"DROP ROLE {role}")
+
+    assert re.search("The supervisor stops.*not permitted to log in", parent.output)
 
 
 def test_a_size_that_cannot_be_read_is_a_usage_error(processes):

@@ -5,8 +5,11 @@ from enum import StrEnum
 
 from backwave.jobs.current import running
 from backwave.jobs.log_filter import JobLogFilter
+from backwave.worker.background_log import enable_log
 
 logger = logging.getLogger("backwave")
+
+_FILTER = JobLogFilter()
 
 
 class Level(StrEnum):
@@ -25,6 +28,7 @@ class _NamingTheJob(logging.Formatter):
 
 def set_up_logging(level: Level | None) -> None:
     """An app that has configured logging keeps its handlers, and its levels unless one is given."""
+    enable_log()
     least = (level or Level.INFO).upper()
     if level or not (logger.level or logging.root.handlers):
         logger.setLevel(least)
@@ -34,4 +38,4 @@ def set_up_logging(level: Level | None) -> None:
         stderr.setFormatter(_NamingTheJob(layout))
         logging.basicConfig(level=least, handlers=[stderr])
     for handler in logging.root.handlers:
-        handler.addFilter(JobLogFilter())
+        handler.addFilter(_FILTER)

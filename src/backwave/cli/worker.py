@@ -1,34 +1,31 @@
 """`backwave worker`."""
 
-import atexit
-import logging
-import os
 import re
 import sys
-import threading
-from collections.abc import Callable
-from contextlib import nullcontext
-from typing import Annotated, Any, NoReturn
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Annotated, Any
 
 import typer
 
-from backwave.app import declarations_of
+from backwave.app import App, declarations_of
+from backwave.cli.exiting import bound_the_exit, exit_now, flush_or_exit
 from backwave.cli.logs import Level, set_up_logging
 from backwave.cli.options import AppName
 from backwave.cli.targets import load_app
 from backwave.core.errors import BackwaveError
 from backwave.core.groups import WorkerGroup
 from backwave.core.phrases import counted, harmless
+from backwave.worker.background_log import logger
 from backwave.worker.health import HealthServer, serving_health
 from backwave.worker.process import run_worker
+from backwave.worker.process_duties import fill_standard_descriptors, is_init
 from backwave.worker.runtime import Worker
+from backwave.worker.signals import on_signals
 from backwave.worker.supervisor.link import SupervisorLink
 from backwave.worker.supervisor.parent import Supervisor
 from backwave.worker.supervisor.recycling import MIB, RecyclePolicy
 
-logger = logging.getLogger("backwave")
-
-_EXIT_SECONDS = 2.0
 _SIZE = re.compile(r"([1-9][0-9]{0,8}) ?(?:[MG]i?B?)?", re.IGNORECASE)
 
 
@@ -98,16 +95,17 @@ def worker(
         "grace": grace,
     }
     settings = {name: value for name, value in given.items() if value is not None}
+    fill_standard_descriptors()
     link = SupervisorLink.inherited()
     health = None if health_port is None else serving_health(health_host, health_port)
-    with health or nullcontext() as server:
+    with _ending(link), health or nullcontext() as server:
         if (processes or max_jobs or max_memory) and not link:
             given |= {"queues": queues, "max_jobs": max_jobs, "max_memory": max_memory}
             arguments = _arguments(app, group or [], burst, given | {"log_level": log_level})
             set_up_logging(log_level)
             raise typer.Exit(_supervise(arguments, processes or 1, burst, server))
 
-        loaded = load_app(app)
+        loaded = _load(app)
         set_up_logging(log_level)
         served = () if queues is None else [queue.strip() for queue in queues.split(",")]
         recycling = RecyclePolicy(max_jobs, max_memory and max_memory * MIB)
@@ -117,10 +115,35 @@ def worker(
             stop_when_stuck=True,
             should_recycle=recycling.should_recycle if max_jobs or max_memory else None,
         )
+        # Again, since the app's lifespan may be what configures its logging.
+        running.on_start.append(lambda: set_up_logging(log_level))
         running.on_start.append(lambda: _log_start(running, app, server))
         if server:
             server.subject = running
         _work(running, link, loaded.close)
+
+
+@contextmanager
+def _ending(link: SupervisorLink | None) -> Iterator[None]:
+    status = 0
+    try:
+        yield
+    except typer.Exit as leaving:
+        status = leaving.exit_code
+        raise
+    except BaseException as error:
+        status = 1
+        if link:
+            link.fail(error)
+        raise
+    finally:
+        flush_or_exit(status)
+
+
+def _load(app: str) -> App:
+    """A container's first process never gets a signal that it has no handler for."""
+    with on_signals(sys.exit, sys.exit) if is_init() else nullcontext():
+        return load_app(app)
 
 
 def _arguments(app: str, groups: list[str], burst: bool, options: dict[str, object]) -> list[str]:
@@ -150,13 +173,13 @@ def _work(running: Worker, link: SupervisorLink | None, close: Callable[[], None
         if error is not running.error:
             raise
         if running.has_claimed:  # Either way, the worker has logged it.
-            _exit_now(1)
+            exit_now(1)
         raise typer.Exit(1) from None
     close()
     if not ended_cleanly:
-        _exit_now(0)
+        exit_now(0)
     if running.stopping or link:
-        _bound_the_exit()
+        bound_the_exit()
 
 
 def _log_start(running: Worker, app: str, server: HealthServer | None) -> None:
@@ -179,27 +202,3 @@ def _describe(group: WorkerGroup) -> str:
 
 def _probes(server: HealthServer | None) -> str:
     return f" Health checks are at {server.url}/live and /ready." if server else ""
-
-
-def _bound_the_exit() -> None:
-    """Python waits for ever for a thread that a handler left running, before it runs `atexit`."""
-    exiting, joined = threading.Event(), threading.Event()
-
-    def watch() -> None:
-        exiting.wait()
-        if not joined.wait(_EXIT_SECONDS):
-            logger.warning("Exiting without the threads that the app has left running.")
-            _exit_now(0)
-
-    threading.Thread(target=watch, name="backwave-exit", daemon=True).start()
-    # The one hook that comes before that wait. A caller of `main` that goes on is left alone.
-    threading._register_atexit(exiting.set)  # type: ignore[attr-defined]  # noqa: SLF001
-    atexit.register(joined.set)
-
-
-def _exit_now(status: int) -> NoReturn:
-    """An orderly exit would wait for threads that a handler left running."""
-    logging.shutdown()
-    sys.stdout.flush()
-    sys.stderr.flush()
-    os._exit(status)

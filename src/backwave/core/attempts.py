@@ -1,6 +1,7 @@
 """What a worker keeps about an attempt, from its claim to its outcome."""
 
 from itertools import starmap
+from typing import TypeAlias
 
 from msgspec import Struct, field
 from msgspec.structs import astuple
@@ -8,6 +9,9 @@ from msgspec.structs import astuple
 from backwave.core.records import Lease
 from backwave.core.states import Cause, JobState
 from backwave.core.stop_signal import StopSignal
+
+Stack: TypeAlias = list[tuple[str, int, str, None]]
+"""As `traceback.format_list` takes it, with the lines of source left for that to read."""
 
 
 class HeldLease(Lease, gc=True):
@@ -25,6 +29,10 @@ class HeldLease(Lease, gc=True):
     """Whether `complete_in` wrote the outcome on a transaction of the handler's."""
     enlisted: bool = False
     """Whether a transaction of the handler's may still lock the job's row."""
+    signal: Exception | None = None
+    """The last `Snooze`, `RetryAfter` or `PermanentFailure` that the handler made."""
+    hung_at: Stack | None = None
+    """Where the handler was at its timeout."""
 
 
 def hold(leases: list[Lease]) -> list[HeldLease]:

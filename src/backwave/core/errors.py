@@ -95,7 +95,8 @@ class JobOutputTooLarge(BackwaveError):
     def __str__(self) -> str:
         return (
             f"The output of job {self.job_id} is {self.actual_bytes} bytes, but max_output_bytes "
-            f"is {self.max_output_bytes}: return a reference to the data, or raise the bound."
+            f"is {self.max_output_bytes}: return a reference to the data, or raise the bound. "
+            "If nothing reads it, declare the job with @app.job(store_output=False)."
         )
 
 

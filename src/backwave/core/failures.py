@@ -1,6 +1,11 @@
 """Turning whatever a handler raised into text that any store can keep."""
 
 import traceback
+from types import TracebackType
+
+from backwave.core.attempts import Stack
+
+UNREADABLE = "[The rest of this exception cannot be read.]"
 
 _GAP = b"\n[...]\n"
 _MAX_HEADLINE = 200
@@ -12,17 +17,37 @@ def storable(text: str) -> str:
 
 
 def describe(error: BaseException) -> str:
-    """The exception's own line, then its traceback."""
+    """The exception's own line, then its traceback. Any code of its own may raise."""
+    name = type.__dict__["__name__"].__get__(type(error))
     try:
-        line = f"{type(error).__name__}: {error}".removesuffix(": ")
+        line = f"{name}: {error}".removesuffix(": ")
     except BaseException:
-        line = f"{type(error).__name__}: <unprintable>"
-    if error.__traceback__ is None:
+        line = f"{name}: <unprintable>"
+    if (frames := traceback_of(error)) is None:
         return line
     try:
         return f"{line}\n\n{''.join(traceback.format_exception(error)).rstrip()}"
     except BaseException:
-        return line
+        pass
+    try:
+        return f"{line}\n\n{''.join(traceback.format_tb(frames))}{UNREADABLE}"
+    except BaseException:  # Even a module's loader runs, to give the source.
+        return f"{line}\n\n{UNREADABLE}"
+
+
+def traceback_of(error: BaseException) -> TracebackType | None:
+    """Past any attribute lookup of the exception's own."""
+    frames: TracebackType | None = vars(BaseException)["__traceback__"].__get__(error)
+    return frames
+
+
+def describe_stack(stack: Stack | None) -> str:
+    """To append to a sentence about a handler."""
+    if not stack:
+        return ""
+    return (
+        f"\n\nIt was at (most recent call last):\n{''.join(traceback.format_list(stack)).rstrip()}"
+    )
 
 
 def truncate(detail: str, max_bytes: int) -> str:

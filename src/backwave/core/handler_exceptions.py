@@ -1,14 +1,28 @@
 """Exceptions with which a handler decides what becomes of its job."""
 
+from collections.abc import Callable
+from typing import Self
+
 from backwave.core.errors import StoreUnavailable
 from backwave.core.instants import Duration, span
 
+on_signal: list[Callable[[Exception], None]] = []
+"""Told of each of these as it is made, so that one which the handler swallows can be noticed."""
 
-class PermanentFailure(Exception):
+
+class _Signal(Exception):
+    def __new__(cls, *args: object, **kwargs: object) -> Self:
+        signal = super().__new__(cls, *args)
+        for callback in on_signal:
+            callback(signal)
+        return signal
+
+
+class PermanentFailure(_Signal):
     """Dead-letter the job now, whatever attempts it has left."""
 
 
-class Snooze(Exception):
+class Snooze(_Signal):
     """Run the job again after `delay`, without counting a failure."""
 
     def __init__(self, delay: Duration) -> None:
@@ -21,7 +35,7 @@ class ParentOutputsUnavailable(StoreUnavailable):
     """The store's outage is not the job's fault, so the attempt that this ends is no failure."""
 
 
-class RetryAfter(Exception):
+class RetryAfter(_Signal):
     """Count a failure, and run the job again after `delay` in place of the usual backoff."""
 
     def __init__(self, delay: Duration) -> None:

@@ -1,10 +1,11 @@
 """From the way a handler ended to the outcome of its attempt."""
 
 import logging
+from contextlib import suppress
 
 from backwave.core.attempts import HeldLease, Outcome
 from backwave.core.errors import JobOutputTooLarge
-from backwave.core.failures import describe
+from backwave.core.failures import describe, describe_stack
 from backwave.core.handler_exceptions import (
     ParentOutputsUnavailable,
     PermanentFailure,
@@ -22,24 +23,31 @@ _AFTER_OUTAGE = 5 * SECOND
 
 
 def raised(lease: HeldLease, retry: Retry, error: BaseException) -> Outcome:
-    signal = error
-    while isinstance(signal, BaseExceptionGroup) and len(signal.exceptions) == 1:
-        signal = signal.exceptions[0]  # As a task group wraps it.
+    signal = _unwrapped(error)
+    kind = type(signal)  # `isinstance` would ask the exception itself, which may raise.
     delay = _asked_delay(signal)
-    if isinstance(signal, Snooze) and delay is not None:
+    if issubclass(kind, Snooze) and delay is not None:
         return Outcome(lease, JobState.PENDING, Cause.SNOOZE, delay=delay)
-    if isinstance(signal, ParentOutputsUnavailable):
+    if kind is ParentOutputsUnavailable:
         logger.warning("%s The job is put back, with no failure counted.", signal)
         return Outcome(lease, JobState.PENDING, Cause.RELEASED, delay=_AFTER_OUTAGE)
-    if isinstance(signal, PermanentFailure | JobOutputTooLarge):
+    if issubclass(kind, PermanentFailure | JobOutputTooLarge):
         return Outcome(lease, JobState.DEAD_LETTERED, Cause.ERROR, detail=describe(signal))
     return _failed(lease, retry, Cause.ERROR, describe(error), delay)
+
+
+def _unwrapped(error: BaseException) -> BaseException:
+    """The lone exception in a group, as a task group wraps it."""
+    members = vars(BaseExceptionGroup)["exceptions"].__get__
+    while issubclass(type(error), BaseExceptionGroup) and len(members(error)) == 1:
+        [error] = members(error)
+    return error
 
 
 def _asked_delay(signal: BaseException) -> int | None:
     try:
         return span(signal.delay, "delay") if isinstance(signal, Snooze | RetryAfter) else None
-    except Exception:
+    except BaseException:
         return None  # A subclass that set no usable delay is an ordinary failure.
 
 
@@ -47,7 +55,7 @@ def interrupted(lease: HeldLease, retry: Retry, timeout: float | None) -> Outcom
     """A handler that was told to stop may have done so half-way, so its return is no success."""
     if lease.stop.reason is StopReason.TIMEOUT:
         detail = f"TimeoutError: the handler timed out after {timeout:g} s."
-        return _failed(lease, retry, Cause.TIMEOUT, detail)
+        return _failed(lease, retry, Cause.TIMEOUT, detail + describe_stack(lease.hung_at))
     if lease.stop.reason is StopReason.CANCELLED:
         return Outcome(lease, JobState.CANCELLED, Cause.OPERATOR)
     if lease.stop.reason is StopReason.SUSPENDED:
@@ -71,6 +79,9 @@ def _failed(
         try:
             delay = retry_delay(retry, failures, lease.id)
         except BaseException:
-            logger.exception("The backoff of job %r failed, so the default is used.", lease.name)
+            with suppress(BaseException):  # The outcome must land, whatever the log does.
+                logger.exception(
+                    "The backoff of job %r failed, so the default is used.", lease.name
+                )
             delay = default_delay(failures, lease.id)
     return Outcome(lease, JobState.PENDING, cause, detail=detail, delay=delay)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from backwave.core.attempts import HeldLease
 from backwave.core.errors import BackwaveError, InvalidArguments
+from backwave.core.handler_exceptions import on_signal
 from backwave.core.instants import as_datetime, optional_datetime
 from backwave.core.plain_codec import decode_context, encode_progress
 from backwave.core.records import Extras
@@ -147,6 +148,14 @@ Around: TypeAlias = Callable[
 """An `around_job` hook."""
 
 running: ContextVar[CurrentJob] = ContextVar("backwave.current_job")
+
+
+def _note_signal(signal: Exception) -> None:
+    if job := running.get(None):
+        attempt_of(job).lease.signal = signal
+
+
+on_signal.append(_note_signal)
 
 
 def current_job() -> CurrentJob:

@@ -1,8 +1,9 @@
 """Declaring jobs, with an app or apart from one."""
 
-import sys
+import inspect
 from collections.abc import Callable, Mapping
-from typing import Any, ParamSpec, TypeVar
+from types import FrameType
+from typing import Any, ParamSpec, TypeVar, cast
 
 from backwave.core.checks import reject_unknown_kwargs
 from backwave.core.errors import ConfigurationError
@@ -44,7 +45,7 @@ class Jobs:
             )
 
         def declare(function: Callable[P, R]) -> Job[P, R]:
-            frame = sys._getframe(1)
+            frame = cast(FrameType, cast(FrameType, inspect.currentframe()).f_back)
             nearby = {} if frame.f_locals is frame.f_globals else dict(frame.f_locals)
             handler = spec_of(function).function if isinstance(function, Job) else function
             spec = checked_spec(

@@ -9,6 +9,9 @@ class Forkable(Protocol):
     def after_fork(self) -> None: ...
 
 
+depth = 0
+"""How many forks lie behind this process. Reading it costs less than asking for the pid."""
+
 _owners: WeakSet[Forkable] = WeakSet()
 
 
@@ -17,6 +20,8 @@ def reset_after_fork(owner: Forkable) -> None:
 
 
 def _reset_all() -> None:
+    global depth
+    depth += 1
     for owner in list(_owners):
         owner.after_fork()
 

@@ -14,6 +14,7 @@ from backwave.core.stop_signal import StopReason
 from backwave.jobs.spec import JobSpec
 from backwave.testing import timers
 from backwave.testing.timers import Clock, Timer, Timers
+from backwave.worker import stacks
 from backwave.worker.attempts import Attempts
 
 _LOOP_TURNS = 20
@@ -46,7 +47,9 @@ class Handlers:
 
     def run_plain(self, attempts: Attempts, spec: JobSpec, lease: HeldLease) -> None:
         # The virtual clock stands still meanwhile, so only real time can end one that hangs.
-        alarm = threading.Timer((spec.timeout or 0) / SECOND, self._time_out, [lease])
+        alarm = threading.Timer(
+            (spec.timeout or 0) / SECOND, self._time_out, [lease, threading.get_ident()]
+        )
         if spec.timeout is not None:
             alarm.start()
         try:
@@ -54,9 +57,12 @@ class Handlers:
         finally:
             alarm.cancel()
 
-    def _time_out(self, lease: HeldLease) -> None:
+    def _time_out(self, lease: HeldLease, thread: int) -> None:
+        task = self._awaited.get(lease)
+        frames = stacks.frames_of_task(task) if task else stacks.frames_of_thread(thread)
+        lease.hung_at = stacks.handler_stack(frames)
         lease.stop.send(StopReason.TIMEOUT)
-        if task := self._awaited.get(lease):
+        if task:
             self.loop.call_soon_threadsafe(task.cancel)
 
     def wait_for(self, awaitable: Awaitable[Any], lease: HeldLease | None = None) -> Any:
@@ -97,6 +103,7 @@ class Handlers:
         for lease in leases:
             if each := self.running.get(lease):
                 each.timers.active_at = time.monotonic()
+                lease.hung_at = stacks.handler_stack(stacks.frames_of_task(each.task))
                 each.task.cancel()
 
     def give_up(self, leases: list[HeldLease]) -> None:

@@ -5,6 +5,7 @@ real time, because it may guard real I/O.
 """
 
 import asyncio
+import inspect
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -15,9 +16,15 @@ from unittest import mock
 from backwave.core.instants import LONGEST, SECOND
 
 _FOR_EVER = LONGEST / SECOND
+_SLEEP = asyncio.tasks.sleep.__code__
 
-# What `asyncio.sleep` schedules. It is recognised here, so it works however it was imported.
-_END_SLEEP = asyncio.futures._set_result_unless_cancelled  # type: ignore[attr-defined]  # noqa: SLF001
+
+def _is_sleeping() -> bool:
+    """Whether `asyncio.sleep` sets this timer. It is known by its code, however it was imported."""
+    frame = inspect.currentframe()
+    while frame and frame.f_globals is globals():
+        frame = frame.f_back
+    return frame is not None and frame.f_code is _SLEEP
 
 
 class Clock:
@@ -28,7 +35,7 @@ class Clock:
 class Timer:
     def __init__(self, at: int, callback: Callable[..., object], args: Any, context: Context):
         self.at = at
-        self.sleeper = asyncio.current_task() if callback is _END_SLEEP else None
+        self.sleeper = asyncio.current_task() if _is_sleeping() else None
         self.handle: asyncio.TimerHandle
         self._callback = callback
         self._args = args

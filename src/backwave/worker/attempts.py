@@ -2,13 +2,12 @@
 
 import inspect
 import logging
-from contextlib import AbstractContextManager, AsyncExitStack, ExitStack
+from contextlib import AbstractContextManager, AsyncExitStack, ExitStack, suppress
 
 from backwave.core import verdicts
 from backwave.core.attempts import HeldLease, Outcome
-from backwave.core.errors import InvalidArguments, StaleLease
-from backwave.core.failures import storable
-from backwave.core.handler_exceptions import PermanentFailure
+from backwave.core.errors import StaleLease
+from backwave.core.failures import UNREADABLE, storable, traceback_of
 from backwave.core.instants import SECOND
 from backwave.core.states import FAILURES, JobState
 from backwave.core.stop_signal import StopReason
@@ -16,8 +15,11 @@ from backwave.jobs import telemetry
 from backwave.jobs.current import CurrentJob, running
 from backwave.jobs.log_filter import log_fields
 from backwave.jobs.spec import JobSpec
+from backwave.store import forks
 from backwave.store.base import hooks_of
+from backwave.worker.forked_children import call_app, end_child
 from backwave.worker.hooks import ReraiseHandlerError, held_open
+from backwave.worker.outputs import Outputs
 from backwave.worker.plan import Plan, WaitFor
 
 logger = logging.getLogger("backwave")
@@ -26,13 +28,16 @@ _SUCCEEDED = JobState.SUCCEEDED
 
 
 class Attempts:
-    """Both ways to run a handler set a context variable, so give each a context of its own."""
+    """Both ways to run a handler set a context variable, so give each a context of its own.
+
+    A child that a handler forks ends where the handler does, and leaves the hooks to its parent.
+    """
 
     def __init__(self, plan: Plan, wait_for: WaitFor) -> None:
         self._app_context = app_context = plan.app_context
         self._worker = plan.claimer.worker
         self._wait_for = wait_for
-        self._engine = app_context.engine
+        self._encode = Outputs(app_context.engine).encode
         self._hooks = [*telemetry.hooks(), *hooks_of(app_context.store), *plan.around]
 
     def run_plain(self, spec: JobSpec, lease: HeldLease) -> Outcome:
@@ -63,10 +68,8 @@ class Attempts:
             if self._hooks:
                 output = await self._call_hooked(spec, lease, current)
             else:
-                args, kwargs = spec.codec.decode(lease.payload)
-                if (output := await spec.function(*args, **kwargs)) is not None:
-                    output = self._encode(lease, output)
-            if lease.stop.reason is None and not lease.completing:
+                output = await self._call_async(spec, lease)
+            if lease.stop.reason is None and not lease.completing and lease.signal is None:
                 return Outcome(lease, _SUCCEEDED, None, output)
             return self._judge(spec, lease, output, None)
         except BaseException as error:
@@ -74,10 +77,23 @@ class Attempts:
 
     def _call_plain(self, spec: JobSpec, lease: HeldLease) -> str | None:
         args, kwargs = spec.codec.decode(lease.payload)
-        result = spec.function(*args, **kwargs)
+        result = call_app(spec.function, args, kwargs)
         if result is not None and inspect.isawaitable(result):  # A decorator hid an `async def`.
             result = self._wait_for(result, lease)
-        return None if result is None else self._encode(lease, result)
+        return None if result is None else self._encode(spec, lease, result)
+
+    async def _call_async(self, spec: JobSpec, lease: HeldLease) -> str | None:
+        args, kwargs = spec.codec.decode(lease.payload)
+        depth = forks.depth
+        try:
+            result = await spec.function(*args, **kwargs)
+        except BaseException as error:
+            if forks.depth != depth:
+                end_child(error)
+            raise
+        if forks.depth != depth:
+            end_child(None)
+        return None if result is None else self._encode(spec, lease, result)
 
     async def _call_hooked(
         self, spec: JobSpec, lease: HeldLease, current: CurrentJob
@@ -90,30 +106,23 @@ class Attempts:
                     else:
                         await stack.enter_async_context(around)
                 with raised.noted():
-                    args, kwargs = spec.codec.decode(lease.payload)
-                    output = self._encode(lease, await spec.function(*args, **kwargs))
+                    output = await self._call_async(spec, lease)
         return output
-
-    def _encode(self, lease: HeldLease, result: object) -> str | None:
-        try:
-            return self._engine.encode_result(lease, result)
-        except InvalidArguments as error:
-            # The work is done, and doing it again would end the same way.
-            raise PermanentFailure(str(error)) from None
 
     def _judge(
         self, spec: JobSpec, lease: HeldLease, output: str | None, error: BaseException | None
     ) -> Outcome:
         if lease.stop.reason is not None:
             outcome = spec.interrupted(lease)
-            error = (
-                TimeoutError(outcome.detail) if lease.stop.reason is StopReason.TIMEOUT else None
-            )
+            error = _timeout(outcome) if lease.stop.reason is StopReason.TIMEOUT else None
         elif error is not None:
+            lease.signal = None  # Its traceback leads back to the lease.
             outcome = verdicts.raised(lease, spec.retry, error)
         elif lease.completing:
             return verdicts.completed_in(lease, spec.retry)
         else:
+            if lease.signal is not None:
+                _log_swallowed(lease, lease.signal)
             return Outcome(lease, _SUCCEEDED, None, output)
         if error is not None and outcome.cause in FAILURES:
             self._note_failure(outcome, error)
@@ -123,9 +132,24 @@ class Attempts:
         _log(outcome, error)
 
 
+def _timeout(outcome: Outcome) -> TimeoutError:
+    return TimeoutError((outcome.detail or "").removeprefix("TimeoutError: "))
+
+
+def _log_swallowed(lease: HeldLease, signal: Exception) -> None:
+    if traceback_of(signal) is not None:  # Otherwise it was never raised.
+        with suppress(BaseException):
+            logger.warning(
+                "Job %d (%r) raised %s but caught it again, and so succeeds. If that is not meant, "
+                "raise it outside the `try`, or let it pass the `except`.",
+                *(lease.id, lease.name, type(signal).__name__),
+                extra=log_fields(lease),
+            )
+
+
 def _log(outcome: Outcome, error: BaseException) -> None:
     lease = outcome.lease
-    if isinstance(error, StaleLease):
+    if issubclass(type(error), StaleLease):
         level, fate = logging.WARNING, "had lost its lease"
     elif outcome.state is JobState.DEAD_LETTERED:
         level, fate = logging.ERROR, "failed, and is dead-lettered"
@@ -134,14 +158,14 @@ def _log(outcome: Outcome, error: BaseException) -> None:
         level, fate = logging.WARNING, f"failed, and runs again in {seconds:,g} s"
     # A log's encoder would refuse a lone surrogate, and with it the whole record.
     escaped = storable(outcome.detail or "")
-    is_clean = escaped == outcome.detail
+    is_clean = escaped == outcome.detail and not escaped.endswith(UNREADABLE)
     try:
         logger.log(
             level,
             "Attempt %d at job %d (%r) %s.%s",
             *(lease.attempt, lease.id, lease.name, fate, "" if is_clean else f"\n{escaped}"),
-            exc_info=error if is_clean else None,
+            exc_info=(type(error), error, traceback_of(error)) if is_clean else None,
             extra=log_fields(lease),
         )
-    except Exception:
+    except BaseException:
         pass  # Formatting runs the exception's own code, and the outcome must land regardless.

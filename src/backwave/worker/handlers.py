@@ -2,7 +2,8 @@
 
 import asyncio
 import contextvars
-import logging
+import signal
+import threading
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable
@@ -10,21 +11,25 @@ from contextlib import suppress
 from typing import Any
 
 from backwave.core import messages as m
-from backwave.core.attempts import HeldLease, Outcome
+from backwave.core.attempts import HeldLease, Outcome, Stack
+from backwave.core.stop_signal import StopReason
+from backwave.jobs.current import running
 from backwave.jobs.log_filter import log_fields
 from backwave.jobs.spec import JobSpec
+from backwave.store import forks
+from backwave.worker import stacks
 from backwave.worker.attempts import Attempts
+from backwave.worker.background_log import logger
+from backwave.worker.forked_children import end_child, end_child_on_loop
 from backwave.worker.plan import Plan
 from backwave.worker.serial_executor import SerialExecutor
 from backwave.worker.thread_pool import HandlerThreadPool
-
-logger = logging.getLogger("backwave")
 
 BLOCKED_SECONDS = 0.5
 
 
 class Handlers:
-    """Built on the loop. `start`, `interrupt` and `check_loop` run under the machine's lock."""
+    """Built on the loop. `start`, `interrupt`, `stack_of` and `check_loop` never block."""
 
     def __init__(self, plan: Plan, feed: Callable[[m.Event], None]) -> None:
         self._jobs = dict(plan.app_context.jobs)
@@ -40,6 +45,20 @@ class Handlers:
         self._collecting = False
         self._pinged_at: float | None = None
         self._logged_blocker: HeldLease | None = None
+        self._loop_thread = threading.get_ident()
+        self._timed_threads: dict[HeldLease, int] = {}
+        self._is_forked = False
+        self._forking_task: asyncio.Task[Any] | None = None
+        forks.reset_after_fork(self)
+
+    def after_fork(self) -> None:
+        """A handler's child has a copy of the loop, whose other tasks are the parent's to run."""
+        if running.get(None) is not None:
+            self._is_forked = True
+            signal.set_wakeup_fd(-1)  # Or the parent's loop would act on the child's signals.
+            if threading.get_ident() == self._loop_thread and not self._loop.is_closed():
+                self._forking_task = asyncio.current_task(self._loop)
+                self._loop.call_soon(end_child_on_loop, self._forking_task)
 
     def start(self, leases: list[HeldLease]) -> None:
         jobs = self._jobs
@@ -51,10 +70,23 @@ class Handlers:
 
     def interrupt(self, leases: list[HeldLease]) -> None:
         """A plain handler learns of it by asking `current_job().cancelled`."""
+        for lease in leases:
+            if lease.stop.reason is StopReason.TIMEOUT:
+                lease.hung_at = self.stack_of(lease)
         self._call_on_loop(self._cancel, leases)
 
+    def stack_of(self, lease: HeldLease) -> Stack:
+        """Where a handler that has a timeout is now."""
+        if (task := self._tasks.get(lease)) is None:
+            frames = stacks.frames_of_thread(self._timed_threads.get(lease, 0))
+        elif task is asyncio.current_task(self._loop):
+            frames = stacks.frames_of_thread(self._loop_thread)
+        else:
+            frames = stacks.frames_of_task(task)
+        return stacks.handler_stack(frames)
+
     def given_up(self, leases: list[HeldLease]) -> m.Ended:
-        """The outcomes that these handlers would have, if they ever stopped."""
+        """The outcomes that these handlers would have if they stopped. It calls their backoff."""
         return m.Ended([self._jobs[lease.name].interrupted(lease) for lease in leases])
 
     def check_loop(self) -> None:
@@ -80,13 +112,16 @@ class Handlers:
                 self._tasks[lease] = asyncio.current_task()
                 if lease.stop.reason is not None:
                     self._cancel([lease])
+            depth, result, raised = forks.depth, None, None
             try:
-                return await awaitable, None
+                result = await awaitable
             except BaseException as error:  # SystemExit would otherwise end the loop.
-                return None, error
-            finally:
-                if lease is not None:
-                    del self._tasks[lease]
+                raised = error
+            if forks.depth != depth:
+                end_child(raised)
+            if lease is not None:
+                del self._tasks[lease]
+            return result, raised
 
         result, error = asyncio.run_coroutine_threadsafe(run_to_end(), self._loop).result()
         if error is not None:
@@ -114,6 +149,8 @@ class Handlers:
                 self._loop.call_soon(task.cancel)
 
     async def _run_async(self, spec: JobSpec, lease: HeldLease) -> None:
+        if self._is_forked:
+            end_child_on_loop(self._forking_task)
         if spec.timeout is not None:
             self._feed(m.Began(lease, spec.timeout))
         outcome = await self._attempts.run_async(spec, lease)
@@ -129,8 +166,11 @@ class Handlers:
     def _run_plain(self, lease: HeldLease) -> None:
         spec = self._jobs[lease.name]
         if spec.timeout is not None:
+            self._timed_threads[lease] = threading.get_ident()
             self._feed(m.Began(lease, spec.timeout))
         outcome = self._context.copy().run(self._attempts.run_plain, spec, lease)
+        if spec.timeout is not None:
+            del self._timed_threads[lease]
         self._ended_on_threads.append(outcome)
         if not self._collecting:
             self._collecting = True

@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler
 from typing import Any, Protocol
 
 from backwave.core.errors import ConfigurationError
+from backwave.store.forks import reset_after_fork
 
 
 class Health(Protocol):
@@ -38,6 +39,11 @@ class HealthServer(socketserver.ThreadingTCPServer):
         super().__init__((host, port), _Probe)
         shown = f"[{host}]" if ":" in host else host
         self.url = f"http://{shown}:{self.server_address[1]}"
+        reset_after_fork(self)
+
+    def after_fork(self) -> None:
+        """A handler's child that outlived the worker would keep the port from the next one."""
+        self.socket.close()
 
     def handle_error(self, request: object, client_address: object) -> None:
         """A probe that hangs up early is no news."""

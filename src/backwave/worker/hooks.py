@@ -50,20 +50,20 @@ def held_open(
             entered.set()
         return None
 
-    async def enter() -> None:
+    async def enter() -> BaseException | None:
         holders.append(asyncio.create_task(hold()))
         await entered.wait()
-        if holders[0].done():
-            await finish()
+        return await finish() if holders[0].done() else None
 
-    async def finish() -> None:
+    async def finish() -> BaseException | None:
         leave.set()
-        if error := await holders[0]:
-            raise error
+        return await holders[0]
 
-    wait_for(enter())
+    if (refusal := wait_for(enter())) is not None:
+        raise refusal
     try:
         yield
     except BaseException as error:
         raised.append(error)
-    wait_for(finish())
+    if (failure := wait_for(finish())) is not None:
+        raise failure

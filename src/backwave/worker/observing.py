@@ -4,10 +4,11 @@ import inspect
 import logging
 import time
 from collections.abc import Awaitable, Callable, Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from backwave.core.checks import check_choice, check_text
 from backwave.core.errors import ConfigurationError
+from backwave.core.failures import traceback_of
 from backwave.core.instants import MINUTE, SECOND, as_datetime
 from backwave.core.messages import MaintenanceDone, MaintenanceSpec
 from backwave.core.records import Subscription
@@ -17,6 +18,7 @@ from backwave.core.views import Transition
 from backwave.jobs.app_context import AppContext
 from backwave.store.base import hooks_of
 from backwave.store.rows import Delivery
+from backwave.worker.forked_children import call_app
 
 FIRST_BATCH = 16
 MAX_BATCH = 500
@@ -117,7 +119,7 @@ class Delivering:
                 self._limit = count
                 break
             try:
-                result = self._observer.function(_transition(delivery))
+                result = call_app(self._observer.function, [_transition(delivery)], {})
                 if inspect.isawaitable(result):
                     self._wait_for(result)
             except BaseException as error:  # Even `SystemExit` fails only this delivery.
@@ -132,16 +134,17 @@ class Delivering:
             self._note_failures(*failures[0], len(failures))
 
     def _note_failures(self, delivery: Delivery, error: BaseException, count: int) -> None:
-        logger.error(
-            "Observer %r failed on %d transition(s), first on job %d becoming %s (try %d). "
-            "It will be retried.",
-            self._observer.name,
-            count,
-            delivery.job_id,
-            delivery.entry.state,
-            delivery.tries,
-            exc_info=error,
-        )
+        with suppress(BaseException):  # Formatting runs the exception's own code.
+            logger.error(
+                "Observer %r failed on %d transition(s), first on job %d becoming %s (try %d). "
+                "It will be retried.",
+                self._observer.name,
+                count,
+                delivery.job_id,
+                delivery.entry.state,
+                delivery.tries,
+                exc_info=(type(error), error, traceback_of(error)),
+            )
 
 
 def _transition(delivery: Delivery) -> Transition:

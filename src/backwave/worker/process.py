@@ -2,24 +2,25 @@
 
 import asyncio
 import contextvars
-import logging
 import math
-import os
-import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from enum import IntEnum
 from queue import Empty, SimpleQueue
 from typing import Literal, TypeAlias
 
+from backwave.store import forks
+from backwave.worker.background_log import logger
+from backwave.worker.forked_children import end_child
+from backwave.worker.process_duties import fill_standard_descriptors, reap_orphans
 from backwave.worker.runtime import Worker
-
-logger = logging.getLogger("backwave")
+from backwave.worker.signals import on_signals
 
 _LOOP_SECONDS = 1.0
 """How long the loop gets to wind up once a handler that may block it has been given up."""
+_LOG_SECONDS = 0.25
 _WAKE_SECONDS = 0.1
 """A signal that the kernel hands to another thread is handled only when the main one next wakes."""
 
@@ -44,7 +45,8 @@ def run_worker(worker: Worker, inbox: Inbox | None = None) -> bool:
     """
     inbox = inbox or SimpleQueue()
     errors: list[BaseException] = []
-    loop = _new_loop()
+    fill_standard_descriptors()
+    loop, depth = _new_loop(), forks.depth
 
     async def serve() -> None:
         async with worker.serving() as finished:
@@ -57,9 +59,12 @@ def run_worker(worker: Worker, inbox: Inbox | None = None) -> bool:
             asyncio.set_event_loop(runner.get_loop())
             while not task.done():
                 # From a task that a handler spawned, these escape the loop and not the handler.
-                with suppress(SystemExit, KeyboardInterrupt):
+                try:
                     loop.run_until_complete(asyncio.wait([task]))
-            if not task.cancelled() and (error := task.exception()):
+                except (SystemExit, KeyboardInterrupt) as escaped:
+                    if forks.depth != depth:
+                        end_child(escaped)
+            if not task.cancelled() and (error := task.exception()) is not None:
                 errors.append(error)
             inbox.put("closed")
 
@@ -71,11 +76,12 @@ def run_worker(worker: Worker, inbox: Inbox | None = None) -> bool:
 
     worker.on_finish.append(lambda: inbox.put("finished"))
     thread = threading.Thread(target=run_loop, name="backwave-loop", daemon=True)
-    with on_signals(lambda: inbox.put("signal")):
+    with on_signals(lambda: inbox.put("signal"), lambda: inbox.put(Urgency.DRAIN)):
         thread.start()
         closed = _read_inbox(worker, inbox, stop)
     thread.join(_LOOP_SECONDS if closed else 0)
-    if error := (errors[0] if errors else worker.error):
+    logger.flush(_LOG_SECONDS)
+    if (error := errors[0] if errors else worker.error) is not None:
         raise error
     return not (thread.is_alive() or worker.abandoned)
 
@@ -87,6 +93,8 @@ def _read_inbox(worker: Worker, inbox: Inbox, stop: Callable[[bool], None]) -> b
         try:
             message = inbox.get(timeout=_WAKE_SECONDS)
         except Empty:
+            if threading.current_thread() is threading.main_thread():
+                reap_orphans()
             if time.monotonic() >= leave_at:
                 break
             continue
@@ -101,27 +109,6 @@ def _read_inbox(worker: Worker, inbox: Inbox, stop: Callable[[bool], None]) -> b
         urgency = max(urgency, signals if message == "signal" else message)
         stop(urgency >= Urgency.HURRY)
     return False
-
-
-@contextmanager
-def on_signals(callback: Callable[[], None]) -> Iterator[None]:
-    in_main = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if in_main else ()
-    pid = os.getpid()
-
-    def handle(number: int, frame: object) -> None:
-        if os.getpid() == pid:
-            callback()
-        else:  # A handler has forked, as multiprocessing does, and must be able to end its child.
-            signal.signal(number, signal.SIG_DFL)
-            signal.raise_signal(number)
-
-    before = {number: signal.signal(number, handle) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 def _new_loop() -> asyncio.AbstractEventLoop:

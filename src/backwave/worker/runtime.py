@@ -1,31 +1,32 @@
 """The real worker: one machine behind a lock, fed by whichever thread has an event for it.
 
-Store calls run on threads of their own, so a blocked event loop costs no lease.
+Store calls run on threads of their own, so a blocked event loop costs no lease. Nothing under the
+lock may block, so neither the app's code nor a log's handler runs there.
 """
 
 import asyncio
-import logging
 import threading
 import time
 from collections.abc import AsyncIterator, Callable, Hashable
 from contextlib import asynccontextmanager, suppress
 
 from backwave.core import messages as m
-from backwave.core.attempts import HeldLease
+from backwave.core.attempts import HeldLease, Stack
 from backwave.core.errors import BackwaveError, ConfigurationError, HandlerStuck, SchemaError
+from backwave.core.failures import describe_stack
 from backwave.core.instants import SECOND
 from backwave.core.machine import Machine
 from backwave.jobs.log_filter import log_fields
+from backwave.worker.background_log import enable_log, logger
 from backwave.worker.handlers import Handlers
 from backwave.worker.plan import Plan
 from backwave.worker.serial_executor import SerialExecutor
 from backwave.worker.store_calls import StoreCalls
 from backwave.worker.verifying import Verifying
 
-logger = logging.getLogger("backwave")
-
 _TIMER = m.Timer()
 _RETIRE_SECONDS = 0.5
+_LOG_SECONDS = 0.25
 
 
 class Worker:
@@ -123,7 +124,8 @@ class Worker:
         maintenance = plan.maintenance(self._handlers.wait_for)
         if not self._burst:
             maintenance.append(Verifying(engine, plan.groups, self._fail))
-        self._store_calls = StoreCalls(plan.app_context, plan.claimer, maintenance)
+        self._store_calls = StoreCalls(plan.app_context, plan.claimer, maintenance, logger)
+        enable_log()
         with self._lock:
             self._stop_hints = engine.backend.watch(lambda queue: self._feed(m.Hint(queue)))
             self._machine = Machine(
@@ -134,7 +136,7 @@ class Worker:
                 stop_when_stuck=self._stop_when_stuck,
             )
             self._step(self._early_stop or _TIMER)
-        threading.Thread(target=self._run_timer, name="backwave-timer", daemon=True).start()
+        _on_a_thread("backwave-timer", self._run_timer)
 
     def _feed(self, event: m.Event) -> None:
         with self._lock:
@@ -180,7 +182,9 @@ class Worker:
                 self._log_stuck(leases)
             case m.Abandon(leases) if leases:
                 self.abandoned += leases
-                self._step(self._handlers.given_up(leases))
+                _on_a_thread(
+                    "backwave-abandon", lambda: self._feed(self._handlers.given_up(leases))
+                )
 
     def _send(self, key: tuple[object, ...], call: m.Call) -> None:
         if (executor := self._executors.get(key)) is None:
@@ -188,7 +192,11 @@ class Worker:
         executor.put(call)
 
     def _perform(self, call: m.Call) -> None:
-        answer = self._store_calls.perform(call)
+        try:
+            answer = self._store_calls.perform(call)
+        except BaseException as error:  # From the app's clock, or a hook around its observers.
+            self._store_calls.note_fault(error)
+            answer = m.Failed(call)
         if not self.has_claimed:
             self._check_start(answer)
         self._feed(answer)
@@ -214,7 +222,8 @@ class Worker:
                 f"Job {lease.id} ({lease.name!r}) is stuck: it still runs a grace after its "
                 "timeout, and only a restart of this process can end it."
             )
-            logger.error("%s", message, extra=log_fields(lease))
+            where = _Described(self._handlers.stack_of(lease))
+            logger.error("%s%s", message, where, extra=log_fields(lease))
             if self._stop_when_stuck:
                 self.error = HandlerStuck(message)
 
@@ -241,9 +250,8 @@ class Worker:
                 machine.unreported,
             )
         if self._store_calls.fault is None:
-            retiring = threading.Thread(target=self._retire, name="backwave-retire", daemon=True)
-            retiring.start()
-            retiring.join(_RETIRE_SECONDS)
+            _on_a_thread("backwave-retire", self._retire).join(_RETIRE_SECONDS)
+        logger.flush(_LOG_SECONDS)
         for callback in self.on_finish:
             with suppress(RuntimeError):  # The loop has closed.
                 callback()
@@ -255,6 +263,22 @@ class Worker:
             executor.thread.join(max(0, deadline - time.monotonic()))
         with suppress(BackwaveError):  # Its presence lapses by itself.
             self.plan.app_context.engine.backend.retire(self.plan.claimer.worker)
+
+
+class _Described:
+    """A stack whose source is read only when its log record is written."""
+
+    def __init__(self, stack: Stack) -> None:
+        self._stack = stack
+
+    def __str__(self) -> str:
+        return describe_stack(self._stack)
+
+
+def _on_a_thread(name: str, work: Callable[[], None]) -> threading.Thread:
+    thread = threading.Thread(target=work, name=name, daemon=True)
+    thread.start()
+    return thread
 
 
 def _monotonic() -> int:

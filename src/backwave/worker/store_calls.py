@@ -12,20 +12,23 @@ from backwave.jobs.app_context import AppContext
 from backwave.jobs.log_filter import log_fields
 from backwave.worker.maintenance import MaintenanceTask
 
-logger = logging.getLogger("backwave")
-
 _QUIET_SECONDS = 30
 _NOT_ONE_JOBS_FAULT = (StoreUnavailable, SchemaError, ConfigurationError)
 
 
 class StoreCalls:
     def __init__(
-        self, app_context: AppContext, claimer: Claimer, maintenance: Sequence[MaintenanceTask]
+        self,
+        app_context: AppContext,
+        claimer: Claimer,
+        maintenance: Sequence[MaintenanceTask],
+        logger: logging.Logger | None = None,
     ) -> None:
         self.fault: BaseException | None = None
         """What the last call that failed raised, until a claim or a heartbeat works again."""
         self._app_context = app_context
         self._claimer = claimer
+        self._logger = logger or logging.getLogger("backwave")
         self._maintenance = {task.spec: task for task in maintenance}
         self._quiet_until: dict[type, float] = {}
         self._outage_logged = False
@@ -44,13 +47,13 @@ class StoreCalls:
                 case m.MaintenanceSpec():
                     return self._maintenance[call].perform()
         except Exception as error:
-            self._note_fault(error)
+            self.note_fault(error)
             return m.Failed(call)
         if self.fault is not None:
             self.fault = None
             if self._outage_logged:
                 self._outage_logged = False
-                logger.info("The store answers again.")
+                self._logger.info("The store answers again.")
         return answer
 
     def _claim(self, claim: m.Claim) -> m.ClaimDone:
@@ -80,7 +83,7 @@ class StoreCalls:
         if stale := set(reported.stale):
             for lease in (each.lease for each in outcomes if each.lease.id in stale):
                 if not lease.completing:  # Then its own transaction has written the outcome.
-                    logger.warning(
+                    self._logger.warning(
                         "Attempt %d at job %d (%r) no longer held its lease when it was reported.",
                         *(lease.attempt, lease.id, lease.name),
                         extra=log_fields(lease),
@@ -97,7 +100,7 @@ class StoreCalls:
         except Exception:
             if len(outcomes) == 1:
                 lease = outcomes[0].lease
-                logger.exception(
+                self._logger.exception(
                     "The store refused the outcome of job %d (%r), so its lease will expire.",
                     *(lease.id, lease.name),
                     extra=log_fields(lease),
@@ -107,17 +110,17 @@ class StoreCalls:
         first, second = self._write(outcomes[:half]), self._write(outcomes[half:])
         return Reported(first.stale + second.stale, first.unsettled or second.unsettled)
 
-    def _note_fault(self, error: Exception) -> None:
+    def note_fault(self, error: BaseException) -> None:
         """Once for an outage, however many calls fail in it, and seldom if the store flickers."""
         self.fault = error
-        outage, now = isinstance(error, StoreUnavailable), time.monotonic()
+        outage, now = issubclass(type(error), StoreUnavailable), time.monotonic()
         if (outage and self._outage_logged) or now < self._quiet_until.get(type(error), 0):
             return
         self._quiet_until[type(error)] = now + _QUIET_SECONDS
         if outage:
             self._outage_logged = True
-            logger.warning("%s The worker keeps trying.", error)
-        elif isinstance(error, BackwaveError):
-            logger.error("%s", error)
+            self._logger.warning("%s The worker keeps trying.", error)
+        elif issubclass(type(error), BackwaveError):
+            self._logger.error("%s", error)
         else:
-            logger.error("A store call failed, and will be tried again.", exc_info=error)
+            self._logger.error("A store call failed, and will be tried again.", exc_info=error)

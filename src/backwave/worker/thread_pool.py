@@ -4,14 +4,12 @@ Handlers that block therefore all start at once. Quick ones run back to back on 
 the GIL, where a thread woken for each job would spend most of its time waiting for that.
 """
 
-import logging
 import threading
 from collections import deque
 from collections.abc import Callable
 
 from backwave.core.attempts import HeldLease
-
-logger = logging.getLogger("backwave")
+from backwave.worker.background_log import logger
 
 
 class HandlerThreadPool:

@@ -1,6 +1,5 @@
 """Noticing a schema that was migrated, under a running worker, past what this release works on."""
 
-import logging
 from collections.abc import Callable, Sequence
 
 from backwave.core.errors import SchemaError
@@ -8,8 +7,7 @@ from backwave.core.groups import WorkerGroup
 from backwave.core.instants import span
 from backwave.core.messages import MaintenanceDone, MaintenanceSpec
 from backwave.store.engine import Engine
-
-logger = logging.getLogger("backwave")
+from backwave.worker.background_log import logger
 
 
 class Verifying:

@@ -5,9 +5,9 @@ child would take a forwarded copy for the second signal. The socket also closes 
 supervisor dies, however that happens.
 """
 
-import atexit
 import json
 import os
+import re
 import select
 import socket
 import subprocess
@@ -20,8 +20,10 @@ from typing import Self
 
 import msgspec
 
-from backwave.core.errors import BackwaveError, ConfigurationError, SchemaError, StoreUnavailable
+from backwave.core.errors import ConfigurationError, SchemaError, StoreUnavailable
+from backwave.core.failures import describe, headline, storable
 from backwave.core.instants import SECOND, span
+from backwave.store.forks import reset_after_fork
 from backwave.worker.process import Inbox, Urgency
 from backwave.worker.runtime import Worker
 
@@ -29,6 +31,11 @@ _VARIABLE = "BACKWAVE_SUPERVISOR"
 _REPORT_SECONDS = 0.25
 _ALL_THAT_WAITS = 1 << 20
 _MISTAKES = (ConfigurationError, SchemaError)
+_LOGIN_REFUSED = re.compile(
+    r"authentication failed|no password supplied|pg_hba\.conf|does not exist|permission denied for"
+    r"|not permitted to log in"
+)
+"""libpq gives no error code for a connection that failed, only the server's words."""
 
 
 class Status(msgspec.Struct, frozen=True):
@@ -43,6 +50,8 @@ class Status(msgspec.Struct, frozen=True):
     """A fault in the set-up that has stopped it, and that would stop any other."""
     outage: bool = False
     """It could not start because its store is out of reach, which may pass."""
+    error: str | None = None
+    """The first line of the exception that has stopped it."""
 
 
 class Child:
@@ -90,9 +99,8 @@ class SupervisorLink:
         self._socket.set_inheritable(False)
         self._socket.setblocking(False)
         self._lock = threading.Lock()
-        self._store_fault: BackwaveError | None = None
-        self._dismissed = False
-        atexit.register(self._explain_failed_start)
+        self._error: BaseException | None = None
+        reset_after_fork(self)
         threading.Thread(target=self._attend, name="backwave-supervisor-link", daemon=True).start()
 
     @classmethod
@@ -107,38 +115,44 @@ class SupervisorLink:
             os.environ["PYTHONPATH"] = python_path
         return cls(descriptor)
 
+    def after_fork(self) -> None:
+        self._socket.close()
+
     def report(self) -> None:
         """Never waits, so a supervisor that is frozen holds up no job."""
-        if worker := self.worker:
-            lease = max(span(group.lease, "lease") for group in worker.plan.groups) / SECOND
-            with self._lock, suppress(OSError):
-                fault = worker.error or self._store_fault
-                status = Status(
-                    started=worker.has_claimed,
-                    live=worker.live,
-                    ready=worker.ready,
-                    leaving=worker.stopping,
-                    lease=lease,
-                    mistake=str(fault) if isinstance(fault, _MISTAKES) else None,
-                    outage=isinstance(fault, StoreUnavailable),
-                )
-                self._socket.send(msgspec.json.encode(status) + b"\n")
+        with self._lock, suppress(OSError):
+            self._socket.send(msgspec.json.encode(self._status()) + b"\n")
 
-    def _explain_failed_start(self) -> None:
+    def fail(self, error: BaseException) -> None:
         """An exit status does not say whether the store was in the way, or whether that lasts."""
-        if self.worker and not self.worker.has_begun and not self._dismissed:
-            try:
-                self.worker.plan.app_context.engine.open()
-            except BackwaveError as error:
-                self._store_fault = error
-                self.report()
+        self._error = error
+        self.report()
+
+    def _status(self) -> Status:
+        worker, error = self.worker, self._error
+        if error is None and worker is not None:
+            error = worker.error
+        line = None if error is None else headline(storable(describe(error)))
+        if worker is None:
+            return Status(error=line)
+        return Status(
+            started=worker.has_claimed,
+            live=worker.live,
+            ready=worker.ready,
+            leaving=worker.stopping,
+            lease=max(span(group.lease, "lease") for group in worker.plan.groups) / SECOND,
+            mistake=storable(str(error)) if isinstance(error, _MISTAKES) else None,
+            outage=isinstance(error, StoreUnavailable) and not _LOGIN_REFUSED.search(str(error)),
+            error=line,
+        )
 
     def _attend(self) -> None:
         poll = select.poll()
         poll.register(self._socket, select.POLLIN)
         with suppress(OSError):
             while True:
-                self.report()
+                if self.worker:  # Until then it imports the app, and its status does not change.
+                    self.report()
                 if poll.poll(_REPORT_SECONDS * 1_000):
                     if not (orders := self._socket.recv(len(Urgency))):
                         break
@@ -148,5 +162,4 @@ class SupervisorLink:
     def _obey(self, urgency: Urgency) -> None:
         if self.worker is None:
             os._exit(0)  # It is still importing the app, which may take any time, and holds no job.
-        self._dismissed = True
         self.inbox.put(urgency)

@@ -1,15 +1,15 @@
 """Keeping a number of children at work, and taking them down together."""
 
-import logging
 import signal
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from backwave.worker.process import Urgency, on_signals
+from backwave.worker.background_log import logger
+from backwave.worker.process import Urgency
+from backwave.worker.process_duties import reap_orphans
+from backwave.worker.signals import on_signals
 from backwave.worker.supervisor.link import Child
-
-logger = logging.getLogger("backwave")
 
 FIRST_PAUSE = 0.25
 LONGEST_PAUSE = 10.0
@@ -44,7 +44,8 @@ class Supervisor:
         self._seats = [_WorkerSlot()]
         self._started = False
         self._children: list[Child] = []
-        self._signals = 0
+        self._counted_signals = 0
+        self._has_hung_up = False
         self._urgency = 0
         self._failed = False
         self._has_given_up = False
@@ -58,12 +59,19 @@ class Supervisor:
         return not self._stopping and any(child.status.ready for child in self._children)
 
     @property
+    def _signals(self) -> int:
+        """A hang-up never hurries, as one comes right after systemd's SIGTERM if that is set up."""
+        return max(self._counted_signals, self._has_hung_up)
+
+    @property
     def _stopping(self) -> bool:
         return bool(self._signals) or self._has_given_up
 
     def run(self, on_start: Callable[[], object]) -> int:
         """Supervise until no child is left, and return the exit status."""
-        with on_signals(self._count_signal):
+        if signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN:  # Then no exit status is kept.
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        with on_signals(self._count_signal, self._hang_up):
             while self._seats or self._children:
                 self._pass_on_signals()
                 for seat in self._seats:
@@ -72,10 +80,14 @@ class Supervisor:
                 time.sleep(_TICK)
                 for child in self._children:
                     self._watch(child, on_start)
+                reap_orphans(own={child.process.pid for child in self._children})
         return int(self._failed)
 
     def _count_signal(self) -> None:
-        self._signals += 1
+        self._counted_signals += 1
+
+    def _hang_up(self) -> None:
+        self._has_hung_up = True
 
     def _pass_on_signals(self) -> None:
         if self._urgency < (urgency := min(self._signals, Urgency.QUIT)):
@@ -142,7 +154,7 @@ class Supervisor:
             if code:
                 logger.warning("%s.", ending)
         elif not child.status.started and not child.status.outage:
-            self._count_failed_start(seat, ending)
+            self._count_failed_start(seat, ending, child.status.error)
         elif code or not child.status.started:
             self._vacate(seat, ending)
         elif self._burst and not child.status.leaving:
@@ -150,7 +162,7 @@ class Supervisor:
         else:
             seat.child = None
 
-    def _count_failed_start(self, seat: _WorkerSlot, ending: str) -> None:
+    def _count_failed_start(self, seat: _WorkerSlot, ending: str, error: str | None) -> None:
         seat.failed_starts += 1
         if seat.failed_starts < MOST_FAILED_STARTS:
             self._vacate(seat, ending)
@@ -158,6 +170,7 @@ class Supervisor:
             self._give_up(
                 f"{ending} before it could start, which makes {seat.failed_starts} in a row: "
                 "mend the fault that they have logged, and start again."
+                + (f" The last met {error}" if error else "")
             )
 
     def _give_up(self, reason: str) -> None:

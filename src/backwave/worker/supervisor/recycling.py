@@ -1,11 +1,10 @@
 """When a child has done enough, and makes way for a fresh one."""
 
-import logging
 import resource
 import sys
 from dataclasses import dataclass
 
-logger = logging.getLogger("backwave")
+from backwave.worker.background_log import logger
 
 MIB = 2**20
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1_024
