@@ -10,7 +10,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from chaos.ledger import Fate, audit
+from chaos.ledger import Fate, Sight, audit
 from chaos.run import Outcome, Settings, run
 
 
@@ -34,6 +34,7 @@ def _settings() -> Settings:
 def _figures(outcome: Outcome) -> dict[str, int]:
     evidence = outcome.evidence
     committed = len(evidence.committed)
+    duplicates = evidence.saw(Sight.DUPLICATE) & evidence.committed_batches
     doubted = [batch for batch, (fate, _) in evidence.batches.items() if fate is Fate.COMMITTING]
     return {
         "seconds": round(outcome.seconds),
@@ -42,6 +43,9 @@ def _figures(outcome: Outcome) -> dict[str, int]:
         "jobs that ran": len(evidence.runs),
         "jobs that ran more than once": sum(times > 1 for times in evidence.runs.values()),
         "effects through complete_in": evidence.effects.total(),
+        "duplicates in a transaction": len(duplicates),
+        "of which a run came too early": len(duplicates & evidence.saw(Sight.NO_ROW)),
+        "debounces in a transaction": len(evidence.saw(Sight.DEBOUNCED)),
         "commits with no reply": len(doubted),
         "of which had landed": len(evidence.rows.intersection(doubted)),
         **{f"fault: {name.replace('_', ' ')}": n for name, n in sorted(outcome.faults.items())},
@@ -60,7 +64,7 @@ def main() -> int:
     if findings := outcome.mishaps + audit(outcome.evidence):
         print("FAILED:", *findings, sep="\n- ")
         return 1
-    print("Every committed job ran, no other did, and each effect happened once.")
+    print("Every committed job ran, no other did, each effect happened once, each commit was seen.")
     shutil.rmtree(folder)
     return 0
 

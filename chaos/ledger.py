@@ -14,6 +14,9 @@ from typing import Self
 Token = tuple[int, int]
 """A job: the number of its batch, and its place there."""
 
+FOLLOWERS = "followers"
+"""The queue of the jobs that are enqueued just before a batch's transaction, and again in it."""
+
 
 class Fate(StrEnum):
     """What a producer knows of a batch. The last line about it stands."""
@@ -23,6 +26,23 @@ class Fate(StrEnum):
     """Then the reply was lost, or the producer: the application's own row says what happened."""
     COMMITTED = "committed"
     ROLLED_BACK = "rolled_back"
+
+
+class Sight(StrEnum):
+    """What a batch's producer and its followers saw."""
+
+    DUPLICATE = "duplicate"
+    """The producer: a job that was unique until it started still waited."""
+    NO_ROW = "no_row"
+    ROW = "row"
+    """That job: the batch's own row."""
+    DEBOUNCED = "debounced"
+    """The producer: a job under its debounce key still waited."""
+    FIRST_ARGUMENTS = "first_arguments"
+    LAST_ARGUMENTS = "last_arguments"
+    """That job: the arguments that were given in the transaction, and the batch's row."""
+    UNCOMMITTED = "uncommitted"
+    """That job: those arguments, but not the row."""
 
 
 class Book:
@@ -63,16 +83,25 @@ class Evidence:
     effects: Counter[Token]
     """From the application's table, which has no unique index: the writes of `complete_in`."""
     states: dict[str, int]
-    """From backwave: how many jobs it has in each state."""
+    """From backwave: how many jobs it has in each state, followers aside."""
+    sights: set[tuple[int, Sight]]
+    """From the ledger, by batch."""
+
+    @property
+    def committed_batches(self) -> set[int]:
+        return {
+            batch
+            for batch, (fate, _) in self.batches.items()
+            if fate is Fate.COMMITTED or (fate is Fate.COMMITTING and batch in self.rows)
+        }
 
     @property
     def committed(self) -> set[Token]:
-        return {
-            (batch, place)
-            for batch, (fate, size) in self.batches.items()
-            if fate is Fate.COMMITTED or (fate is Fate.COMMITTING and batch in self.rows)
-            for place in range(size)
-        }
+        batches = self.committed_batches
+        return {(batch, place) for batch in batches for place in range(self.batches[batch][1])}
+
+    def saw(self, sight: Sight) -> set[int]:
+        return {batch for batch, seen in self.sights if seen is sight}
 
 
 def has_effect(token: Token) -> bool:
@@ -84,6 +113,8 @@ def audit(evidence: Evidence) -> list[str]:
     committed, effects = evidence.committed, evidence.effects
     acknowledged = {each for each, (fate, _) in evidence.batches.items() if fate is Fate.COMMITTED}
     owed = set(filter(has_effect, committed))
+    batches, saw = evidence.committed_batches, evidence.saw
+    undone = evidence.batches.keys() - batches
     wrongs = {
         "acknowledged commits are not in the database": acknowledged - evidence.rows,
         "committed jobs never ran": committed - evidence.runs.keys(),
@@ -91,6 +122,12 @@ def audit(evidence: Evidence) -> list[str]:
         "effects are missing": owed - effects.keys(),
         "effects happened more than once": {token for token, times in effects.items() if times > 1},
         "effects belong to no committed job": effects.keys() - owed,
+        "commits were seen by no run of their unique job": batches - saw(Sight.ROW),
+        "committed debounced arguments never ran": batches - saw(Sight.LAST_ARGUMENTS),
+        "debounced arguments ran without their commit": saw(Sight.UNCOMMITTED),
+        "rollbacks lost the earlier debounced arguments": (
+            (undone & saw(Sight.DEBOUNCED)) - saw(Sight.FIRST_ARGUMENTS)
+        ),
     }
     findings = [
         f"{len(found):,} {wrong}, such as {min(found)}" for wrong, found in wrongs.items() if found

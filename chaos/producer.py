@@ -12,9 +12,9 @@ from pathlib import Path
 
 import psycopg
 
-from backwave import JobState, StoreUnavailable
-from chaos.ledger import Book, Fate
-from chaos.workload import DSN, app, call_for
+from backwave import EnqueueStatus, JobState, StoreUnavailable
+from chaos.ledger import Book, Fate, Sight
+from chaos.workload import DSN, app, call_for, index, refresh
 
 BACKLOG = 3_000
 LARGEST_BATCH = 200
@@ -23,20 +23,23 @@ ROLLED_BACK_SHARE = 0.1
 _ENOUGH = Path("enough")
 
 
-def produce(numbers: Iterator[int], book: Book, chance: random.Random) -> None:
+def produce(numbers: Iterator[int], book: Book, sights: Book, chance: random.Random) -> None:
     with psycopg.connect(DSN) as connection:
         while not _ENOUGH.exists():
             if app.monitor.counts()[JobState.PENDING] > BACKLOG:
                 time.sleep(0.1)
                 continue
             for batch in itertools.islice(numbers, 5):
-                _send(connection, batch, book, chance)
+                _send(connection, batch, book, sights, chance)
 
 
-def _send(connection: psycopg.Connection, batch: int, book: Book, chance: random.Random) -> None:
+def _send(
+    connection: psycopg.Connection, batch: int, book: Book, sights: Book, chance: random.Random
+) -> None:
     size = chance.randint(1, LARGEST_BATCH)
     book.write(batch, size, Fate.BEGUN)
     connection.execute("INSERT INTO batches VALUES (%s)", [batch])
+    _enqueue_followers(connection, batch, sights)
     calls = [call_for((batch, place)) for place in range(size)]
     for result in app.enqueue_many(calls, tx=connection):
         result.raise_for_status()
@@ -49,12 +52,24 @@ def _send(connection: psycopg.Connection, batch: int, book: Book, chance: random
         book.write(batch, size, Fate.COMMITTED)
 
 
+def _enqueue_followers(connection: psycopg.Connection, batch: int, sights: Book) -> None:
+    """Each job is committed at once and asked for again, so workers race the transaction."""
+    unique = refresh.using(unique_key=str(batch), unique_until="started")
+    unique.enqueue(batch)
+    if unique.using(tx=connection).enqueue(batch).status is EnqueueStatus.DUPLICATE:
+        sights.write(batch, Sight.DUPLICATE)
+    debounced = index.using(debounce_key=str(batch))
+    first = debounced.enqueue(batch, is_last=False)
+    if debounced.using(tx=connection).enqueue(batch, is_last=True).job_id == first.job_id:
+        sights.write(batch, Sight.DEBOUNCED)
+
+
 def main(number: int, seed: int) -> None:
     numbers, chance = itertools.count(number * 10**9), random.Random(f"{seed}:{number}")
-    with Book(Path("batches")) as book:
+    with Book(Path("batches")) as book, Book(Path("sights")) as sights:
         while not _ENOUGH.exists():
             try:
-                produce(numbers, book, chance)
+                produce(numbers, book, sights, chance)
             except (psycopg.OperationalError, StoreUnavailable):
                 time.sleep(0.1)
 

@@ -10,12 +10,13 @@ from pathlib import Path
 from backwave import App
 from backwave.postgres import migrate
 from chaos.fleet import Fleet
-from chaos.ledger import Book, Evidence, Fate
+from chaos.ledger import FOLLOWERS, Book, Evidence, Fate, Sight
 from chaos.nemesis import Nemesis
 from chaos.servers import Servers
 from support.processes import Processes
 
 _TABLES = "CREATE TABLE batches (number bigint); CREATE TABLE effects (batch bigint, place integer)"
+_UNFINISHED = "SELECT id FROM backwave.live UNION ALL SELECT id FROM backwave.repeats LIMIT 1"
 _PATIENCE = 1_200
 _TICK = 0.1
 
@@ -46,13 +47,13 @@ class _Halt(Exception):
 
 class _Run:
     def __init__(
-        self, settings: Settings, fleet: Fleet, servers: Servers, books: tuple[Book, Book]
+        self, settings: Settings, fleet: Fleet, servers: Servers, books: tuple[Book, Book, Book]
     ):
         self.nemesis = Nemesis(fleet, servers, settings.seed)
         self._settings = settings
         self._fleet = fleet
         self._servers = servers
-        self._batch_book, self._run_book = books
+        self._batch_book, self._run_book, self._sight_book = books
         self._batches: dict[int, tuple[Fate, int]] = {}
         self._runs: Counter[tuple[int, int]] = Counter()
         self._committed = 0
@@ -76,7 +77,7 @@ class _Run:
         self._await(
             "the producers' end", lambda: all(p.poll() is not None for p in fleet.producers)
         )
-        self._await("the last job", lambda: not any(map(self._states().get, ("pending", "leased"))))
+        self._await("the last job", self._is_drained)
         for worker in fleet.workers:
             worker.terminate()
         self._await("the workers' end", lambda: all(w.poll() is not None for w in fleet.workers))
@@ -85,7 +86,14 @@ class _Run:
         self._read()
         rows = {number for (number,) in self._servers.query("SELECT number FROM batches")}
         effects = Counter(self._servers.query("SELECT batch, place FROM effects"))
-        return Evidence(self._batches, self._runs, rows, effects, self._states())
+        sights = {(int(batch), Sight(sight)) for batch, sight in self._sight_book.news()}
+        followers = self._states(FOLLOWERS)
+        states = {state: jobs - followers[state] for state, jobs in self._states().items()}
+        return Evidence(self._batches, self._runs, rows, effects, states, sights)
+
+    def _is_drained(self) -> bool:
+        """In one snapshot, as a duplicate that was kept for later may become a job meanwhile."""
+        return self._servers.query(_UNFINISHED) == []
 
     def _await_flow(self) -> None:
         self._read()
@@ -107,9 +115,9 @@ class _Run:
             self._committed += int(size) * (fate == Fate.COMMITTED)
         self._runs.update((int(batch), int(place)) for batch, place in self._run_book.news())
 
-    def _states(self) -> dict[str, int]:
+    def _states(self, queue: str | None = None) -> dict[str, int]:
         with closing(App(self._servers.primary.dsn)) as app:
-            return {str(state): count for state, count in app.monitor.counts().items()}
+            return {str(state): count for state, count in app.monitor.counts(queue).items()}
 
 
 def run(settings: Settings, folder: Path, show: Callable[[int], object] = int) -> Outcome:
@@ -119,6 +127,7 @@ def run(settings: Settings, folder: Path, show: Callable[[int], object] = int) -
         Processes(folder) as processes,
         Book(folder / "batches") as batches,
         Book(folder / "runs") as runs,
+        Book(folder / "sights") as sights,
     ):
         migrate(servers.primary.dsn)
         servers.query(_TABLES)
@@ -127,7 +136,7 @@ def run(settings: Settings, folder: Path, show: Callable[[int], object] = int) -
             fleet.add_worker()
         for _ in range(settings.producers):
             fleet.add_producer()
-        this = _Run(settings, fleet, servers, (batches, runs))
+        this = _Run(settings, fleet, servers, (batches, runs, sights))
         try:
             this.storm(show)
             (folder / "enough").touch()

@@ -7,7 +7,7 @@ from pathlib import Path
 import psycopg
 
 from backwave import App, Retry, Strict, WorkerGroup, current_job
-from chaos.ledger import Book, Token, has_effect
+from chaos.ledger import FOLLOWERS, Book, Sight, Token, has_effect
 from chaos.nemesis import LEASE
 
 _TIMING = {"lease": LEASE, "poll_interval": 0.25, "grace": 5}
@@ -19,14 +19,22 @@ app = App(
     groups=[
         WorkerGroup("notes", Strict("default"), concurrency=100, **_TIMING),
         WorkerGroup("effects", Strict("effects"), concurrency=8, **_TIMING),
+        WorkerGroup("followers", Strict(FOLLOWERS), concurrency=2, **_TIMING),
     ],
 )
 _runs = Book(Path("runs"))
+_sights = Book(Path("sights"))
 _local = threading.local()
 
 
 def call_for(token: Token):
     return (effect if has_effect(token) else plain if token[1] % 4 == 0 else note).prepare(*token)
+
+
+def _connection() -> psycopg.Connection:
+    if not hasattr(_local, "connection") or _local.connection.closed:
+        _local.connection = psycopg.connect(DSN, autocommit=True)
+    return _local.connection
 
 
 def _work(batch: int, place: int) -> None:
@@ -48,9 +56,25 @@ def plain(batch: int, place: int) -> None:
 @app.job("effect", queue="effects", retry=_PERSISTENT)
 def effect(batch: int, place: int) -> None:
     _work(batch, place)
-    if not hasattr(_local, "connection") or _local.connection.closed:
-        _local.connection = psycopg.connect(DSN, autocommit=True)
-    connection = _local.connection
+    connection = _connection()
     with connection.transaction():
         connection.execute("INSERT INTO effects VALUES (%s, %s)", (batch, place))
         current_job().complete_in(connection)
+
+
+def _is_stored(batch: int) -> bool:
+    found = _connection().execute("SELECT FROM batches WHERE number = %s", [batch])
+    return found.fetchone() is not None
+
+
+@app.job("refresh", queue=FOLLOWERS, retry=_PERSISTENT)
+def refresh(batch: int) -> None:
+    _sights.write(batch, Sight.ROW if _is_stored(batch) else Sight.NO_ROW)
+
+
+@app.job("index", queue=FOLLOWERS, retry=_PERSISTENT)
+def index(batch: int, is_last: bool) -> None:
+    if not is_last:
+        _sights.write(batch, Sight.FIRST_ARGUMENTS)
+    else:
+        _sights.write(batch, Sight.LAST_ARGUMENTS if _is_stored(batch) else Sight.UNCOMMITTED)

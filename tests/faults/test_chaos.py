@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from chaos.ledger import Book, Evidence, Fate, audit
+from chaos.ledger import Book, Evidence, Fate, Sight, audit
 from chaos.run import Settings, run
 
 BATCHES = {
@@ -17,7 +17,11 @@ BATCHES = {
 }
 RUNS = Counter({(5, 0): 1, (5, 1): 2, (10, 0): 1})
 EFFECTS = Counter([(5, 0), (10, 0)])
-SOUND = Evidence(BATCHES, RUNS, {5, 10}, EFFECTS, {"succeeded": 3, "pending": 0})
+SIGHTS = {
+    *((batch, sight) for batch in (5, 10) for sight in (Sight.ROW, Sight.LAST_ARGUMENTS)),
+    *((5, Sight.DUPLICATE), (5, Sight.NO_ROW), (20, Sight.DEBOUNCED), (20, Sight.FIRST_ARGUMENTS)),
+}
+SOUND = Evidence(BATCHES, RUNS, {5, 10}, EFFECTS, {"succeeded": 3, "pending": 0}, SIGHTS)
 
 
 @pytest.mark.timeout(400)
@@ -29,6 +33,9 @@ def test_no_job_is_lost_or_invented_through_every_fault_and_a_failover(tmp_path)
     assert outcome.evidence.effects.total() >= 300
     assert {Fate.ROLLED_BACK, Fate.COMMITTING} <= {f for f, _ in outcome.evidence.batches.values()}
     assert outcome.faults["fail_over"] == 1 and len(outcome.faults) == 12
+    saw, batches = outcome.evidence.saw, outcome.evidence.committed_batches
+    assert batches & saw(Sight.DUPLICATE) & saw(Sight.NO_ROW)
+    assert batches & saw(Sight.DEBOUNCED)
 
 
 def test_the_audit_accepts_a_job_that_ran_twice():
@@ -47,6 +54,10 @@ def test_the_audit_accepts_a_job_that_ran_twice():
         ({"effects": Counter([(5, 0)])}, "effects are missing"),
         ({"effects": EFFECTS + Counter([(5, 0)])}, "more than once"),
         ({"effects": EFFECTS + Counter([(20, 0)])}, "belong to no committed job"),
+        ({"sights": SIGHTS - {(5, Sight.ROW)}}, "seen by no run of their unique job"),
+        ({"sights": SIGHTS - {(10, Sight.LAST_ARGUMENTS)}}, "debounced arguments never ran"),
+        ({"sights": SIGHTS | {(20, Sight.UNCOMMITTED)}}, "without their commit"),
+        ({"sights": SIGHTS - {(20, Sight.FIRST_ARGUMENTS)}}, "lost the earlier"),
         ({"states": {"succeeded": 4}}, "the store has"),
         ({"states": {"succeeded": 3, "leased": 1}}, "the store has"),
     ],
