@@ -21,6 +21,12 @@ _RACES = "tests/store/test_races.py"
 _SETTLE = "tests/store/test_settle.py"
 _SCHEDULES = "tests/store/test_schedules.py"
 _CLAIM = "tests/store/test_claim.py"
+_PRIORITY = "tests/store/test_priority.py"
+_FAIRNESS = "tests/store/test_fairness.py"
+_BUDGETS = "tests/store/test_budgets.py"
+_RETENTION = "tests/store/test_retention.py"
+_CRASHES = "tests/store/test_crashes.py"
+_TIMING = "tests/engine/test_debounce_and_expiry.py"
 
 _POSTGRES_FENCE = {
     "worker": "worker = p_worker",
@@ -43,7 +49,137 @@ def _sqlite(name: str, file: str, statement: str, old: str, new: str, tests: str
     return Mutant("sqlite", name, file, f"-- name: {statement}\n", old, new, tests)
 
 
+def _both(
+    name: str, tests: str, postgres: tuple[str, str, str], sqlite: tuple[str, str, str]
+) -> list[Mutant]:
+    """Each is a place, `old` and `new`. On SQLite: `file:function` or `queries:statement`."""
+    (function, *on_postgres), (place, *on_sqlite) = postgres, sqlite
+    file, part = place.split(":")
+    return [
+        _postgres(name, function, *on_postgres, tests),
+        Mutant("sqlite", name, file, f"def {part}(", *on_sqlite, tests)
+        if file.endswith(".py")
+        else _sqlite(name, f"sql/queries/{file}.sql", part, *on_sqlite, tests),
+    ]
+
+
+_RULES = [
+    *_both(
+        "rule-high-priority-overlooked",
+        _PRIORITY,
+        ("next_priority", "p_below > 0 THEN 0 ELSE", "p_below > 0 THEN 100 ELSE"),
+        ("claiming/backlog.py:next_priority", "max(found or 0, 0)", "0"),
+    ),
+    *_both(
+        "rule-priority-not-changed",
+        _TIMING,
+        ("set_priority", "live SET priority = p_priority", "live SET priority = priority"),
+        ("operating.py:set_priority", "yield moves.", "return True; yield moves."),
+    ),
+    *_both(
+        "rule-turn-forgotten",
+        _FAIRNESS,
+        ("take_ranked", "q.turns <> v_turns", "false"),
+        ("claiming/__init__.py:_serve", "chooser.turned", "False"),
+    ),
+    *_both(
+        "rule-fair-slots-idle",
+        _FAIRNESS,
+        ("jobs_by_turn", "v_deepest > 0", "false"),
+        ("claiming/backlog.py:_deepen", "and deepest:", "and False:"),
+    ),
+    *_both(
+        "rule-key-rate-uncounted",
+        _FAIRNESS,
+        ("charge", "q.key_rate IS NOT NULL", "false"),
+        ("claiming/keys.py:charge", "if self.rate:", "if False:"),
+    ),
+    *_both(
+        "rule-budget-not-summed-in-a-claim",
+        _BUDGETS,
+        ("sift", "v_spent := v_after;", ""),
+        ("claiming/choosing.py:_sift", "spent[name] + ", ""),
+    ),
+    *_both(
+        "rule-budget-charged-in-part",
+        _BUDGETS,
+        ("charge", "jsonb_each(cost) GROUP BY key", "jsonb_each(cost) GROUP BY key LIMIT 1"),
+        (
+            "claiming/budgets.py:charge",
+            "total.keys() & self.known.keys()",
+            "sorted(total.keys() & self.known.keys())[:1]",
+        ),
+    ),
+    *_both(
+        "rule-budget-ignores-priority",
+        _BUDGETS,
+        ("reserved", "other.priority > p_priority", "false"),
+        ("claiming/budgets.py:reserved", "level > priority", "False"),
+    ),
+    *_both(
+        "rule-budget-starves-costly-jobs",
+        _BUDGETS,
+        ("reserved", "(v_head.due_at, v_head.id) < (p_next.due_at, p_next.id)", "false"),
+        ("claiming/budgets.py:reserved", "age(head) < age(job)", "False"),
+    ),
+    *_both(
+        "rule-debounce-keeps-first-arguments",
+        _TIMING,
+        ("replace_arguments", "payload = g.payloads", "payload = payload"),
+        ("enqueue:replace_arguments", "= :payload", "= coalesce(payload, :payload)"),
+    ),
+    *_both(
+        "rule-debounce-passes-max-delay",
+        _TIMING,
+        ("replace_arguments", "least(g.due_at, debounce_until)", "g.due_at"),
+        ("enqueueing.py:_replace_arguments", "due_at=due_at", "due_at=group.due_at"),
+    ),
+    *(
+        Mutant(store, "rule-expired-job-starts", file, f"-- name: {part}\n", old, "true", _PRIORITY)
+        for store, file, part, old in [
+            ("postgres", "sql/fragments.sql", "may_run", "expires_at > c.now"),
+            ("sqlite", "sql/queries/fragments.sql", "may_run_ranked", "expires_at > :now"),
+        ]
+    ),
+    *_both(
+        "rule-expired-job-stays",
+        _TIMING,
+        ("cancel_expired", "worker IS NULL", "false"),
+        ("outcomes:late", "worker IS NULL", "worker = ''"),
+    ),
+    _postgres("rule-budget-row-lock", "lock_budgets", "BEGIN\n", "BEGIN RETURN true;\n", _RACES),
+]
+
+_LOST_WORK = [
+    *_both(
+        "lost-parent-of-a-dead-letter",
+        _RETENTION,
+        ("purgeable", "SELECT state <> 'succeeded' AND", "SELECT false AND"),
+        ("sweep:unneeded", "SELECT state <> 'succeeded' AND", "SELECT false AND"),
+    ),
+    *_both(
+        "lost-step-of-a-running-workflow",
+        _RETENTION,
+        ("purgeable", "workflow_id IS NOT NULL", "false"),
+        ("sweeping.py:_purgeable", "workflow not in kept", "True"),
+    ),
+    *_both(
+        "lost-child-of-a-dead-letter",
+        _RETENTION,
+        ("purgeable", "p_state <> 'cancelled'", "true"),
+        ("sweeping.py:_purgeable", "free.issuperset(failed_parents or ())", "True"),
+    ),
+    *_both(
+        "lost-neighbour-of-a-crash",
+        _CRASHES,
+        ("reap", "worker <> ALL (v_shared)", "true"),
+        ("outcomes.py:_end_expired_leases", "worker not in shared", "True"),
+    ),
+]
+
 MUTANTS = [
+    *_RULES,
+    *_LOST_WORK,
     *(
         _postgres(f"fence-{part}-in-{function}", function, condition, "true", _LEASES)
         for part, condition in _POSTGRES_FENCE.items()

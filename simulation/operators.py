@@ -39,14 +39,16 @@ class Operator:
             Feature.LIMITS: self._change_rules,
             Feature.FAIRNESS: self._set_fair,
             Feature.KEY_RATES: self._set_key_rate,
-            Feature.BUDGETS: self._set_budget,
         }
         acts = rules | {
+            Feature.BUDGETS: self._set_budget,
             Feature.PRIORITIES: self._set_priority,
             Feature.CANCELS: self._cancel,
             Feature.RETRIES: self._retry,
         }
         chosen = [act for feature, act in acts.items() if world.uses(feature)]
+        for name in BUDGETS if world.uses(Feature.BUDGETS) else ():
+            self._insist(partial(self._admin.set_budget, name, LARGEST_COST + 1, per=1))
         for feature, act in rules.items():
             for _ in range(3 if world.uses(feature) else 0):
                 self._insist(act)

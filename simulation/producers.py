@@ -92,11 +92,11 @@ class Producer:
             ticket.limit_key = random.choice("xxxyyz")
         if sometimes(Feature.ORDER_KEYS, 0.3):
             ticket.order_key = random.choice("xxy")
-        if sometimes(Feature.PRIORITIES, 0.4):
-            ticket.priority = random.choice((-100, 1, 1, 100))
-        if sometimes(Feature.BUDGETS, 0.6):
+        if sometimes(Feature.PRIORITIES, 0.5):
+            ticket.priority = random.choice((-100, 1, 2, 100))
+        if sometimes(Feature.BUDGETS, 0.7):
             names = random.choice((BUDGETS[:1], BUDGETS[:1], BUDGETS[1:], BUDGETS))
-            ticket.cost = {name: random.choice((1, 1, 2, LARGEST_COST)) for name in names}
+            ticket.cost = {name: random.choice((1, 2, 3, LARGEST_COST)) for name in names}
         if sometimes(Feature.EXPIRY, 0.25):
             ticket.expires_in = ticket.delay + random.randint(1, 4 * SECOND)
         return ticket

@@ -114,7 +114,7 @@ def draw(random: Random) -> Scenario:
         features,
         storm=random.randint(4, 9) * SECOND,
         jobs=random.randint(12, 36),
-        rush=random.choice((1, 1, 6)),
+        rush=random.choice((1, 8)),
         groups=[_groups(random, host == 0) for host in range(random.choice((1, 2, 2, 3, 3, 4)))],
         bounds=Bounds(
             max_claim_batch=random.choice((1, 3, 1_000, 1_000)),
