@@ -132,6 +132,8 @@ def test_mistaken_settings_are_named(site):
     assert "check DJANGO_SETTINGS_MODULE" in ended(site.plain("status", "a:b", settings="nope"), 1)
     site.settings = {"BACKWAVE_APP": "config.jobs:ap", "TASKS": {}}
     assert "BACKWAVE_APP is 'config.jobs:ap'" in site.manage("backwave", "status", status=1)
+    site.settings = {"BACKWAVE_ON_REFUSAL": "raise"}
+    assert "pass on_refusal to App" in site.manage("check", status=1)
 
 
 @on_sqlite
