@@ -1,6 +1,7 @@
 """No budget is passed, and a job leaves enough of it for those that come before it in any queue."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 from simulation.checks.replay import Replay, age
 from simulation.ledger import Job, Ledger
@@ -19,8 +20,8 @@ def is_over(ledger: Ledger, cost: dict[str, int]) -> bool:
     return any(name in budgets and amount > budgets[name].limit for name, amount in cost.items())
 
 
-def surely_affordable(replay: Replay, job: Job) -> bool:
-    """Whether its budgets cover it, beside every waiting job that may have a right to go first."""
+def surely_affordable(replay: Replay, job: Job, also: Iterable[Job] = ()) -> bool:
+    """Whether its budgets cover it, beside each waiting job, or of `also`, that may go first."""
     ledger = replay.ledger
 
     def may_be_first(other: Job) -> bool:
@@ -31,7 +32,7 @@ def surely_affordable(replay: Replay, job: Job) -> bool:
 
     for name in job.cost.keys() & ledger.budgets.keys():
         early = (x for x in ledger.unfinished.values() if x.row.state == "pending")
-        rivals = {*replay.waiting, *filter(replay.is_suspect, early)}
+        rivals = {*replay.waiting, *also, *filter(replay.is_suspect, early)}
         needed = sum(other.cost.get(name, 0) for other in rivals if may_be_first(other))
         if ledger.budgets[name].surely_left(replay.now) < needed:
             return False

@@ -106,12 +106,19 @@ def _check_order(replay: Replay, job: Job, has_cursor: bool) -> None:
             ledger.seen["priority decided"] += 1
             if other.priority > job.priority:
                 fail(f"{job} of priority {job.priority} passed {other} of {other.priority}.")
-        elif age(other) < age(job):
+    # What was kept for a job of this claim may be free again only later in it.
+    peers = [
+        other
+        for other in rivals
+        if other.priority == job.priority and budgets.surely_affordable(replay, other, replay.taken)
+    ]
+    for other in peers:
+        if age(other) < age(job):
             skipped = has_cursor and other.priority == 0 and not other.cost
             if _lane(other) == _lane(job) if is_fair else not skipped:
                 _fail_passed_over(replay, other)
     if is_fair:
-        _check_turn(ledger, job, [other for other in rivals if other.priority == job.priority])
+        _check_turn(ledger, job, peers)
 
 
 def _lane(job: Job) -> tuple[str | None, frozenset[str]]:
@@ -125,7 +132,7 @@ def _check_turn(ledger: Ledger, job: Job, rivals: list[Job]) -> None:
     before, lane = turns.get(job.priority, {}), _lane(job)
     after = turns[job.priority] = {}
     for rival in rivals:
-        if (waiting := _lane(rival)) != lane:
+        if (waiting := _lane(rival))[0] != lane[0]:
             ledger.seen["key waited for its turn"] += 1
             after[waiting] = before.get(waiting, Counter()) + Counter([lane])
             # Jobs that a budget has held back may catch up by one round.

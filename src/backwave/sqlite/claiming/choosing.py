@@ -55,10 +55,12 @@ class Chooser:
             self._woke, self.again = yield from self._keys.unpark(count, self._backlog.visible)
         if self._backlog.rules.fair:
             self.again |= yield from self._backlog.wake_early_jobs()
+        held_last_chance, self.throttled = self.throttled, False
         taken = yield from self._by_priority(count, cursor, lease)
         # Jobs that came back may all have been set aside, with others behind them.
         # And the next claim is the one to find out when the rates of parked keys will open.
         self.again |= self._woke and (bool(self._keys.rate) if taken else not self.throttled)
+        self.throttled |= held_last_chance
 
     def _by_priority(
         self, count: int, cursor: tuple[int, int], lease: Callable[[list[int]], Script[None]]
