@@ -45,7 +45,8 @@ def worker(
         list[str] | None, _option("NAME", "Run only this group. May be given again.")
     ] = None,
     queues: Annotated[
-        str | None, _option("A,B", "Serve these queues equally, in place of the group's own.")
+        str | None,
+        _option("A,B", "Serve these queues or patterns equally, in place of the group's."),
     ] = None,
     concurrency: Annotated[
         int | None, _option("N", "Jobs at once, in each group of each process.", min=1)

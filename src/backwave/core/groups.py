@@ -6,6 +6,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from backwave.core.checks import check_count, check_text, nearest, reject_unknown_fields
 from backwave.core.errors import ConfigurationError
 from backwave.core.instants import Duration, positive_span, span
+from backwave.core.queue_patterns import QueueName
 
 
 def _check_queues(queues: tuple[object, ...], policy: str) -> tuple[str, ...]:
@@ -14,12 +15,18 @@ def _check_queues(queues: tuple[object, ...], policy: str) -> tuple[str, ...]:
     names = [check_text(name, f"A queue of {policy}", error=ConfigurationError) for name in queues]
     if len(set(names)) < len(names):
         raise ConfigurationError(f"{policy} lists a queue twice: list each once.")
-    return tuple(names)
+    return tuple(
+        given if isinstance(given, QueueName) else name
+        for given, name in zip(queues, names, strict=True)
+    )
 
 
 @dataclass(frozen=True, init=False)
 class Strict:
-    """Serve a queue only while every queue before it has no due work."""
+    """Serve a queue only while every queue before it has no due work.
+
+    A pattern, such as `"tenant-*"`, stands for all the queues that it matches, and they take turns.
+    """
 
     queues: tuple[str, ...]
 
@@ -29,7 +36,10 @@ class Strict:
 
 @dataclass(frozen=True)
 class Weighted:
-    """Share claims among the queues that have due work, in proportion to their weights."""
+    """Share claims among the queues that have due work, in proportion to their weights.
+
+    A pattern, such as `"tenant-*"`, gives its weight to each queue that it matches.
+    """
 
     weights: Mapping[str, int]
 
@@ -42,7 +52,7 @@ class Weighted:
 
     @property
     def queues(self) -> tuple[str, ...]:
-        """The queues served."""
+        """The queues and the patterns served."""
         return tuple(self.weights)
 
 
@@ -85,7 +95,8 @@ def choose_groups(
 ) -> list[WorkerGroup]:
     """The groups that a worker runs: `only` those if any are named, and on `queues` if any are."""
     if declared is None:
-        equally = Weighted(dict.fromkeys(["default", *job_queues], 1))
+        names = (QueueName(queue) if "*" in queue else queue for queue in job_queues)
+        equally = Weighted(dict.fromkeys(["default", *names], 1))
         declared = [WorkerGroup("default", equally)]
     if not isinstance(declared, Sequence) or not declared:
         raise ConfigurationError("groups must be a list of at least one WorkerGroup, or left out.")

@@ -111,9 +111,11 @@ class Machine:
             case m.ReleaseDone(release):
                 self._pumps[release.group].lost.released(now, release)
                 self._want_all()
+            case m.QueuesListed(group, queues):
+                self._pumps[group].listed(now, queues)
             case m.Hint(queue):
                 for pumps in self._pumps:
-                    pumps.wanted |= queue is None or queue in pumps.queues
+                    pumps.wanted |= queue is None or pumps.patterns.entry_for(queue) is not None
             case m.Began(lease, timeout):
                 self._slots[lease.group].set_deadline(lease, now + timeout)
             case m.HeartbeatDone(heartbeat, renewed):
@@ -132,6 +134,9 @@ class Machine:
         claims: list[m.Command] = []
         for pumps, slots in zip(self._pumps, self._slots, strict=True):
             while (room := pumps.room(now, len(slots.running), len(slots.unreported))) > 0:
+                if pumps.has_patterns and (listing := pumps.list_queues(now)):
+                    claims.append(listing)
+                    break
                 if (suspects := self._suspects_for(pumps, now)) is None:
                     break
                 if suspects is Suspects.SOLO and now >= self._head_start_ends_at + SOLO_HEAD_START:
@@ -276,6 +281,8 @@ class Machine:
                 self._pumps[call.group].failed(now, call)
             case m.Release(group):
                 self._pumps[group].lost.failed(self._pumps[group].retry_at(now))
+            case m.ListQueues(group):
+                self._pumps[group].listing_failed(now)
             case m.Report(outcomes):
                 self._reporting = False
                 self._report_limit.failed(len(outcomes))

@@ -24,6 +24,12 @@ class Release(Struct, frozen=True, eq=False):
     claims: tuple[int, ...]
 
 
+class ListQueues(Struct, frozen=True, eq=False):
+    """Ask which queues have waiting jobs, for a group that has a pattern."""
+
+    group: int
+
+
 class Report(Struct, frozen=True, eq=False):
     outcomes: list[Outcome]
 
@@ -48,7 +54,7 @@ class MaintenanceSpec(Struct, frozen=True, eq=False):
     holds_burst: bool = True
 
 
-Call: TypeAlias = Claim | Release | Report | Heartbeat | MaintenanceSpec
+Call: TypeAlias = Claim | Release | ListQueues | Report | Heartbeat | MaintenanceSpec
 
 # Commands for whatever runs the handlers.
 
@@ -89,6 +95,11 @@ class ClaimDone(Struct, frozen=True):
 
 class ReleaseDone(Struct, frozen=True):
     release: Release
+
+
+class QueuesListed(Struct, frozen=True):
+    group: int
+    queues: list[str]
 
 
 class ReportDone(Struct, frozen=True):
@@ -140,5 +151,7 @@ class Stop(Struct, frozen=True):
     """Skip what is left of the grace."""
 
 
-Answer: TypeAlias = ClaimDone | ReleaseDone | ReportDone | HeartbeatDone | MaintenanceDone | Failed
+Answer: TypeAlias = (
+    ClaimDone | ReleaseDone | QueuesListed | ReportDone | HeartbeatDone | MaintenanceDone | Failed
+)
 Event: TypeAlias = Answer | Began | Ended | Hint | Timer | Stop

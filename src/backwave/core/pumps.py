@@ -1,11 +1,12 @@
 """The claiming side of one worker group: when to claim, how much, and from where."""
 
 from backwave.core.batch_limit import BatchLimit
-from backwave.core.dispatch import dispatch_for
+from backwave.core.dispatch import PatternDispatch, dispatch_for
 from backwave.core.groups import WorkerGroup
 from backwave.core.instants import NEVER, SECOND, span
 from backwave.core.lost_claims import LostClaims
-from backwave.core.messages import Claim
+from backwave.core.messages import Claim, ListQueues
+from backwave.core.queue_patterns import QueuePatterns
 from backwave.core.records import Claimed, ClaimRequest, QueueQuota, Suspects
 
 RESCAN = SECOND // 5
@@ -17,7 +18,8 @@ RETRY = SECOND // 2
 
 class Pumps:
     def __init__(self, index: int, group: WorkerGroup, max_batch: int) -> None:
-        self.queues = frozenset(group.policy.queues)
+        self.patterns = QueuePatterns(group.policy.queues)
+        self.has_patterns = bool(self.patterns.regexes)
         self.in_flight: dict[int, Claim] = {}
         self.wanted = True
         """Something happened that the next claim may be the first to see."""
@@ -42,11 +44,23 @@ class Pumps:
         self._trusted: set[int] = set()
         """The pumps whose claims in flight may set a cursor."""
         self._overtaken: set[int] = set()
+        self._partial: set[int] = set()
+        """The pumps whose claims in flight leave some queues out."""
+        self._listing = False
+        self._listed = False
+        """The queues have been listed for a claim that is yet to be made."""
+        self._list_at = 0
 
     @property
     def idle(self) -> bool:
         return not (
-            self.wanted or self._busy or self.in_flight or self.throttled or self.wants_solo
+            self.wanted
+            or self._busy
+            or self.in_flight
+            or self.throttled
+            or self.wants_solo
+            or self._listing
+            or self._listed
         )
 
     def wake_at(self, now: int) -> int:
@@ -59,7 +73,8 @@ class Pumps:
         group = self._group
         self.has_room = running < group.concurrency
         if (
-            not (self.wanted or self._busy or self.wants_solo)
+            not (self.wanted or self._busy or self.wants_solo or self._listed)
+            or self._listing
             or len(self.in_flight) == group.pumps
             or now < self._resume_at
             or self.lost.unreleased
@@ -69,6 +84,21 @@ class Pumps:
         reserved = sum(claim.request.total for claim in self.in_flight.values())
         return min(self._batch.size, group.concurrency - running - reserved)
 
+    def list_queues(self, now: int) -> ListQueues | None:
+        """What must come before the next claim, if a queue may have appeared."""
+        if self._listed or not (self.wanted or now >= self._list_at):
+            return None
+        self._listing, self.wanted = True, False
+        return ListQueues(self._index)
+
+    def listed(self, now: int, queues: list[str]) -> None:
+        assert isinstance(self._dispatch, PatternDispatch)
+        self._dispatch.found(queues)
+        self._listing, self._listed, self._list_at = False, True, now + RESCAN
+
+    def listing_failed(self, now: int) -> None:
+        self._listing, self.wanted, self._resume_at = False, True, self.retry_at(now)
+
     def claim(self, now: int, number: int, total: int, suspects: Suspects) -> Claim:
         pump = next(n for n in range(self._group.pumps) if n not in self.in_flight)
         cursors = self._cursors_for(now, number, pump)
@@ -77,7 +107,12 @@ class Pumps:
         claim = Claim(self._index, pump, request, now)
         self.in_flight[pump] = claim
         self._overtaken.discard(pump)
-        self.wanted = False
+        if self._dispatch.is_partial:
+            self._partial.add(pump)
+        else:
+            self._partial.discard(pump)
+        self.wanted &= self._listed  # What has happened since the listing may be in a new queue.
+        self._listed = False
         if suspects is Suspects.SOLO:
             self.wants_solo = False
         return claim
@@ -103,7 +138,7 @@ class Pumps:
             self.wanted = True
             return
         left = request.total
-        self._busy = claimed.again
+        self._busy = claimed.again or (claim.pump in self._partial and bool(claimed.results))
         for quota, got in zip(request.quotas, claimed.results, strict=False):
             queue, taken, cursor = quota.queue, got.taken, got.cursor
             asked = min(quota.jobs, left)

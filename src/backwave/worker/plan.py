@@ -10,6 +10,7 @@ from backwave.core.attempts import HeldLease
 from backwave.core.errors import ConfigurationError
 from backwave.core.groups import WorkerGroup
 from backwave.core.instants import SECOND, span
+from backwave.core.queue_patterns import QueuePatterns
 from backwave.core.records import Claimer
 from backwave.core.settings import retention_spans
 from backwave.jobs.app_context import AppContext
@@ -100,7 +101,7 @@ class Plan:
             socket.gethostname(),
             os.getpid(),
             app_context.now(),
-            tuple(GroupPresence(g.name, g.policy.queues, g.concurrency) for g in self.groups),
+            tuple(map(_presence, self.groups)),
             tuple(self.claimer.max_attempts),
             self._schedules,
             self.limits.fingerprints,
@@ -112,3 +113,8 @@ class Plan:
             Announcing(app_context, presence),
             self.ticking(poll),
         ]
+
+
+def _presence(group: WorkerGroup) -> GroupPresence:
+    patterns = QueuePatterns(group.policy.queues)
+    return GroupPresence(group.name, tuple(patterns.names), group.concurrency, patterns.regexes)

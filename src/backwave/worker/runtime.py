@@ -167,6 +167,8 @@ class Worker:
                 self._send(("claim", command.group, command.pump), command)
             case m.Release():
                 self._send(("release", command.group), command)
+            case m.ListQueues():
+                self._send(("list", command.group), command)
             case m.Start(leases):
                 self._handlers.start(leases)
             case m.Report():

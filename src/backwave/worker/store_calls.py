@@ -40,6 +40,8 @@ class StoreCalls:
                     answer: m.Answer = self._claim(call)
                 case m.Release():
                     return self._release(call)
+                case m.ListQueues(group):
+                    return m.QueuesListed(group, self._app_context.engine.backend.waiting_queues())
                 case m.Report():
                     return self._report(call)
                 case m.Heartbeat():
