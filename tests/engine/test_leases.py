@@ -3,7 +3,11 @@
 import asyncio
 import threading
 
-from backwave import Retry, current_job
+from backwave import Retry, StoreUnavailable, current_job
+from backwave.app import declarations_of
+from backwave.store.base import engine_of
+from backwave.worker.process import run_worker
+from backwave.worker.runtime import Worker
 from support.apps import Clock, working
 from support.waiting import wait_until
 from tests.engine.stories import last_detail, standing, timeline
@@ -81,3 +85,19 @@ def test_any_worker_reaps_whether_or_not_it_knows_the_job(make_app, clock):
     # The holder's release at shutdown is fenced too.
     last = [holder.monitor.history(job.id)[-1] for job in holder.monitor.jobs()]
     assert [(each.state, each.cause) for each in last] == [("pending", "lease_expired")] * 30
+
+
+def test_a_claim_whose_reply_is_lost_at_shutdown_spends_no_failure(app, monkeypatch):
+    job = app.job("once", retry=Retry(max_attempts=1))(lambda: None).enqueue()
+    worker = Worker(declarations_of(app).plan())
+    backend = engine_of(app.store).raw_backend
+    claim = backend.claim
+
+    def lose_reply(*args):
+        claim(*args)
+        worker.stop()
+        raise StoreUnavailable("The link broke.")
+
+    monkeypatch.setattr(backend, "claim", lose_reply)
+    run_worker(worker)
+    assert standing(app, job) == ("pending", 1, 0)
