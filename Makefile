@@ -54,7 +54,7 @@ lint: $(VENV)/.dev ## Check style, types and layers
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(VENV)/.dev $(VENV)/.bench ## Measure backwave beside pgqueuer, huey and the release (ARGS=--help)
+bench: $(VENV)/.dev $(VENV)/.bench ## Measure backwave beside pgqueuer, huey, DBOS and the release (ARGS=--help)
 	@$(BIN)/python -m benchmarks $(ARGS)
 
 bench-upgrade: $(VENV)/.dev ## Upgrade a million jobs under a released worker and producer (ARGS=--help)

@@ -1,7 +1,8 @@
-"""Measure backwave beside pgqueuer, huey and its last release, with durability on.
+"""Measure backwave beside pgqueuer, huey, DBOS and its last release, with durability on.
 
 `release --repeat 3` runs only the comparison with the release. `priority fair claims` runs
 only what priorities and fairness cost a drain, and what a queue's size costs a claim.
+`steps waiting gather` runs only checkpoints, signals and children.
 The databases are made under TMPDIR: point it at a real disk, since a RAM disk makes commits free.
 """
 
@@ -102,7 +103,7 @@ def conditions(server: str) -> dict[str, object]:
         "memory": f"{psutil.virtual_memory().total / 2**30:.0f} GiB",
         "python": platform.python_version(),
         "sqlite": sqlite3.sqlite_version,
-        **{package: version(package) for package in ("backwave", "pgqueuer", "huey")},
+        **{package: version(package) for package in ("backwave", "pgqueuer", "huey", "dbos")},
         "release": release.COMMIT,
         **settings,
     }

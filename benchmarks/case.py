@@ -22,7 +22,7 @@ TENANTS = 10
 class Case:
     """A library and a workload. Job `n` carries `n`, and `payload` characters of random text."""
 
-    library: Literal["backwave", "release", "pgqueuer", "huey"] = "backwave"
+    library: Literal["backwave", "release", "pgqueuer", "huey", "dbos"] = "backwave"
     store: Literal["postgres", "sqlite"] = "postgres"
     jobs: int = 0
     payload: int = 0
@@ -43,6 +43,10 @@ class Case:
     """If not 0, a drain ends when this many jobs have started, and leaves the others."""
     situation: str = ""
     """For the cost of one claim: one of `support.backlogs.SITUATIONS`, of the size `jobs`."""
+    waiting: int = 0
+    """How many other jobs wait for a signal meanwhile."""
+    slots: int = 0
+    """DBOS's `worker_concurrency`, or 0 for no limit."""
 
 
 class RunFailed(Exception):

@@ -24,7 +24,7 @@ class Result:
 def number(value: float | None) -> str:
     if value is None:
         return "failed"
-    return f"{value:,.0f}" if value >= 20 else f"{value:.1f}"
+    return f"{value:,.0f}" if value >= 20 else f"{value:.{1 if value >= 1 else 2}f}"
 
 
 def times(ratio: float | None) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 from benchmarks import claims, runs
 from benchmarks.case import FAN, KEY_LIMIT, KEYS, PRIORITIES, TENANTS, Case
+from benchmarks.durable import runs as durable
 from support.backlogs import SITUATIONS
 
 UNITS = {
@@ -19,6 +20,10 @@ UNITS = {
     "enqueue_wal": "B/job",
     "drain_wal": "B/job",
     "claim": "µs",
+    "steps": "steps/s",
+    "step_cpu": "µs/step",
+    "server_cpu": "µs/step",
+    "idle": "ms/s",
 }
 
 
@@ -44,6 +49,8 @@ class Row:
     def peer(self) -> str:
         if self.theirs.case.situation:
             return "a tenth as many"
+        if self.ours.case.waiting:
+            return "none waiting"
         library = self.theirs.case.library
         return "independent jobs" if library == "backwave" else library
 
@@ -51,7 +58,7 @@ class Row:
         """How many times better ours is. A run too short for the CPU clock has no ratio."""
         if not (ours and theirs):
             return None
-        return ours / theirs if self.figure in ("rate", "held") else theirs / ours
+        return ours / theirs if self.figure in ("rate", "held", "steps") else theirs / ours
 
 
 def rows(scale: float = 1) -> list[Row]:
@@ -110,6 +117,36 @@ def rows(scale: float = 1) -> list[Row]:
             )
             yield Row("claims", f"{title}: claim, {10 * size:,} {situation.label}", "claim", *pair)
 
+    def beside_dbos() -> Iterator[Row]:
+        backlog = Case(jobs=max(1, round(2_000 * scale)))
+        ours, plain = Run(durable.steps, backlog), Run(durable.steps, replace(backlog, plain=True))
+        theirs = Run(durable.fastest_steps, replace(backlog, library="dbos"))
+        yield Row("steps", f"{backlog.jobs:,} jobs of {durable.STEPS} steps", "steps", ours, theirs)
+        yield Row("steps", "steps in plain def handlers", "steps", plain, theirs)
+        yield Row("steps", "steps: worker CPU", "step_cpu", ours, theirs)
+        yield Row("steps", "steps: PostgreSQL CPU", "server_cpu", ours, theirs)
+        for label, measure, count in [
+            ("one step", durable.step_latency, jobs(500)),
+            ("signal to resumed job", durable.signal_latency, max(5, round(50 * scale))),
+        ]:
+            for kind in ("plain", "async"):
+                case = Case(jobs=count, plain=kind == "plain")
+                pair = Run(measure, case), Run(measure, replace(case, library="dbos"))
+                yield Row("steps", f"{label}, {kind}, p50", "p50", *pair)
+
+    def beside_none_waiting() -> Iterator[Row]:
+        measure = partial(durable.beside_waiting, idle_seconds=max(1, 5 * scale))
+        case = Case(jobs=jobs(100_000), waiting=jobs(1_000_000))
+        pair = Run(measure, case), Run(measure, replace(case, waiting=0))
+        labels = {"memory": "worker memory", "idle": "idle CPU, with the server's", "rate": "drain"}
+        for figure, label in labels.items():
+            yield Row("waiting", f"{case.waiting:,} waiting: {label}", figure, *pair)
+
+    def gather(store: str, title: str) -> Row:
+        case = Case(store=store, jobs=jobs(100_000))
+        label = f"{title}: gather {case.jobs:,} children"
+        return Row("gather", label, "rate", Run(durable.gather, case), Run(runs.drain, case))
+
     floods = {
         call: partial(runs.enqueue, call=call, seconds=2 * scale)
         for call in ("single", "bulk", "business")
@@ -157,6 +194,10 @@ def rows(scale: float = 1) -> list[Row]:
         *beside_plain("SQLite", 20_000, **sqlite),
         *claim_costs("postgres", "PostgreSQL"),
         *claim_costs("sqlite", "SQLite"),
+        *beside_dbos(),
+        *beside_none_waiting(),
+        gather("postgres", "PostgreSQL"),
+        gather("sqlite", "SQLite"),
         *beside_release("postgres", "PostgreSQL", tuned=60_000, untuned=8_000),
         *beside_release("sqlite", "SQLite", tuned=40_000, untuned=8_000),
     ]

@@ -8,6 +8,7 @@ import pytest
 
 from benchmarks import claims, report, runs, scenarios, upgrade
 from benchmarks.case import FAN, KEYS, Case, RunFailed
+from benchmarks.durable import runs as durable
 from benchmarks.level import Sample, faults
 from benchmarks.libraries import load
 from benchmarks.tally import Tally
@@ -114,6 +115,20 @@ def test_a_shape_decides_the_order_of_a_drain(tmp_path, shape, first_ten):
 def test_a_claim_runs_through_the_harness(pg_server, monkeypatch, store):
     monkeypatch.setattr(claims, "CLAIMS", 2)
     assert claims.one_claim(pg_server, Case(store=store, jobs=20, situation="budget"))["claim"] > 0
+
+
+def test_steps_run_through_the_harness(pg_server):
+    assert durable.steps(pg_server, Case(jobs=3, plain=True))["steps"] > 0
+
+
+def test_a_copy_of_a_waiting_job_can_be_woken(pg_server):
+    assert (
+        durable.beside_waiting(pg_server, Case(jobs=20, waiting=3), idle_seconds=0.01)["rate"] > 0
+    )
+
+
+def test_a_gather_runs_through_the_harness(pg_server):
+    assert durable.gather(pg_server, Case(store="sqlite", jobs=5))["rate"] > 0
 
 
 def test_each_comparison_with_the_release_differs_in_nothing_else():

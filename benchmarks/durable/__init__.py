@@ -1,0 +1,1 @@
+"""Checkpoints, signals and children, beside DBOS where it has the same."""
