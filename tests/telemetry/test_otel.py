@@ -217,3 +217,70 @@ def test_nothing_is_imported_without_the_sdk_and_a_lifespan_may_set_it_up(proces
     process = processes.python("-c", SET_UP_LATE, how)
     assert process.wait(60) == 0
     assert process.output.splitlines() == printed
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_each_step_has_one_span_and_children_link_to_their_gather(local, sdk, is_async):
+    child = local.job("child", queue="children")(lambda: None)
+
+    def draft() -> None:
+        with sdk.span("inside"):
+            pass
+
+    def plain() -> None:
+        job = current_job()
+        job.checkpoint("draft", draft)
+        job.gather("both", [child.prepare(), child.prepare()])
+        job.receive("review")
+
+    async def on_the_loop() -> None:
+        job = current_job()
+        await job.acheckpoint("draft", draft)
+        await job.agather("both", [child.prepare(), child.prepare()])
+        await job.areceive("review")
+
+    job = local.job("publish")(on_the_loop if is_async else plain).enqueue()
+    drain(local)
+    local.signal(job, "review", True)
+    drain(local)
+
+    assert local.monitor.job(job).state == "succeeded"
+    runs, gathers = sdk.spans("process default"), sdk.spans("gather both")
+    [step], [inside], [wait] = map(sdk.spans, ["checkpoint draft", "inside", "receive review"])
+    assert (step.parent, inside.parent, wait.parent) == (
+        runs[0].context,
+        step.context,
+        runs[1].context,
+    )
+    assert step.attributes == {
+        "backwave.job.name": "publish",
+        "backwave.checkpoint.kind": "step",
+        "backwave.checkpoint.key": "draft",
+    }
+    links = [link.context.span_id for run in sdk.spans("process children") for link in run.links]
+    assert links == [gathers[0].context.span_id] * 2
+    assert len(runs) == 3
+    for span in (*runs, *gathers, step, wait):
+        assert (span.status.status_code, span.events) == (StatusCode.UNSET, ())
+
+
+def test_a_step_that_raises_fails_its_span_and_one_that_is_suspended_does_not(local, sdk):
+    @local.job("job")
+    async def handler() -> None:
+        job = current_job()
+        with pytest.raises(ZeroDivisionError):
+            await job.acheckpoint("divide", divmod, 1, 0)
+        beside = asyncio.create_task(job.acheckpoint("cut short", asyncio.Event().wait))
+        await asyncio.sleep(0)
+        try:
+            job.sleep("at once", 3_600)  # On a loop, this cannot wait for the step beside it.
+        finally:
+            beside.cancel()
+            await asyncio.wait([beside])
+
+    handler.enqueue()
+    drain(local)
+    [failed], [stopped] = sdk.spans("checkpoint divide"), sdk.spans("checkpoint cut short")
+    assert failed.status.status_code is StatusCode.ERROR
+    assert failed.attributes["error.type"] == "ZeroDivisionError"
+    assert stopped.status.status_code is StatusCode.UNSET

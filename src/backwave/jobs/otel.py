@@ -10,16 +10,14 @@ from opentelemetry import metrics, trace
 from opentelemetry.context import Context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from backwave.core import failures
-from backwave.core.handler_exceptions import Snooze
 from backwave.core.records import Lease
-from backwave.core.stop_signal import StopReason
 from backwave.jobs.call import Call, options_of
 from backwave.jobs.current import CurrentJob, attempt_of
+from backwave.jobs.otel_failures import failure_of, mark_failed
+from backwave.jobs.otel_steps import tracing_steps
 
 # The conventions' buckets, which end at 10 s, and more for jobs that take longer.
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10, 60, 600)
-_MAX_DETAIL_BYTES = 16_384
 
 _propagator = TraceContextTextMapPropagator()
 _tracer = trace.get_tracer("backwave")
@@ -61,12 +59,10 @@ def sending(calls: Sequence[Call]) -> Iterator[str | None]:
         record_exception=False,
         set_status_on_exception=False,
     ) as span:
-        carrier: dict[str, str] = {}
-        _propagator.inject(carrier)
         try:
-            yield msgspec.json.encode(carrier).decode() if carrier else None
+            yield _stored_context()
         except BaseException as error:
-            failed = _fail(span, error)
+            failed = mark_failed(span, error)
             raise
         finally:
             _send_duration.record(time.perf_counter() - began, shared | failed)
@@ -91,13 +87,14 @@ def processing(job: CurrentJob) -> Iterator[None]:
     ) as span:
         raised = None
         try:
-            yield
+            with tracing_steps(_tracer, lease, _stored_context):
+                yield
         except BaseException as error:
             raised = error
             raise
         finally:
-            failure = _failure(lease.stop.reason, raised)
-            failed = {} if failure is None else _fail(span, failure)
+            failure = failure_of(lease.stop.reason, raised)
+            failed = {} if failure is None else mark_failed(span, failure)
             _process_duration.record(time.perf_counter() - began, shared | failed)
 
 
@@ -111,34 +108,14 @@ def _attributes(operation: str, queue: str | None) -> dict[str, str]:
     }
 
 
+def _stored_context() -> str | None:
+    carrier: dict[str, str] = {}
+    _propagator.inject(carrier)
+    return msgspec.json.encode(carrier).decode() if carrier else None
+
+
 def _links(lease: Lease) -> list[trace.Link]:
     if not (lease.extras and (stored := lease.extras.trace)):
         return []
     sender = _propagator.extract(msgspec.json.decode(stored), Context())
     return [trace.Link(trace.get_current_span(sender).get_span_context())]
-
-
-def _failure(stop_reason: StopReason | None, raised: BaseException | None) -> BaseException | None:
-    """As the worker judges it: a timeout fails however the handler ends, and a shutdown never."""
-    if stop_reason is StopReason.TIMEOUT:
-        return TimeoutError("the handler timed out.")
-    return None if stop_reason is not None or isinstance(raised, Snooze) else raised
-
-
-def _fail(span: trace.Span, error: BaseException) -> dict[str, str]:
-    """`record_exception` would run the error's own `__str__` unguarded, and export any text."""
-    kind = f"{type(error).__module__}.{type(error).__qualname__}".removeprefix("builtins.")
-    if span.is_recording():
-        detail = failures.truncate(failures.describe(error), _MAX_DETAIL_BYTES)
-        line = failures.headline(detail)
-        span.set_attribute("error.type", kind)
-        span.set_status(trace.StatusCode.ERROR, line)
-        span.add_event(
-            "exception",
-            {
-                "exception.type": kind,
-                "exception.message": line.partition(": ")[2],
-                "exception.stacktrace": detail,
-            },
-        )
-    return {"error.type": kind}
