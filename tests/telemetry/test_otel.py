@@ -3,6 +3,7 @@
 import asyncio
 import importlib
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from opentelemetry import metrics, trace
@@ -229,7 +230,8 @@ def test_each_step_has_one_span_and_children_link_to_their_gather(local, sdk, is
 
     def plain() -> None:
         job = current_job()
-        job.checkpoint("draft", draft)
+        with ThreadPoolExecutor() as threads:
+            threads.submit(job.checkpoint, "draft", draft).result()
         job.gather("both", [child.prepare(), child.prepare()])
         job.receive("review")
 

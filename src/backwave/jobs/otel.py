@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 import msgspec
 from opentelemetry import metrics, trace
@@ -13,8 +14,9 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from backwave.core.records import Lease
 from backwave.jobs.call import Call, options_of
 from backwave.jobs.current import CurrentJob, attempt_of
+from backwave.jobs.durable.api import journal_of
 from backwave.jobs.otel_failures import failure_of, mark_failed
-from backwave.jobs.otel_steps import tracing_steps
+from backwave.jobs.otel_steps import step_span
 
 # The conventions' buckets, which end at 10 s, and more for jobs that take longer.
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10, 60, 600)
@@ -85,10 +87,12 @@ def processing(job: CurrentJob) -> Iterator[None]:
         record_exception=False,
         set_status_on_exception=False,
     ) as span:
+        journal = journal_of(job)
+        journal.watchers.append(partial(step_span, _tracer, span, lease))
+        journal.trace_context = _stored_context
         raised = None
         try:
-            with tracing_steps(_tracer, lease, _stored_context):
-                yield
+            yield
         except BaseException as error:
             raised = error
             raise

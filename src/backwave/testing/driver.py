@@ -13,6 +13,7 @@ from backwave.core.machine import Machine
 from backwave.core.pumps import RETRY
 from backwave.core.records import Claimed
 from backwave.core.settings import DEFAULT_RETENTION
+from backwave.testing.crashes import Crashes
 from backwave.testing.failures import OnError, WatchedAttempts, WatchedDelivering
 from backwave.testing.handlers import Handlers
 from backwave.testing.ledger import Ledger
@@ -35,7 +36,13 @@ class Driver:
     """
 
     def __init__(
-        self, app: App, clock: Clock, handlers: Handlers, ledger: Ledger, raise_errors: bool
+        self,
+        app: App,
+        clock: Clock,
+        handlers: Handlers,
+        ledger: Ledger,
+        crashes: Crashes,
+        raise_errors: bool,
     ) -> None:
         self.errors: list[BaseException] = []
         plan = declarations_of(app).plan(poll_interval=as_timedelta(1), lease=as_timedelta(LONGEST))
@@ -44,6 +51,8 @@ class Driver:
         self._clock = clock
         self._handlers = handlers
         self._ledger = ledger
+        self._crashes = crashes
+        plan.around = [*plan.around, crashes.around]
         self._grace = max(span(group.grace, "grace") for group in plan.groups) + SECOND
         wait_for = handlers.wait_for
         on_error: OnError = self.errors.append if raise_errors else lambda error: None
@@ -109,6 +118,10 @@ class Driver:
                 yield from self._execute(self._commands.popleft())
             if handlers.running and not handlers.ended:
                 yield handlers.run_until_idle()
+            if crashed := self._crashes.expire():
+                self._changed = True
+                handlers.interrupt(crashed)
+                handlers.give_up(crashed)
             if not handlers.ended:
                 return
             outcomes, handlers.ended = handlers.ended, []

@@ -8,14 +8,16 @@ from datetime import datetime
 from typing import Any, Self
 
 from backwave.app import App, app_context_of, declarations_of
-from backwave.core.checks import check_type, reject_unknown_kwargs
+from backwave.core.checks import check_text, check_type, reject_unknown_kwargs
 from backwave.core.errors import ConfigurationError, InvalidArguments
 from backwave.core.instants import SECOND, Duration, as_datetime, instant, positive_span, span
+from backwave.core.results import JobId, job_id_of
 from backwave.jobs.job import Job, bind
 from backwave.jobs.registry import jobs_in
 from backwave.jobs.store_source import StoreSource
 from backwave.limits.applying import Applying
 from backwave.store.base import Store
+from backwave.testing.crashes import Crashes
 from backwave.testing.driver import Driver, Work
 from backwave.testing.handlers import Handlers
 from backwave.testing.ledger import EnqueuedCall, Ledger
@@ -54,6 +56,7 @@ class Harness:
         self._raise_errors = raise_errors
         self._handlers = Handlers(self._clock, positive_span(patience, "patience") / SECOND)
         self._ledger = Ledger(app)
+        self._crashes = Crashes()
         self._driver: Driver | None = None
         self._stack: ExitStack | None = None
         self._async_stack: AsyncExitStack | None = None
@@ -101,6 +104,21 @@ class Harness:
             raise InvalidArguments(f"enqueued takes a job or a name, not {type(job).__name__}.")
         return self._ledger.calls(job.name if isinstance(job, Job) else job)
 
+    def crash_after(
+        self, key: str | None = None, *, job: Job[..., Any] | str | JobId | None = None
+    ) -> None:
+        """End the next attempt that stores this checkpoint or wait, as if its worker were killed.
+
+        Each call makes one crash. Without a key, any checkpoint will do. `job` narrows it to a
+        job's declaration, wire name or id.
+        """
+        self._opened()
+        if key is not None:
+            check_text(key, "A checkpoint's key")
+        if isinstance(job, Job):
+            job = job.name
+        self._crashes.add(key, job if isinstance(job, str | None) else job_id_of(job))
+
     def __enter__(self) -> Self:
         if self._stack is not None:
             raise ConfigurationError("This harness is open already: make another.")
@@ -112,7 +130,8 @@ class Harness:
             options: Any = {"bounds": real.bounds, "history": real.history} if real else {}
             store = self._stack.enter_context(MemoryStore(**options))
         self._stack.callback(self._restore, source, app_context.clock)
-        app_context.source, app_context.clock = StandIn(store, source), lambda: self.now
+        app_context.source = StandIn(store, source, self._crashes.refuse_the_dead)
+        app_context.clock = lambda: self.now
         for job in jobs_in(self._app).values():  # Another app may have included them since.
             self._stack.callback(bind, job, bind(job, app_context))
         if (limits := declarations_of(self._app).limits).values:
@@ -132,6 +151,8 @@ class Harness:
                     self._abandon(self._driver)
             if self._driver:
                 self._driver.retire()
+            if not exc_info or exc_info[0] is None:
+                self._crashes.check_all_happened()
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
@@ -143,6 +164,8 @@ class Harness:
     async def __aexit__(self, *exc_info: object) -> None:
         assert self._async_stack is not None
         async with self._async_stack:
+            if exc_info[0] is not None:
+                self._crashes.call_off()
             if self._driver and self._handlers.running:
                 await self._aperform(self._driver.shut_down())
 
@@ -172,8 +195,9 @@ class Harness:
         old = self._driver
         if old and old.holds_jobs:
             return old
-        app = self._app
-        self._driver = Driver(app, self._clock, self._handlers, self._ledger, self._raise_errors)
+        self._driver = Driver(
+            self._app, self._clock, self._handlers, self._ledger, self._crashes, self._raise_errors
+        )
         if old:
             old.retire()
         return self._driver

@@ -1,5 +1,6 @@
 """The store that an app uses while a harness is open."""
 
+from collections.abc import Callable
 from typing import Any
 
 from backwave.core.attempts import HeldLease, Outcome
@@ -16,9 +17,16 @@ from backwave.store.rows import Admitted, Batch
 class StandIn(StoreSource):
     """Gives the harness's store in place of the app's, which `app.close()` still closes."""
 
-    def __init__(self, store: Store, replaced: StoreSource) -> None:
-        super().__init__(store)
+    def __init__(self, store: Store, replaced: StoreSource, admit: Callable[[], None]) -> None:
+        """`admit` is called at each use of the store, and may raise."""
+        super().__init__(lambda: store)
         self.replaced = replaced
+        self._store = store
+        self._admit = admit
+
+    def build(self) -> Store:
+        self._admit()
+        return self._store
 
     def close(self) -> None:
         self.replaced.close()

@@ -174,6 +174,10 @@ class Durable:
         return self._journal
 
 
+def journal_of(job: Durable) -> Journal:
+    return job._opened()  # noqa: SLF001
+
+
 def _given(tx: object) -> object:
     if tx is None:
         raise CheckpointError("checkpoint_in needs a transaction: without one, use checkpoint.")

@@ -12,7 +12,7 @@ from backwave.core.errors import InvalidArguments
 from backwave.core.states import JobState
 from backwave.jobs.call import Call, on_one_tx, parts_of
 from backwave.jobs.durable.errors import CheckpointError, ChildFailed
-from backwave.jobs.durable.journal import Journal, trace_context
+from backwave.jobs.durable.journal import Journal
 from backwave.store.admission import Submission
 from backwave.store.durable import CheckpointRow, ChildRow
 from backwave.store.reader_rows import JobRow
@@ -48,7 +48,7 @@ def batch_of(journal: Journal, key: str, given: Iterable[Call]) -> Batch | None:
         if inherited is None or options is not last:
             last, inherited = options, _inherited(key, options, found[0])
         children.append(Call(inherited, payload))
-    origin = journal.app_context.origin(trace_context.get()())
+    origin = journal.app_context.origin(journal.trace_context() if journal.trace_context else None)
     submission = Submission(children, origin, journal.engine.bounds)
     if submission.refusal is not None:
         raise CheckpointError(

@@ -20,14 +20,6 @@ T = TypeVar("T")
 
 Watcher: TypeAlias = Callable[[Kind, str], AbstractContextManager[object]]
 
-watchers: ContextVar[tuple[Watcher, ...]] = ContextVar("backwave.step_watchers", default=())
-"""Each surrounds every step and wait that is not replayed, up to the commit that stores it."""
-
-trace_context: ContextVar[Callable[[], str | None]] = ContextVar(
-    "backwave.trace_context", default=lambda: None
-)
-"""Gives what to store with children, so that their spans link to their gather's."""
-
 inside: ContextVar[str | None] = ContextVar("backwave.checkpoint", default=None)
 """The key of the checkpoint whose function is running."""
 
@@ -45,6 +37,10 @@ class Journal:
         self.engine = app_context.engine
         self.holder = Holder(lease.id, lease.attempt, worker)
         self.is_loaded = lease.attempt == 1
+        self.watchers: list[Watcher] = []
+        """Each surrounds every step and wait that is not replayed, up to its commit."""
+        self.trace_context: Callable[[], str | None] | None = None
+        """Gives what to store with children, so that their spans link to their gather's."""
         self._rows: dict[str, CheckpointRow] = {}
         self._used: set[str] = set()
         self._count = 0
@@ -152,11 +148,10 @@ class Journal:
                 time.sleep(pause)
         return call()
 
-
-def watched(kind: Kind, key: str) -> AbstractContextManager[object]:
-    if not (each := watchers.get()):
-        return _UNWATCHED
-    with ExitStack() as stack:
-        for watcher in each:
-            stack.enter_context(watcher(kind, key))
-        return stack.pop_all()
+    def watched(self, kind: Kind, key: str) -> AbstractContextManager[object]:
+        if not self.watchers:
+            return _UNWATCHED
+        with ExitStack() as stack:
+            for watcher in self.watchers:
+                stack.enter_context(watcher(kind, key))
+            return stack.pop_all()

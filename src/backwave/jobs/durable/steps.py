@@ -11,7 +11,7 @@ from backwave.core.codec import TooLarge, encode_plain
 from backwave.core.conversion import Reader
 from backwave.core.errors import InvalidArguments, StoreUnavailable
 from backwave.jobs.durable.errors import CheckpointError
-from backwave.jobs.durable.journal import Journal, inside, watched
+from backwave.jobs.durable.journal import Journal, inside
 from backwave.jobs.durable.types import read, result_reader
 from backwave.store.durable import Kind, StepResult
 from backwave.store.scripts import Script
@@ -37,7 +37,7 @@ def run(
     try:
         if row is not None:
             return _replayed(key, reader, journal.value_of(row))
-        with watched(_STEP, key):
+        with journal.watched(_STEP, key):
             token = inside.set(key)
             try:
                 step, value = _storable(journal, key, reader, function(*args, **kwargs))
@@ -71,7 +71,7 @@ async def arun(
         if row is not None:
             stored = row.value or await asyncio.to_thread(journal.value_of, row)
             return _replayed(key, reader, stored)
-        with watched(_STEP, key):
+        with journal.watched(_STEP, key):
             token = inside.set(key)
             try:
                 if inspect.isawaitable(result := function(*args, **kwargs)):

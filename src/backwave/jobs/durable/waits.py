@@ -10,7 +10,7 @@ from backwave.core.instants import Duration, as_datetime, instant, span
 from backwave.jobs.call import Call
 from backwave.jobs.durable.children import Outputs, batch_of, failure_of
 from backwave.jobs.durable.errors import CheckpointError
-from backwave.jobs.durable.journal import Journal, inside, watched
+from backwave.jobs.durable.journal import Journal, inside
 from backwave.jobs.durable.types import read, reader_of
 from backwave.store.durable import END_OF_TIME, CheckpointRow, Kind, Waited
 from backwave.store.rows import Batch
@@ -124,7 +124,7 @@ def _reach(
     journal: Journal, wait: Wait, deadline: int | None, calls: Iterable[Call] | None = None
 ) -> Waited:
     now, backend = journal.app_context.now, journal.engine.backend
-    with watched(wait.kind, wait.key):
+    with journal.watched(wait.kind, wait.key):
         children: Batch | None = None if calls is None else batch_of(journal, wait.key, calls)
         waited = journal.patiently(
             lambda: backend.wait(now(), journal.holder, wait.key, wait.kind, deadline, children)
