@@ -176,6 +176,7 @@ def test_a_child_that_cannot_be_stored_stops_them_all(app, h, tree):
         "budget": tree.leaf.using(cost={"tokens": 6}).prepare(1),
         "leave out `tx=`": tree.leaf.using(tx=object()).prepare(1),
         "must be a prepared call": tree.leaf,
+        "give a `debounce_key` too": tree.leaf.using(max_delay=5).prepare(1),
     }
     parent = app.job("parent")(
         lambda why: current_job().gather("all", [tree.leaf.prepare(0), refused[why]])

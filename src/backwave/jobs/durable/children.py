@@ -49,7 +49,10 @@ def batch_of(journal: Journal, key: str, given: Iterable[Call]) -> Batch | None:
             last, inherited = options, _inherited(key, options, found[0])
         children.append(Call(inherited, payload))
     origin = journal.app_context.origin(journal.trace_context() if journal.trace_context else None)
-    submission = Submission(children, origin, journal.engine.bounds)
+    try:
+        submission = Submission(children, origin, journal.engine.bounds)
+    except InvalidArguments as error:
+        raise CheckpointError(f"Gather {key!r} cannot start its children. {error}") from None
     if submission.refusal is not None:
         raise CheckpointError(
             f"A child of {key!r} was refused, so none starts: {submission.refusal.advice}"
