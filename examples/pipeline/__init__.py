@@ -1,0 +1,1 @@
+"""A document pipeline with paid calls and an approval, that survives a killed worker."""
