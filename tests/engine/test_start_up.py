@@ -201,7 +201,9 @@ def test_whoever_built_the_store_closes_it(pg_dsn):
 
 
 TYPED = """
-from backwave import App, EnqueueResult
+from typing import Any, assert_type
+
+from backwave import App, Call, ChildFailed, EnqueueResult, current_job
 
 app = App("sqlite:///jobs.db")
 
@@ -220,10 +222,39 @@ async def use() -> None:
     await send.using(delay=3).aenqueue(7, note=8)  # wrong
     send.using(dealy=3)  # wrong
     number: int = await send(7)  # wrong
+
+@app.job("count")
+def count(text: str) -> int:
+    return len(text)
+
+async def fetch(number: int) -> bytes:
+    return b""
+
+async def durable(bare: Call) -> None:
+    job = current_job()
+    assert_type(job.checkpoint("a", count, "x"), int)
+    assert_type(job.checkpoint_in(object(), "a", count, text="x"), int)
+    assert_type(await job.acheckpoint("a", fetch, 1), bytes)
+    assert_type(await job.acheckpoint("a", count, "x"), int)
+    assert_type(job.receive("a", bool, timeout=3), bool)
+    assert_type(await job.areceive("a", list[int]), list[int])
+    assert_type(job.receive("a"), Any)
+    assert_type(job.gather("a", [count.prepare("x")])[0], int)
+    assert_type(list(job.gather("a", [send.prepare(7)])), list[str])
+    assert_type(job.gather("a", [count.prepare("x")], return_exceptions=True)[0], int | ChildFailed)
+    async for output in await job.agather("a", (send.prepare(n) for n in range(3))):
+        assert_type(output, str)
+    assert_type(bare, Call[Any])
+    mixed: list[Call] = [bare, count.prepare("x"), send.prepare(7)]
+    job.gather("a", mixed)
+    job.checkpoint("a", count, 7)  # wrong
+    await job.acheckpoint("a", fetch)  # wrong
+    job.gather("a", [count])  # wrong
+    job.sleep("a", "an hour")  # wrong
 """
 
 
-def test_mypy_catches_a_wrong_argument_at_enqueue(tmp_path):
+def test_mypy_knows_the_types_of_enqueues_steps_and_waits(tmp_path):
     (tmp_path / "typed.py").write_text(TYPED)
     # The driver's types play no part here, and reading them would double the time.
     (tmp_path / "mypy.ini").write_text("[mypy]\n[mypy-psycopg.*]\nfollow_imports = skip\n")
