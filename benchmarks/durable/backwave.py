@@ -70,8 +70,8 @@ class Subject(Durable):
             columns = self._sql.execute(_COLUMNS, [f"backwave.{table}"]).fetchone()[0]
             copied = self._sql.execute(
                 f"INSERT INTO backwave.{table} ({key}, {columns}) OVERRIDING SYSTEM VALUE"
-                f" SELECT copy, {columns} FROM backwave.{table}, generate_series(%s, %s) copy"
-                f" WHERE {key} = %s",
+                f" SELECT copy, {columns} FROM backwave.{table},"
+                f" generate_series(%s::bigint, %s::bigint) copy WHERE {key} = %s",
                 [first, first + copies - 1, job],
             )
             if copied.rowcount != copies:
