@@ -21,7 +21,9 @@ def ignore_running_jobs(patch):
 
 def mix_suspects(patch):
     patch(
-        Machine, "_suspects_for", lambda self, p: Suspects.SOLO if p.wants_solo else Suspects.PROBE
+        Machine,
+        "_suspects_for",
+        lambda self, p, *_: Suspects.SOLO if p.wants_solo else Suspects.PROBE,
     )
 
 
