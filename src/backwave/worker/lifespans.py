@@ -2,8 +2,8 @@
 
 import inspect
 import itertools
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, nullcontext
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from typing import Any, TypeAlias
 
 from backwave.core.errors import ConfigurationError
@@ -34,13 +34,18 @@ def lifespan_opener(lifespan: Any, app: object) -> OpenLifespan:
     return open_lifespan
 
 
+@asynccontextmanager
+async def _from_a_generator() -> AsyncIterator[None]:
+    yield
+
+
 def _ready_made_opener(
     lifespan: AbstractAsyncContextManager[object],
 ) -> OpenLifespan:
     openings = itertools.count()
 
     def open_lifespan() -> AbstractAsyncContextManager[object]:
-        if next(openings) and inspect.isasyncgen(getattr(lifespan, "gen", None)):
+        if next(openings) and type(lifespan) is type(_from_a_generator()):
             raise ConfigurationError(
                 "This lifespan has been opened before, and what @asynccontextmanager returns opens "
                 "only once: pass the function, as in lifespan=resources, without calling it."
