@@ -167,7 +167,7 @@ class PostgresBackend:
     ) -> records.Claimed:
         quotas = request.quotas
         reply = self._call(
-            "claim",
+            "claim_jobs",
             self._stamp % now,
             claimer.worker.encode(),
             number(request.number),
@@ -180,6 +180,7 @@ class PostgresBackend:
             texts(claimer.max_attempts),
             numbers(list(claimer.max_attempts.values())),
             request.suspects.encode(),
+            b"true",  # This worker knows checkpoints.
         )
         head, *payloads = reply.decode().split(_RECORD_SEPARATOR)
         claimed = _claimed(head)

@@ -18,7 +18,7 @@ stage = 'ready' AND (priority <> 0 OR budgets <> '' OR limit_key IS NOT NULL)
 -- name: may_run
 -- Whether the claimer `c` may start the job once it is due.
 (c.names IS NULL OR name = ANY (c.names)) AND (c.suspects OR NOT suspect)
-AND coalesce(expires_at > c.now, true)
+AND (c.knows_checkpoints OR NOT durable) AND coalesce(expires_at > c.now, true)
 
 -- name: long_ago
 -4611686018427387904

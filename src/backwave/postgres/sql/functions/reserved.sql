@@ -7,7 +7,7 @@ CREATE OR REPLACE FUNCTION backwave.reserved(
 ) RETURNS jsonb
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_anyone backwave.claimer := ROW(c.now, NULL, true, NULL);
+    v_anyone backwave.claimer := ROW(c.now, NULL, true, NULL, true);
     v_names text[] := ARRAY(SELECT jsonb_object_keys(p_next.cost));
     v_ahead backwave.candidate[] := '{}';
     v_head backwave.candidate;

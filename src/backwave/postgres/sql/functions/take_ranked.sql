@@ -1,5 +1,5 @@
 -- Leases up to `p_count` jobs of a queue that has key rules or ranked jobs, one priority at a time.
--- `again` says that it stopped early to stay bounded. The other results are as `claim` has them.
+-- `again` says that it stopped early to stay bounded. The other results are as `claim_jobs` has them.
 CREATE OR REPLACE FUNCTION backwave.take_ranked(
     s backwave.stamp, c backwave.claimer, q backwave.queues, p_queue text, p_count integer,
     p_cursor bigint[], p_worker text, p_number bigint, p_lease bigint, p_max_attempts integer[],

@@ -33,7 +33,8 @@ CREATE TYPE backwave.claimer AS (
     now bigint,
     names text[],
     suspects boolean,
-    queues text[]
+    queues text[],
+    knows_checkpoints boolean
 );
 
 -- A job that a claim may take. `lap` places it in a fair queue's rounds.
