@@ -1,6 +1,8 @@
 """Callers who share a commit, wait for a key, or fork."""
 
 import asyncio
+import os
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
@@ -193,3 +195,31 @@ def test_children_forked_in_the_middle_of_a_commit_enqueue_with_no_hook(
     values = [job.arguments["value"] for job in app.monitor.jobs(queue="default")]
     callers = ["before", "after", *(f"child {n}" for n in range(4))]
     assert sorted(values) == sorted([*callers, *(f"{caller}, async" for caller in callers)])
+
+
+ORPHANING = """
+import os, sys, threading, time
+from backwave.store.base import engine_of
+from support.apps import open_store
+
+listening = threading.Event()
+engine_of(open_store(sys.argv[1])).backend.watch(lambda queue: listening.set())
+listening.wait()
+if child := os.fork():
+    print(child, flush=True)
+    os._exit(0)
+os.closerange(0, 3)
+time.sleep(120)
+"""
+
+
+def test_a_forked_child_keeps_none_of_its_dead_parents_sessions(pg_dsn, processes):
+    parent = processes.python("-W", "ignore::DeprecationWarning", "-c", ORPHANING, pg_dsn)
+    child = int(wait_until(lambda: parent.output))
+    sessions = (
+        "SELECT count(*) FROM pg_stat_activity "
+        "WHERE datname = current_database() AND backend_type = 'client backend'"
+    )
+    with psycopg.connect(pg_dsn, autocommit=True) as connection:
+        wait_until(lambda: connection.execute(sessions).fetchone() == (1,))
+    os.kill(child, signal.SIGKILL)  # It raises if the child has not outlived the sessions.

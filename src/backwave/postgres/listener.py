@@ -15,6 +15,8 @@ from psycopg.pq.abc import PGconn
 
 from backwave.core.errors import BackwaveError, StoreUnavailable
 from backwave.postgres.address import Address
+from backwave.postgres.inherited import disown
+from backwave.store.forks import reset_after_fork
 
 logger = logging.getLogger("backwave")
 
@@ -35,6 +37,8 @@ class Listener:
         self._closed = threading.Event()
         self._alarm, self._bell = socket.socketpair()
         self._deaf = False
+        self._open: list[psycopg.Connection[Any]] = []
+        reset_after_fork(self)
         threading.Thread(target=self._run, name="backwave-listen", daemon=True).start()
 
     def close(self) -> None:
@@ -42,11 +46,16 @@ class Listener:
         with self._bell:
             self._bell.shutdown(socket.SHUT_WR)
 
+    def after_fork(self) -> None:
+        disown(self._open)
+        self._open = []
+
     def _run(self) -> None:
         with self._alarm:
             while not self._closed.is_set():
                 try:
                     with self._connect() as connection:
+                        self._open = [connection]
                         if self._has_own_session(connection.pgconn):
                             self._listen(connection.pgconn)
                             continue

@@ -19,14 +19,12 @@ from psycopg.pq import TransactionStatus
 from backwave.core.errors import StoreUnavailable
 from backwave.postgres.address import Address
 from backwave.postgres.cooperative import fitting_execute
+from backwave.postgres.inherited import disown
 from backwave.store.forks import reset_after_fork
 
 Connection = psycopg.Connection[Any]
 
 _PATROL = 0.25
-
-# Closing these would end the parent's sessions, and collecting them would warn.
-_inherited: list[Connection] = []
 
 
 class Pool:
@@ -99,7 +97,7 @@ class Pool:
             self._cut_off(list(self._lent))
 
     def after_fork(self) -> None:
-        _inherited.extend([*self._idle, *self._lent])
+        disown([*self._idle, *self._lent])
         self._idle.clear()
         self._lent.clear()
         self._start_afresh()
