@@ -186,12 +186,12 @@ def test_expiry_is_announced_and_stays_the_reason(shop):
 
 
 def test_a_queue_that_only_a_pattern_names_is_served(shop, cli):
-    shop.announce(queues=[], patterns=["^tenant-.*$"], names=("send-email",), name="w2")
+    shop.announce(queues=[], patterns=[r"^tenant\-.*\Z"], names=("send-email",), name="w2")
     job = shop.add(queue="tenant-7")
     assert [*why(shop, job)] == ["in_line"]
     assert {queue.name: queue.workers for queue in shop.monitor.queues()}["tenant-7"] == ("w2",)
     assert "Every queue that has unfinished jobs has a live worker" in str(work.queues(shop.app))
-    assert ["w2", "^tenant-.*$"] in [row[:2] for row in cli("status", "shop:app").rows]
+    assert ["w2", "tenant-*"] in [row[:2] for row in cli("status", "shop:app").rows]
     shop.add(shop.charge, queue="tenant-7")
     assert "none of its live workers knows" in str(work.names(shop.app))
     assert "unserved_queue" in why(shop, shop.add(queue="old-tenant-7"))

@@ -18,6 +18,7 @@ from backwave.cli import (
     observers,
     queues,
     schedules,
+    signal,
     status,
     worker,
     workflows,
@@ -38,6 +39,8 @@ for _command in (
     dashboard.dashboard,
 ):
     commands.command()(_command)
+# Unknown options are let through, since a negative number looks like one.
+commands.command(context_settings={"ignore_unknown_options": True})(signal.signal)
 for _group in (jobs, queues, budgets, schedules, workflows, observers):
     commands.add_typer(_group.commands)
 

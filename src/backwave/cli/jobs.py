@@ -1,6 +1,7 @@
 """`backwave jobs`."""
 
 from collections.abc import Callable
+from datetime import datetime
 from typing import Annotated
 
 import typer
@@ -10,6 +11,7 @@ from msgspec.structs import asdict, replace
 from backwave import App, JobInfo, NotFound, OperationRefused, Transition
 from backwave.admin import BulkResult
 from backwave.cli import options
+from backwave.cli.checkpoints import print_checkpoints, print_children, print_signals
 from backwave.cli.options import AsJson, ByName, ByQueue, ByState, ByTag, Schema, Target
 from backwave.cli.reports import collect, report_bulk
 from backwave.cli.targets import opened
@@ -26,6 +28,7 @@ from backwave.cli.terminal import (
 from backwave.core.checks import nearest
 from backwave.core.codec import encode_plain
 from backwave.core.failures import headline
+from backwave.monitor.samples import some_children
 
 commands = typer.Typer(name="jobs", help="List, inspect, retry, cancel and reorder jobs.")
 
@@ -56,7 +59,7 @@ def list_jobs(
         if not jobs:
             _suggest(app, queue, name)
     if as_json:
-        print_json([*map(_as_stored, jobs)])
+        print_json([*map(_as_json, jobs)])
         return
     print_table(
         (
@@ -80,7 +83,7 @@ def list_jobs(
                 job.state,
                 job.priority or None,
                 job.attempt,
-                job.due_at,
+                _due(job),
                 job.expires_at,
                 _cost(job),
                 job.tags,
@@ -101,21 +104,30 @@ def show(
     schema: Schema = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show a job, why it is not running, and its history."""
+    """Show a job, why it is not running, its checkpoints, its children and its history."""
     with opened(target, schema) as app:
         job = app.monitor.job(job_id)
         reasons, history = app.monitor.why(job_id), app.monitor.history(job_id)
+        checkpoints, signals = app.monitor.checkpoints(job_id), app.monitor.signals(job_id)
+        samples = some_children(app.monitor, job_id, checkpoints)
     if job is None:
         raise NotFound(f"Job {job_id} has only just been enqueued: ask again.")
-    job = _as_stored(job)
     if as_json:
-        print_json({**asdict(job), "why": reasons, "history": history})
+        children = {gather.key: [*map(_as_json, jobs)] for gather, jobs in samples}
+        durable = {"checkpoints": checkpoints, "signals": signals, "children": children}
+        print_json({**_as_json(job), "why": reasons, "history": history, **durable})
         return
-    _print_job(job)
+    _print_job(_as_stored(job))
     if reasons:
         heading("Why it is not running")
         for reason in reasons:
             say(reason.message)
+    if checkpoints:
+        print_checkpoints(checkpoints)
+    if signals:
+        print_signals(signals)
+    for gather, jobs in samples:
+        print_children(gather, jobs)
     if history:
         _print_history(history)
 
@@ -154,9 +166,14 @@ def retry(
     error: options.ByError = None,
     schema: Schema = None,
     as_json: AsJson = False,
+    from_checkpoint: Annotated[
+        str | None, typer.Option(metavar="KEY", help="Forget this checkpoint and those after it.")
+    ] = None,
 ) -> None:
     """Retry jobs by id, or the dead letters that match the filters."""
     _check_chosen(ids, state, queue, name, tag, error)
+    if from_checkpoint is not None and len(set(ids or ())) != 1:
+        raise typer.BadParameter("give the id of one job.", param_hint="--from-checkpoint")
     with opened(target, schema) as app, progress_bar("Retrying") as progress:
         if ids:
             # A child that came back with its parent, earlier in the list, counts as retried.
@@ -165,7 +182,7 @@ def retry(
             def retry_one(job_id: int) -> None:
                 job = app.monitor.job(job_id)
                 if job_id not in final or job is None or job.state.is_final:
-                    app.admin.retry(job_id)
+                    app.admin.retry(job_id, from_checkpoint=from_checkpoint)
 
             result = _each(sorted(set(ids)), retry_one)
         else:
@@ -226,6 +243,14 @@ def _as_stored(job: JobInfo) -> JobInfo:
     return replace(job, output=decode(encode_plain(job.output, "An output")))
 
 
+def _due(job: JobInfo) -> datetime | None:
+    return job.due_at if job.has_due_time else None
+
+
+def _as_json(job: JobInfo) -> dict[str, object]:
+    return {**asdict(_as_stored(job)), "due_at": _due(job)}
+
+
 def _check_chosen(ids: list[int] | None, *filters: str | None) -> None:
     if bool(ids) == any(each is not None for each in filters):
         raise typer.BadParameter("give either job ids, or filters such as --state and --queue.")
@@ -269,6 +294,7 @@ def _print_job(job: JobInfo) -> None:
             "progress": progress,
             "tags": job.tags,
             "parents": job.parents,
+            "gathered by": job.gathered_by,
             "workflow": job.workflow_id,
             "unique key": job.unique_key,
             "limit key": job.limit_key,
@@ -276,7 +302,7 @@ def _print_job(job: JobInfo) -> None:
             "context": inline_json(job.context) if job.context else None,
             "enqueued": job.enqueued_at,
             "scheduled for": job.scheduled_for,
-            "due": job.due_at,
+            "due": _due(job),
             "expires": job.expires_at,
             "started": job.started_at,
             "finished": job.finished_at,

@@ -6,6 +6,12 @@ from collections.abc import Iterable
 _PARTS = re.compile(r"\\[\\*]|.", re.DOTALL)
 
 
+def entry_of(regex: str) -> str:
+    """The pattern that one of `QueuePatterns.regexes` stands for."""
+    parts = re.findall(r"\.\*|\\.|.", regex.removeprefix("^").removesuffix(r"\Z"), re.DOTALL)
+    return "".join(part if part in (r"\*", r"\\") else part[-1] for part in parts)
+
+
 class QueueName(str):
     """An entry that names one queue, whatever characters it has."""
 

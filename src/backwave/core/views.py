@@ -1,12 +1,12 @@
 """What the monitor, the admin and observers show."""
 
-import re
 from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any
 
 from msgspec import Struct
 
+from backwave.core.queue_patterns import QueuePatterns
 from backwave.core.states import Cause, JobState
 
 
@@ -46,6 +46,10 @@ class JobInfo(Struct, frozen=True, kw_only=True):
     priority: int = 0
     cost: dict[str, int] = {}
     expires_at: datetime | None = None
+    gathered_by: int | None = None
+    """The job whose `gather` started this one."""
+    has_due_time: bool = True
+    """False if it was suspended with no deadline. `due_at` is then only far in the future."""
 
 
 class Transition(Struct, frozen=True, kw_only=True):
@@ -143,11 +147,11 @@ class WorkerInfo(Struct, frozen=True, kw_only=True):
     """The slots of all its groups."""
     running: int
     patterns: tuple[str, ...] = ()
-    """Regular expressions for the queues that it serves besides `queues`."""
+    """Such as `tenant-*`: it serves the queues that match these, besides `queues`."""
 
     def serves(self, queue: str) -> bool:
         """Whether it claims from this queue, by name or by pattern."""
-        return queue in self.queues or any(re.match(x, queue, re.DOTALL) for x in self.patterns)
+        return queue in self.queues or QueuePatterns(self.patterns).entry_for(queue) is not None
 
 
 class Activity(Struct, frozen=True, kw_only=True):
@@ -224,6 +228,9 @@ class Obstacle(StrEnum):
     EXPIRED = "expired"
     EXPIRES = "expires"
     """No obstacle yet: it follows the other reasons of a job that will expire."""
+    SLEEP = "sleep"
+    SIGNAL = "signal"
+    CHILDREN = "children"
 
 
 class Reason(Struct, frozen=True):

@@ -1,5 +1,12 @@
 """Looking at an app's jobs, queues and workers, and the records that come back."""
 
+from backwave.core.durable_views import (
+    CheckpointInfo,
+    CheckpointState,
+    GatherInfo,
+    SignalInfo,
+    TreeNode,
+)
 from backwave.core.views import (
     Activity,
     BudgetInfo,
@@ -18,7 +25,10 @@ from backwave.monitor.api import Monitor
 __all__ = [
     "Activity",
     "BudgetInfo",
+    "CheckpointInfo",
+    "CheckpointState",
     "ErrorGroup",
+    "GatherInfo",
     "Known",
     "Monitor",
     "ObserverInfo",
@@ -26,6 +36,8 @@ __all__ = [
     "Override",
     "QueueInfo",
     "Reason",
+    "SignalInfo",
     "StepInfo",
+    "TreeNode",
     "WorkerInfo",
 ]

@@ -3,15 +3,16 @@
 from datetime import timedelta
 
 from backwave.core import views
-from backwave.core.checks import check_count
-from backwave.core.errors import InvalidArguments
+from backwave.core.checks import check_count, check_text, nearest
+from backwave.core.durable_views import CheckpointInfo, SignalInfo, TreeNode
+from backwave.core.errors import InvalidArguments, NotFound
 from backwave.core.instants import DAY, MINUTE, Duration, as_datetime, span
 from backwave.core.results import JobId, job_id_of
 from backwave.core.settings import HistoryPolicy
 from backwave.core.states import JobState
 from backwave.core.workflow_ids import WorkflowId, workflow_id_of
 from backwave.jobs.app_context import AppContext
-from backwave.monitor import reasons, showing
+from backwave.monitor import checkpoints, reasons, showing, trees
 from backwave.store.async_wrappers import awaitable
 from backwave.store.filters import matching
 from backwave.store.reader import NEWEST, Reader
@@ -74,6 +75,62 @@ class Monitor:
         """
         reader, now = self._reader, self._app_context.now()
         return reasons.explain(reader, now, reader.existing(job_id))
+
+    def checkpoints(self, job_id: JobId, key: str | None = None) -> list[CheckpointInfo]:
+        """The job's steps and waits, oldest first. Empty if there is no such job.
+
+        Large values are left out, unless `key` asks for that one checkpoint.
+        """
+        job_id, reader = job_id_of(job_id), self._reader
+        key = None if key is None else check_text(key, "key", None)
+        rows = self._app_context.engine.backend.checkpoints(job_id, key)
+        if not rows or (state := reader.states([job_id]).get(job_id)) is None:
+            return []
+        counts = reader.durable.counts([job_id] if any(row.children for row in rows) else [])
+        return [checkpoints.checkpoint(row, state, counts[row.id]) for row in rows]
+
+    def signals(self, job_id: JobId, name: str | None = None) -> list[SignalInfo]:
+        """The signals that the job was sent, received or not, oldest first.
+
+        Large values are left out, unless `name` asks for that one signal.
+        """
+        job_id = job_id_of(job_id)
+        name = None if name is None else check_text(name, "name", None)
+        if not (rows := self._reader.durable.signals(job_id, name)):
+            return []
+        return checkpoints.signals(rows, self._app_context.engine.backend.checkpoints(job_id, name))
+
+    def tree(self, job_id: JobId, limit: int = 20) -> TreeNode:
+        """The root of the job's tree, with the first `limit` children of each gather below it.
+
+        It holds at most `Bounds.max_page_size` jobs, besides those on the way to this one, which
+        are always there. The counts leave none out. Raises `NotFound` if there is no such job.
+        """
+        reader, most = self._reader, self._app_context.engine.bounds.max_page_size
+        return trees.tree(reader, reader.existing(job_id), self._page_size(limit), most)
+
+    def children(
+        self,
+        job_id: JobId,
+        key: str,
+        state: JobState | str | None = None,
+        limit: int = 50,
+        after: JobId | None = None,
+    ) -> list[views.JobInfo]:
+        """The children of the job's gather `key`, in the order of their calls.
+
+        For the next page, pass the last one's id as `after`. Raises `NotFound` if there is no such
+        job or gather.
+        """
+        reader, key = self._reader, check_text(key, "key", None)
+        only = None if state is None else min(matching(state).states)
+        job_id = reader.existing(job_id).id
+        gathers = {each.key: each.id for each in reader.durable.gathers([job_id])}
+        if key not in gathers:
+            raise NotFound(f"Job {job_id} has no gather {key!r}: {nearest(key, gathers)}")
+        start = 0 if after is None else _cursor(after)
+        ids = reader.durable.children(job_id, gathers[key], self._page_size(limit), start, only)
+        return [showing.job(row, self._app_context) for row in reversed(reader.jobs(ids))]
 
     def queues(self) -> list[views.QueueInfo]:
         """Every queue that has jobs, settings or a live worker, by name."""
@@ -168,6 +225,10 @@ class Monitor:
     ajobs = awaitable(jobs)
     acounts = awaitable(counts)
     awhy = awaitable(why)
+    acheckpoints = awaitable(checkpoints)
+    asignals = awaitable(signals)
+    atree = awaitable(tree)
+    achildren = awaitable(children)
     aqueues = awaitable(queues)
     abudgets = awaitable(budgets)
     aexpired = awaitable(expired)

@@ -6,8 +6,9 @@ from backwave.core.instants import as_datetime, as_timedelta
 from backwave.core.phrases import counted, instant, period
 from backwave.core.states import JobState, Stage
 from backwave.core.views import Obstacle, Reason, WorkerInfo
-from backwave.monitor import showing
+from backwave.monitor import showing, suspensions
 from backwave.monitor.budgets import Budgets
+from backwave.store.durable import END_OF_TIME
 from backwave.store.reader import Reader
 from backwave.store.reader_backlogs import MAX_AHEAD, BacklogReader
 from backwave.store.reader_rows import ClaimObstacles, JobRow, QueueSettings
@@ -36,9 +37,11 @@ def explain(reader: Reader, now: int, job: JobRow) -> list[Reason]:
     if job.expires_at <= now:
         message = f"It expired at {at}, so it will not start. Any live worker will cancel it."
         return [Reason(Obstacle.EXPIRED, message)]
-    outlook = "before it is due" if job.due_at >= job.expires_at else "unless it starts before then"
-    expiry = Reason(Obstacle.EXPIRES, f"It expires at {at}, {outlook}.")
-    return [*_of_waiting(reader, now, job), expiry]
+    reasons = _of_waiting(reader, now, job)
+    may_be_woken = any(each.obstacle in (Obstacle.SIGNAL, Obstacle.CHILDREN) for each in reasons)
+    may_start = may_be_woken or job.due_at < job.expires_at
+    outlook = "unless it starts before then" if may_start else "before it is due"
+    return [*reasons, Reason(Obstacle.EXPIRES, f"It expires at {at}, {outlook}.")]
 
 
 def _of_waiting(reader: Reader, now: int, job: JobRow) -> list[Reason]:
@@ -92,7 +95,7 @@ def _own(reader: Reader, now: int, job: JobRow, around: ClaimObstacles) -> Itera
     if job.stage is Stage.AWAITING_PARENTS:
         yield _parents(job, reader.states(job.parents or ()))
     if job.due_at > now:
-        yield _not_due(reader.backlogs, job)
+        yield from suspensions.reasons(reader, job) or [_not_due(reader.backlogs, job)]
     if around.order_head not in (None, job.id):
         message = f"It waits behind job {around.order_head}, for order key {job.order_key!r}."
         yield Reason(Obstacle.ORDER_KEY, message, (around.order_head,))
@@ -105,6 +108,8 @@ def _own(reader: Reader, now: int, job: JobRow, around: ClaimObstacles) -> Itera
 
 
 def _not_due(backlogs: BacklogReader, job: JobRow) -> Reason:
+    if job.due_at == END_OF_TIME:
+        return Reason(Obstacle.NOT_DUE, "It has no due time.")
     is_debounced, latest = backlogs.debounce(job)
     if not is_debounced:
         again = f" again, after attempt {job.attempt}," if job.attempt else ""

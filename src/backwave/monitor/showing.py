@@ -7,9 +7,11 @@ from itertools import groupby
 from backwave.core import views
 from backwave.core.instants import as_datetime, as_timedelta, optional_datetime
 from backwave.core.plain_codec import decode_context, decode_plain, decode_progress
+from backwave.core.queue_patterns import entry_of
 from backwave.core.states import JobState, Stage
 from backwave.jobs.app_context import AppContext
 from backwave.limits import stored
+from backwave.store.durable import END_OF_TIME
 from backwave.store.reader_rows import (
     ActivityRow,
     BudgetSettings,
@@ -55,6 +57,8 @@ def job(row: JobRow, app_context: AppContext) -> views.JobInfo:
         priority=row.priority,
         cost=decode_plain(row.cost or "{}"),
         expires_at=optional_datetime(row.expires_at),
+        gathered_by=row.spawner,
+        has_due_time=row.due_at != END_OF_TIME,
     )
 
 
@@ -85,7 +89,7 @@ def worker(presence: Presence, running: int) -> views.WorkerInfo:
         names=tuple(sorted(presence.names)),
         concurrency=sum(group.concurrency for group in presence.groups),
         running=running,
-        patterns=tuple(sorted({each for group in presence.groups for each in group.patterns})),
+        patterns=tuple(sorted({entry_of(x) for group in presence.groups for x in group.patterns})),
     )
 
 

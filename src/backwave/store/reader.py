@@ -19,6 +19,7 @@ from backwave.core.views import StepInfo
 from backwave.store import listing
 from backwave.store.filters import EVERY_STATE, Match
 from backwave.store.reader_backlogs import BacklogReader
+from backwave.store.reader_durable import DurableReader
 from backwave.store.reader_rows import (
     ActivityRow,
     BudgetSettings,
@@ -171,6 +172,10 @@ class Reader(ABC):
     @property
     def backlogs(self) -> BacklogReader:
         return BacklogReader(self._read, self._FOLDER)
+
+    @property
+    def durable(self) -> DurableReader:
+        return DurableReader(self._read, self._AMONG.format(self._IDS), self._LISTED_ID)
 
     # Counts
 

@@ -1,0 +1,49 @@
+"""`backwave signal`."""
+
+from typing import Annotated
+
+import msgspec
+import typer
+
+from backwave import OperationRefused, SignalResult, SignalStatus
+from backwave.cli.options import AsJson, Schema, Target
+from backwave.cli.targets import opened
+from backwave.cli.terminal import print_json, say
+
+
+def signal(
+    target: Target,
+    job_id: Annotated[int, typer.Argument(metavar="ID")],
+    name: Annotated[str, typer.Argument(metavar="NAME", help="As the job's `receive` has it.")],
+    value: Annotated[str | None, typer.Argument(metavar="JSON", help="[default: null]")] = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Change the value of a signal that the job has.")
+    ] = False,
+    schema: Schema = None,
+    as_json: AsJson = False,
+) -> None:
+    """Send a job a signal."""
+    if replace and value is None:
+        raise typer.BadParameter("--replace needs the new value.", param_hint="JSON")
+    try:
+        given = None if value is None else msgspec.json.decode(value)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise typer.BadParameter(
+            f"write a value, as in '{{\"ok\": true}}' or '\"yes\"' ({error}).", param_hint="JSON"
+        ) from None
+    with opened(target, schema) as app:
+        if replace:
+            app.admin.replace_signal(job_id, name, given)
+            result = SignalResult(SignalStatus.OK)
+        else:
+            result = app.signal(job_id, name, given)
+    if result.status is SignalStatus.FINISHED:
+        raise OperationRefused(f"Job {job_id} has finished, so the signal was not stored.")
+    if as_json:
+        print_json(result)
+    elif replace:
+        say(f"Replaced the signal {name!r} of job {job_id}. If the job failed on it, retry it.")
+    elif result:
+        say(f"Sent job {job_id} the signal {name!r}.")
+    else:
+        say(f"Job {job_id} already has the signal {name!r}, which stands: --replace changes it.")

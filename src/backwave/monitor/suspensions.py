@@ -1,0 +1,43 @@
+"""What a suspended job waits for."""
+
+from backwave.core.instants import as_datetime
+from backwave.core.phrases import instant
+from backwave.core.views import Obstacle, Reason
+from backwave.monitor.checkpoints import deadline_of
+from backwave.store.durable import END_OF_TIME, CheckpointRow, Kind
+from backwave.store.reader import Reader
+from backwave.store.reader_rows import JobRow
+
+_UNSEEN = "and a worker has yet to see that."
+
+
+def reasons(reader: Reader, job: JobRow) -> list[Reason]:
+    """For a job that is not due. Empty if it is something else that delays it."""
+    waits = reader.durable.open_waits(job) if job.attempt else []
+    deadlines = [END_OF_TIME if row.deadline is None else row.deadline for row in waits]
+    # An attempt that failed can leave waits open too, but it is then due after its backoff.
+    if min(deadlines, default=None) != job.due_at:
+        return []
+    return [
+        _children(reader, job, row) if row.kind is Kind.GATHER else _sleep_or_signal(row)
+        for row in waits
+    ]
+
+
+def _sleep_or_signal(row: CheckpointRow) -> Reason:
+    deadline = deadline_of(row)
+    until = "with no deadline" if deadline is None else f"until {instant(as_datetime(deadline))}"
+    if row.kind is Kind.SLEEP:
+        return Reason(Obstacle.SLEEP, f"It sleeps at {row.key!r}, {until}.")
+    if row.has_signal:
+        return Reason(Obstacle.SIGNAL, f"Its signal {row.key!r} has come, {_UNSEEN}")
+    return Reason(Obstacle.SIGNAL, f"It waits for the signal {row.key!r}, {until}.")
+
+
+def _children(reader: Reader, job: JobRow, row: CheckpointRow) -> Reason:
+    counts = reader.durable.counts_of_gather(job.id, row.id)
+    left = sum(jobs for state, jobs in counts.items() if not state.is_final)
+    if not left:
+        return Reason(Obstacle.CHILDREN, f"The children of {row.key!r} have finished, {_UNSEEN}")
+    size = f"{row.children:,} {'child' if row.children == 1 else 'children'}"
+    return Reason(Obstacle.CHILDREN, f"It waits at {row.key!r} for {left:,} of {size}.")
