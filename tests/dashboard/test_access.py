@@ -9,7 +9,7 @@ import pytest
 from fastapi import FastAPI, HTTPException
 from starlette.responses import RedirectResponse
 
-from backwave import ConfigurationError, Workflow
+from backwave import ConfigurationError, Workflow, current_job
 from backwave.dashboard import Dashboard, standalone
 from backwave.dashboard.site import ACTIONS, PAGES
 
@@ -79,16 +79,21 @@ def test_it_works_under_any_prefix_in_fastapi(shop, visit, prefix):
 
 
 def test_read_only_offers_no_change_and_refuses_each(shop, visit):
+    @shop.app.job("mailing")
+    def mailing() -> None:
+        current_job().gather("emails", [shop.email.using(delay=3_600).prepare()])
+
     flow = Workflow("import")
-    flow.add(shop.email.prepare())
+    flow.add(mailing.prepare())
     shop.app.enqueue_workflow(flow)
+    shop.work()
     shop.app.schedules.add("emails", 60, shop.email.prepare())
     visitor = visit(Dashboard(shop.app, authorize=lambda request: True, read_only=True))
     for path in set(addresses(PAGES)):
         assert not visitor.open(path).buttons
     for path in addresses(ACTIONS):
         assert "read-only" in visitor.post(path, 403).text
-    assert [job.state for job in shop.monitor.jobs()] == ["pending"]
+    assert [job.state for job in shop.monitor.jobs()] == ["pending", "pending"]
     assert not shop.monitor.queues()[0].paused
 
 

@@ -14,7 +14,7 @@ from backwave.core.checks import check_type
 from backwave.dashboard import metrics
 from backwave.dashboard.access import is_same_origin
 from backwave.dashboard.context import PageContext
-from backwave.dashboard.pages import budgets, bulk, jobs, queues, schedules, workflows
+from backwave.dashboard.pages import budgets, bulk, durable, jobs, queues, schedules, workflows
 from backwave.dashboard.recent import Recent
 from backwave.dashboard.rendering import render
 from backwave.dashboard.replies import Done, Page, respond
@@ -33,6 +33,7 @@ PAGES: dict[str, Callable[..., Page | Response]] = {
     "/jobs/retry": bulk.ask_to_retry,
     "/jobs/cancel": bulk.ask_to_cancel,
     f"/jobs/{_ID}": jobs.job,
+    f"/jobs/{_ID}/children": durable.children,
     "/dead-letters": jobs.dead_letters,
     "/workflows": workflows.listing,
     f"/workflows/{_ID}": workflows.workflow,
@@ -50,6 +51,9 @@ ACTIONS: dict[str, Callable[..., Done]] = {
     f"/jobs/{_ID}/retry": jobs.retry,
     f"/jobs/{_ID}/cancel": jobs.cancel,
     f"/jobs/{_ID}/priority": jobs.set_priority,
+    f"/jobs/{_ID}/restart": durable.restart,
+    f"/jobs/{_ID}/signal": durable.send_signal,
+    f"/jobs/{_ID}/signal/replace": durable.replace_signal,
     f"/workflows/{_ID}/retry": workflows.retry,
     f"/workflows/{_ID}/cancel": workflows.cancel,
     "/schedules/pause": schedules.pause,

@@ -9,6 +9,7 @@ from backwave.core.checks import nearest
 from backwave.core.errors import InvalidArguments, NotFound, OperationRefused
 from backwave.core.states import Cause, JobState
 from backwave.dashboard.context import PageContext
+from backwave.dashboard.pages import durable
 from backwave.dashboard.replies import Done, Page, respond
 from backwave.dashboard.request import PageRequest, whole
 
@@ -72,9 +73,8 @@ def job(context: PageContext, job_id: int) -> Page:
     if (found := monitor.job(job_id)) is None:
         raise NotFound(f"There is no job {job_id}: check the id, or it may have been purged.")
     history = monitor.history(job_id)
-    failures = (
-        each for each in reversed(history) if each.detail and each.cause is not Cause.EXPIRED
-    )
+    harmless = (Cause.EXPIRED, Cause.SUSPENDED)
+    failures = (each for each in reversed(history) if each.detail and each.cause not in harmless)
     return Page(
         "job.html",
         {
@@ -82,6 +82,7 @@ def job(context: PageContext, job_id: int) -> Page:
             "reasons": monitor.why(job_id),
             "history": history,
             "failure": next(failures, None),
+            **durable.of_job(context, job_id),
         },
     )
 
