@@ -37,6 +37,8 @@ def test_a_signal_is_sent_and_mended_and_the_job_starts_over(shop, visitor, revi
     assert "Last failure" not in page.text
     assert ODD in page.text
     assert "9999-" not in page.html + visitor.open("/jobs").html + visitor.open("/").html
+    assert 'backwave_jobs{queue="default",state="pending"} 1' in visitor.open("/metrics").html
+    assert "See the jobs" not in visitor.open("/").links
     assert "word " * 1_000 in visitor.open(page.links["Show its large value"]).text
 
     send = page.buttons["Send the signal"]

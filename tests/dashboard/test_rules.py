@@ -83,12 +83,12 @@ def test_an_override_is_marked_beside_what_the_code_declares(shop, visitor):
 
 def test_a_queue_that_a_pattern_serves_needs_no_attention(shop, visitor):
     shop.add(queue="tenant-7"), shop.add(queue="other")
-    group = GroupPresence("default", (), 20, ("^tenant-.*$",))
+    group = GroupPresence("default", (), 20, (r"^tenant\-.*\Z",))
     worker = Presence("w", socket.gethostname(), os.getpid(), 0, (group,), ("send-email",), ())
     shop.app._app_context.engine.backend.announce(worker, NEVER)
     text = visitor.open("/").text
     assert "other has no live worker" in text and "tenant-7 has no" not in text
-    assert "^tenant-.*$" in visitor.open("/queue?name=tenant-7").text
+    assert " tenant-* " in visitor.open("/queue?name=tenant-7").text
 
 
 def expired(shop):

@@ -172,7 +172,7 @@ def test_the_command_line_sends_mends_and_starts_over(desk, cli):
     assert "no signal" in cli(*send, "1", "--replace", status=1).err
     assert "no job" in cli("signal", "desk:app", 10**9, "price", status=1).err
     assert cli(*send, "[]", "--json").json == {"status": "ok"}
-    assert "already has" in cli(*send, "1").out
+    assert "already has" in cli("signal", job, "price", "1", app="desk:app").out
     desk.h.advance(DAY)
     assert "wrong type" in desk.monitor.job(job).error
     assert "has finished" in cli(*send, "1", status=1).err
@@ -217,8 +217,15 @@ def test_a_burst_leaves_a_suspended_job_and_wait_goes_on_waiting(make_store):
         [one] = current_job().gather("first", [child.prepare()])
         return one + current_job().receive("go", int)
 
+    causes = []
+
+    @app.observer("watch", states=["pending"])
+    def watch(transition) -> None:
+        causes.append(transition.cause)
+
     job = ask.enqueue()
     app.run(burst=True)
+    assert set(causes) - {None} == {Cause.SUSPENDED}
     assert app.monitor.why(job)[0].obstacle == "signal"
     with pytest.raises(TimeoutError):
         app.wait(job, timeout=0.01)

@@ -3,6 +3,8 @@
 import msgspec
 
 from backwave.core.errors import InvalidArguments, OperationRefused
+from backwave.core.states import JobState
+from backwave.core.views import JobInfo
 from backwave.dashboard.context import PageContext
 from backwave.dashboard.replies import Done, Page
 from backwave.jobs.durable.signals import SignalStatus
@@ -12,10 +14,12 @@ from backwave.monitor.samples import some_children
 _LISTED = 200
 
 
-def of_job(context: PageContext, job_id: int) -> dict[str, object]:
+def of_job(context: PageContext, job: JobInfo) -> dict[str, object]:
     """For the job's page. `?checkpoint=` and `?signal=` each name a large value to show."""
-    monitor, request = context.app.monitor, context.request
-    checkpoints = context.shared(monitor.checkpoints, job_id)
+    monitor, request, job_id = context.app.monitor, context.request, job.id
+    # A page stops refreshing once its job has succeeded, so that last reading must be new.
+    fresh = job.state is JobState.SUCCEEDED or not request.is_refresh
+    checkpoints = context.recent.read(monitor.checkpoints, job_id, fresh=fresh)
     signals = monitor.signals(job_id)
     key, name = request.text("checkpoint"), request.text("signal")
     whole_checkpoints = {x.key: x for x in monitor.checkpoints(job_id, key)} if key else {}

@@ -82,7 +82,7 @@ def job(context: PageContext, job_id: int) -> Page:
             "reasons": monitor.why(job_id),
             "history": history,
             "failure": next(failures, None),
-            **durable.of_job(context, job_id),
+            **durable.of_job(context, found),
         },
     )
 
