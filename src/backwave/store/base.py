@@ -3,13 +3,15 @@
 import asyncio
 import os
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from backwave.core.checks import check_type
 from backwave.core.settings import Bounds, HistoryPolicy
 from backwave.store.contract import Backend
 from backwave.store.engine import Engine
 from backwave.store.rows import Recording
+
+T = TypeVar("T")
 
 _YES = ("1", "true", "yes", "on")
 
@@ -83,6 +85,14 @@ class Store:
         """The transaction that an enqueue with no `tx=` joins."""
         return None
 
+    async def _on_ambient_transaction(self, work: Callable[[object], T]) -> T | None:
+        """Do `work` on that of a thread that waits for this coroutine. None if there is none."""
+        return None
+
+    def _is_in_atomic_block(self) -> bool:
+        """Whether each of this thread's calls to the store could yet be rolled back."""
+        return False
+
 
 def engine_of(store: Store) -> Engine:
     return store._engine  # noqa: SLF001
@@ -94,3 +104,11 @@ def hooks_of(store: Store) -> Sequence[Callable[[Any], Any]]:
 
 def ambient_transaction(store: Store) -> object | None:
     return store._ambient_transaction()  # noqa: SLF001
+
+
+async def on_ambient_transaction(store: Store, work: Callable[[object], T]) -> T | None:
+    return await store._on_ambient_transaction(work)  # noqa: SLF001
+
+
+def is_in_atomic_block(store: Store) -> bool:
+    return store._is_in_atomic_block()  # noqa: SLF001

@@ -63,6 +63,16 @@ def open_transaction(alias: str) -> BaseDatabaseWrapper | None:
     return connection if in_a_test else None
 
 
+def is_in_own_atomic_block(alias: str) -> bool:
+    """The block that a `TestCase` is wrapped in does not count."""
+    return not all(block._from_testcase for block in connections[alias].atomic_blocks)  # type: ignore[attr-defined]  # noqa: SLF001
+
+
+def is_awaited_by_a_thread() -> bool:
+    """Whether this coroutine runs under `async_to_sync`."""
+    return getattr(AsyncToSync.executors, "current", None) is not None
+
+
 class JoiningWriter(Writer):
     """Under `async_to_sync`, `aenqueue` joins the waiting thread's transaction, as the ORM does."""
 
@@ -72,7 +82,7 @@ class JoiningWriter(Writer):
         self._engine = engine
 
     async def awrite(self, now: int, batch: Batch) -> Admitted:
-        if getattr(AsyncToSync.executors, "current", None) is not None:
+        if is_awaited_by_a_thread():
             admitted = await sync_to_async(self._enlist)(now, batch)
             if admitted is not None:
                 return admitted

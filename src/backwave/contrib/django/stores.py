@@ -1,13 +1,15 @@
 """A store that follows `DATABASES`, which the test runner changes after the app is built."""
 
-from collections.abc import Hashable
-from typing import Any, Literal
+from collections.abc import Callable, Hashable
+from typing import Any, Literal, TypeVar
 from weakref import WeakSet
 
+from asgiref.sync import sync_to_async
 from django.db import connections
 
 from backwave.contrib.django import on_postgres, on_sqlite
 from backwave.contrib.django.hygiene import healthy_connections
+from backwave.contrib.django.joining import is_awaited_by_a_thread, is_in_own_atomic_block
 from backwave.core.checks import check_type, nearest, reject_unknown_kwargs
 from backwave.core.errors import ConfigurationError
 from backwave.core.instants import Duration
@@ -15,6 +17,8 @@ from backwave.core.settings import Bounds, HistoryPolicy
 from backwave.postgres.address import Dsn
 from backwave.store.base import Store, recording_for
 from backwave.store.engine import Engine
+
+T = TypeVar("T")
 
 _VENDORS = {"postgresql": on_postgres, "sqlite": on_sqlite}
 _WHERE = ("NAME", "HOST", "PORT")
@@ -89,6 +93,15 @@ class DjangoStore(Store):
         if connection.connection is None:
             return None if connection.settings_dict["AUTOCOMMIT"] else connection
         return None if connection.autocommit else connection
+
+    async def _on_ambient_transaction(self, work: Callable[[object], T]) -> T | None:
+        def on_that_thread() -> T | None:
+            return None if (tx := self._ambient_transaction()) is None else work(tx)
+
+        return await sync_to_async(on_that_thread)() if is_awaited_by_a_thread() else None
+
+    def _is_in_atomic_block(self) -> bool:
+        return is_in_own_atomic_block(self._alias)
 
     def _settings(self) -> Any:
         try:

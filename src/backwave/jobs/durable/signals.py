@@ -11,7 +11,7 @@ from backwave.core.codec import encode_plain
 from backwave.core.errors import InvalidArguments, NotFound
 from backwave.core.results import JobId, job_id_of
 from backwave.jobs.app_context import AppContext
-from backwave.store.base import ambient_transaction
+from backwave.store.base import ambient_transaction, on_ambient_transaction
 from backwave.store.contract import KeyBusy
 from backwave.store.durable import Sent
 
@@ -48,7 +48,7 @@ def send(app_context: AppContext, job: JobId, name: str, value: object, tx: obje
     if tx is None:
         tx = ambient_transaction(app_context.store)
     if tx is not None and (tx := engine.joined(tx)) is not None:
-        return signal.result(engine.run_on(tx, engine.raw_backend.enlist_signal(*signal.fields())))
+        return signal.result(signal.send_on(tx))
     while (sent := signal.try_to_send()) is None:
         time.sleep(_PAUSE)
     return signal.result(sent)
@@ -61,6 +61,8 @@ async def asend(
     if tx is not None and (tx := engine.joined(tx)) is not None:
         script = engine.raw_backend.enlist_signal(*signal.fields())
         return signal.result(await engine.arun_on(tx, script))
+    if tx is None and (sent := await on_ambient_transaction(app_context.store, signal.send_on)):
+        return signal.result(sent)
     while (sent := await asyncio.to_thread(signal.try_to_send)) is None:
         await asyncio.sleep(_PAUSE)
     return signal.result(sent)
@@ -76,6 +78,10 @@ class _Signal:
 
     def fields(self) -> tuple[int, int, str, str, int]:
         return self._app_context.now(), self._job_id, self._name, self._value, self._most
+
+    def send_on(self, tx: object) -> Sent:
+        engine = self._app_context.engine
+        return engine.run_on(tx, engine.raw_backend.enlist_signal(*self.fields()))
 
     def try_to_send(self) -> Sent | None:
         """None while an open transaction has sent the same, and may yet roll back."""

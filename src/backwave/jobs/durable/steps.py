@@ -13,6 +13,7 @@ from backwave.core.errors import InvalidArguments, StoreUnavailable
 from backwave.jobs.durable.errors import CheckpointError
 from backwave.jobs.durable.journal import Journal, inside
 from backwave.jobs.durable.types import read, result_reader
+from backwave.store.base import is_in_atomic_block
 from backwave.store.durable import Kind, StepResult
 from backwave.store.scripts import Script
 
@@ -29,6 +30,11 @@ def run(
     kwargs: dict[str, Any],
 ) -> Any:
     reader, engine = result_reader(key, function), journal.engine
+    if tx is None and is_in_atomic_block(journal.app_context.store):
+        raise CheckpointError(
+            f"Checkpoint {key!r} is inside `atomic()`, which may yet roll back: move it out of the "
+            "block, or commit it with the block by using `checkpoint_in(connection, ...)`."
+        )
     if not journal.is_loaded:
         journal.load()
     if tx is not None and (tx := engine.joined(tx)) is not None:

@@ -12,6 +12,7 @@ from backwave.jobs.durable.children import Outputs, batch_of, failure_of
 from backwave.jobs.durable.errors import CheckpointError
 from backwave.jobs.durable.journal import Journal, inside
 from backwave.jobs.durable.types import read, reader_of
+from backwave.store.base import is_in_atomic_block
 from backwave.store.durable import END_OF_TIME, CheckpointRow, Kind, Waited
 from backwave.store.rows import Batch
 
@@ -28,6 +29,11 @@ class Wait(Protocol):
 
 def run(journal: Journal, wait: Wait) -> Any:
     _refuse_inside_a_step(wait)
+    if is_in_atomic_block(journal.app_context.store):
+        raise CheckpointError(
+            f"The {wait.kind} {wait.key!r} is inside `atomic()`, which waiting would roll back: "
+            "wait before the block, or after."
+        )
     journal.load()
     row = journal.begin(wait.key, wait.kind)
     try:

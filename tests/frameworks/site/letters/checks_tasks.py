@@ -55,6 +55,13 @@ class Tasks(TestCase):
         self.assertEqual(self.heard, [Status.READY, Status.RUNNING, Status.FAILED])
         self.assertEqual(result.status, Status.FAILED)
 
+    def test_a_task_that_waits_has_not_failed(self):
+        result = tasks.nap.enqueue()
+        self.harness.advance(60)
+        result.refresh()
+        self.assertEqual((result.status, result.errors), (Status.SUCCESSFUL, []))
+        self.assertEqual(self.heard[1:], [Status.RUNNING, Status.RUNNING, Status.SUCCESSFUL])
+
     def test_values_that_are_not_json_are_refused(self):
         with self.assertRaises(TypeError):
             tasks.echo.enqueue(object())

@@ -1,6 +1,8 @@
 import django
 from store.models import Order
 
+from backwave import current_job
+
 if django.VERSION < (6,):
     import django_tasks as api
     from django_tasks import exceptions, signals, task
@@ -28,6 +30,11 @@ async def count_orders():
 @task
 def bounce():
     raise Undeliverable("no such street\nException class: builtins.KeyError")
+
+
+@task
+def nap():
+    current_job().sleep("nap", 60)
 
 
 @task

@@ -8,7 +8,7 @@ from django.test import TestCase, TransactionTestCase
 
 from backwave import NoOpenTransaction
 from backwave.testing import Harness
-from store.jobs import fail, record, record_async, record_once
+from store.jobs import approve, fail, record, record_async, record_once
 from store.models import Order
 
 
@@ -55,6 +55,27 @@ class Anywhere:
             self.assertTrue(async_to_sync(record.aenqueue)("undone"))
             raise RollBack
         self.assertEqual(queued(), [])
+
+    def test_a_signal_joins_atomic_and_no_step_is_repeated(self):
+        with Harness(app, store=app.store) as harness:
+            job = approve.enqueue()
+            harness.run()
+            for send in (app.signal, async_to_sync(app.asignal)):
+                with self.assertRaises(RollBack), transaction.atomic():
+                    self.assertTrue(send(job, "review", "undone"))
+                    raise RollBack
+            self.assertTrue(async_to_sync(app.asignal)(job, "review", "kept"))
+            harness.run()
+        self.assertEqual((app.monitor.job(job).output, notes()), ("kept", ["before", "within"]))
+
+    def test_a_wait_or_a_plain_checkpoint_inside_atomic_is_refused(self):
+        for misplaced in ("checkpoint", "sleep"):
+            with Harness(app, store=app.store, raise_errors=False) as harness:
+                job = approve.enqueue(misplaced)
+                with self.assertLogs("backwave"):
+                    harness.run()
+            self.assertIn("is inside `atomic()`", app.monitor.job(job).error or "")
+        self.assertEqual(set(notes()), {"before", "dead approve"})
 
     def test_the_admin_joins_atomic(self):
         job = record.enqueue("kept")

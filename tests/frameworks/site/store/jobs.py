@@ -32,3 +32,20 @@ def leave_open() -> None:
 @app.job("fail", retry=ONCE)
 def fail() -> None:
     raise ValueError("as asked")
+
+
+def create(note: str) -> int:
+    return Order.objects.create(note=note).pk
+
+
+@app.job("approve", retry=ONCE)
+def approve(misplaced: str = "") -> str:
+    job = current_job()
+    job.checkpoint("before", create, "before")
+    with transaction.atomic():
+        job.checkpoint_in(connection, "within", create, "within")
+        if misplaced == "checkpoint":
+            job.checkpoint("plain", create, "plain")
+        elif misplaced == "sleep":
+            job.sleep("nap", 1)
+    return job.receive("review", str)

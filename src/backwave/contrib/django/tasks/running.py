@@ -10,6 +10,7 @@ from backwave.core.errors import JobOutputTooLarge
 from backwave.core.handler_exceptions import PermanentFailure, Snooze
 from backwave.core.instants import as_datetime
 from backwave.core.retry import Retry
+from backwave.core.stop_signal import StopReason
 from backwave.jobs.current import attempt_of, current_job
 from backwave.monitor import Monitor
 from backwave.store.outcome_groups import encode_output
@@ -39,6 +40,8 @@ def run(
     except Snooze:
         raise
     except BaseException as error:
+        if attempt_of(job).lease.stop.reason is StopReason.SUSPENDED:
+            raise  # It waits, and will run again.
         result.errors.append(results.noted(error))
         is_last = job.failures + 1 >= retry.max_attempts
         if is_last or isinstance(error, PermanentFailure | JobOutputTooLarge):
