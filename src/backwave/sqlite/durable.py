@@ -51,6 +51,7 @@ def wait(
         ids = (yield from enqueueing.enqueue(stamp, children)).ids
         first, last = ids[0], ids[-1]
         yield sql.add_children(job=job, gather=row.id, root=held[0][1], first=first, last=last)
+        yield sql.keep_from_version_1(job=job, root=held[0][1], first=first, last=last)
         yield sql.hide_from_version_1(ids=ids)
         yield enqueueing.sql.rank(first=first, last=last)
     if row.state != "waiting":
@@ -69,6 +70,9 @@ def wait(
 
 
 def children(job_id: int, gather: int, after: int, skip: int, limit: int) -> Script[list[ChildRow]]:
+    # Version 1 may purge some children of a failed job. The others must not take their places.
+    if not (after or skip or (yield from one(sql.is_whole(job=job_id, gather=gather)))):
+        return []
     page = sql.child_page(job=job_id, gather=gather, after=after, skip=skip, limit=limit)
     return _child_rows((yield from one(page)))
 

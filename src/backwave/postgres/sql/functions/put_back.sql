@@ -24,6 +24,8 @@ BEGIN
             ) ELSE coalesce(s.now + (p_notes -> id::text ->> 'delay')::bigint, due_at) END,
             failures = failures + p_spent,
             suspect = v_expired,
+            durable = durable
+                OR (SELECT true FROM backwave.checkpoints WHERE job_id = live.id LIMIT 1) IS TRUE,
             worker = NULL, claim = NULL, lease_expires = NULL, max_attempts = NULL,
             progress = coalesce(p_notes -> id::text ->> 'progress', progress),
             history = backwave.logged(history, s.keep, ROW(

@@ -1,6 +1,7 @@
 -- `p_steps` is a JSON array of [job, attempt, worker, key, value]. Returns the positions of those whose
 -- attempts no longer hold their leases.
--- The lock keeps the reaper away until the commit, but lets heartbeats pass.
+-- The lock keeps the reaper and claims away until the commit, but lets heartbeats pass. An update of
+-- the job's row would not, so `put_back` is what marks the job as durable.
 CREATE OR REPLACE FUNCTION backwave.save_checkpoints(s backwave.stamp, p_steps jsonb) RETURNS text
 LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET jit = off
@@ -8,18 +9,17 @@ SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
 AS $$
 DECLARE
     v_stale bigint[];
-    v_first bigint[];
 BEGIN
     IF current_setting('transaction_isolation') <> 'read committed' THEN
         RETURN 'isolation';
     END IF;
     WITH steps AS MATERIALIZED (
         SELECT step.*, (
-            SELECT durable FROM backwave.live l
+            SELECT true FROM backwave.live l
             WHERE l.id = job_id AND l.attempt = step.attempt AND l.worker = step.worker
                 AND lease_expires > s.now
             FOR KEY SHARE
-        ) AS durable
+        ) AS is_held
         FROM (
             SELECT
                 n, (part ->> 0)::bigint AS job_id, (part ->> 1)::integer AS attempt,
@@ -28,16 +28,9 @@ BEGIN
         ) step
     ), saved AS (
         INSERT INTO backwave.checkpoints (job_id, at, attempt, key, kind, state, value)
-        SELECT job_id, s.now, attempt, key, 'step', 'done', value FROM steps WHERE durable IS NOT NULL
+        SELECT job_id, s.now, attempt, key, 'step', 'done', value FROM steps WHERE is_held
         ON CONFLICT DO NOTHING
     )
-    SELECT array_agg(n - 1) FILTER (WHERE durable IS NULL), array_agg(job_id) FILTER (WHERE NOT durable)
-    INTO v_stale, v_first FROM steps;
-    IF v_first IS NOT NULL THEN
-        -- The callers who share this commit must not wait for one handler's open transaction.
-        UPDATE backwave.live SET durable = true WHERE id = ANY (ARRAY(
-            SELECT id FROM backwave.live WHERE id = ANY (v_first) FOR NO KEY UPDATE SKIP LOCKED
-        ));
-    END IF;
+    SELECT array_agg(n - 1) INTO v_stale FROM steps WHERE is_held IS NULL;
     RETURN to_json(coalesce(v_stale, '{}'));
 END $$;

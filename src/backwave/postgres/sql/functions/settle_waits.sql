@@ -6,6 +6,7 @@ DECLARE
     v_jobs bigint[];
     v_locked bigint[];
     v_cancelled bigint[];
+    v_pinned bigint[];
     v_children bigint[];
     v_later bigint[];
 BEGIN
@@ -30,8 +31,12 @@ BEGIN
         SELECT id FROM backwave.finished
         WHERE id = ANY (v_jobs) AND CASE WHEN state = 'cancelled' THEN true END
     );
+    -- The lock makes a retry come wholly before this, or after, when it finds the children cancelled.
+    v_pinned := ARRAY(
+        SELECT id FROM backwave.finished WHERE id = ANY (v_cancelled) FOR KEY SHARE SKIP LOCKED
+    );
     v_children := ARRAY(
-        SELECT id FROM backwave.live WHERE spawner = ANY (v_cancelled) AND NOT cancel_requested
+        SELECT id FROM backwave.live WHERE spawner = ANY (v_pinned) AND NOT cancel_requested
         LIMIT p_limit FOR UPDATE SKIP LOCKED
     );
     IF v_children <> '{}' THEN

@@ -35,6 +35,12 @@ VALUES (:job, :now, :deadline, :attempt, :children, :key, :kind, 'waiting');
 INSERT INTO backwave_children (id, spawner, gather, root)
 SELECT id, :job, :gather, :root FROM backwave_jobs WHERE id BETWEEN :first AND :last;
 
+-- name: keep_from_version_1
+-- Its purge knows nothing of trees, but keeps a job from which an edge leads to an unfinished one.
+INSERT OR IGNORE INTO backwave_edges (parent, child, met)
+SELECT j.id, above.value, true FROM backwave_jobs j CROSS JOIN json_each(json_array(:job, :root)) above
+WHERE j.id BETWEEN :first AND :last;
+
 -- name: is_over
 SELECT {wait_is_over} FROM backwave_checkpoints c WHERE id = :id;
 
@@ -59,6 +65,12 @@ SELECT json_group_array(json_array(id, name, state, output, error)) FROM (
     LEFT JOIN backwave_finished f ON f.id = child.id
 )
 WHERE coalesce(bytes_before, 0) < 4194304;
+
+-- name: is_whole
+SELECT (
+    SELECT count(*) FROM backwave_children INDEXED BY backwave_children_all
+    WHERE spawner = :job AND gather = :gather
+) IS (SELECT children FROM backwave_checkpoints WHERE id = :gather);
 
 -- name: addressee
 -- Whether the job is unfinished, whether it has the signal, and how many it has. No row if it is unknown.
