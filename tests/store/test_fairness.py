@@ -48,6 +48,27 @@ def test_a_newcomer_starts_within_a_round_and_priority_comes_first(rig):
     assert [keys(rig, rig.claim(1))[0] for _ in range(4)] == ["big", "big", "a small one", "big"]
 
 
+@pytest.mark.parametrize("count", [1, 3])
+def test_ever_later_keys_that_outrun_the_claims_starve_no_earlier_one(rig, count):
+    rig.rule(fair=True)
+    rig.add_many(50, limit_key="a"), rig.add_many(50)
+    started = Counter()
+    for claim in range(45):
+        rig.admit(*(rig.run(limit_key=f"n{claim:02}{n}") for n in range(count + 1)))
+        started.update(keys(rig, rig.claim(count)))
+    assert started["a"] >= 2 and started["-"] >= 1
+
+
+def test_a_newcomer_that_sorts_last_joins_the_round_under_way(rig):
+    rig.rule(fair=True)
+    for key in "abcd":
+        rig.add_many(3, limit_key=key)
+    order = keys(rig, rig.claim(1) + rig.claim(1) + rig.claim(1))
+    rig.add(limit_key="y"), rig.add(limit_key="z")
+    order += [keys(rig, rig.claim(1))[0] for _ in range(4)]
+    assert "".join(order) == "abcdyza"
+
+
 def test_lifting_it_brings_back_the_order_of_arrival(rig):
     rig.rule(fair=True)
     jobs = [*rig.add_many(3, limit_key="b"), rig.add(limit_key="a")]
@@ -78,6 +99,14 @@ def test_keys_with_nothing_due_hide_no_job_and_are_served_when_theirs_fall_due(r
     assert (claimed.again, claimed.wait) == (False, DAY)
     rig.now += DAY
     assert sorted(ids(drain(rig, 30))) == later
+
+
+def test_a_due_job_waits_few_claims_behind_thousands_of_keys_with_nothing_due(rig):
+    rig.rule(fair=True)
+    for first in range(0, 3_000, 1_000):
+        rig.admit(*(rig.run(limit_key=f"k{first + n}", delay=DAY) for n in range(1_000)))
+    due = rig.add(limit_key="z")
+    assert ids(rig.claim() + rig.claim() + rig.claim()) == [due]
 
 
 @pytest.mark.parametrize("fair", [False, True])

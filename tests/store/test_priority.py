@@ -100,3 +100,16 @@ def test_a_parked_job_that_a_worker_cannot_run_hides_none_behind_it(rig, obstacl
     rig.now += 1
     low = rig.add()
     assert ids(rig.claim()) == [high, low]
+
+
+def test_no_job_passes_a_parked_one_of_its_key_however_many_keys_have_room(rig):
+    rig.rule(key_limit=1)
+    keys = [f"k{n:03}" for n in range(150)]
+    rig.admit(*(rig.run(2, limit_key=key) for key in keys))
+    running = rig.claim(1_000)
+    parked = rig.add(limit_key=keys[-1], priority=2)
+    assert rig.claim() == []
+    rig.report(running)
+    lower = rig.add(limit_key=keys[-1], priority=1)
+    started = ids(rig.claim(1) + rig.claim(1))
+    assert parked in started and lower not in started

@@ -19,6 +19,7 @@ from support.waiting import wait_until
 from tests.store.rig import LEASE, ids
 
 WAITING = "SELECT count(*) FROM pg_locks WHERE NOT granted"
+BLOCKED_BY = "SELECT count(*) FROM pg_locks WHERE NOT granted AND %s = ANY (pg_blocking_pids(pid))"
 RULES = [{"job_limit": 3}, {"key_limit": 3}, {"rate": 3, "rate_per": SECOND}]
 KEY_RATE = {"key_rate": 3, "key_rate_per": SECOND}
 
@@ -370,3 +371,19 @@ def test_every_job_starts_once_however_claims_and_changes_interleave(rig):
 
     wait_until(have_all_started)
     assert sorted(ids(leases)) == sorted(set(jobs))
+
+
+def test_an_outcome_in_the_middle_of_a_claim_lets_no_lower_priority_pass(pg):
+    pg.rule(key_limit=1)
+    running = pg.leased(limit_key="k")
+    jobs = [pg.add(limit_key="k", priority=priority) for priority in (1, 0)]
+    # The claim stops where it notes the key of the first job that it parks.
+    holder, watcher = pg.connect(), pg.connect()
+    holder.execute("INSERT INTO backwave.parked_keys VALUES ('q', 'k', 0)")
+    with ThreadPoolExecutor(1) as pool:
+        claim = pool.submit(pg.claim)
+        wait_until(lambda: watcher.execute(BLOCKED_BY, [holder.info.backend_pid]).fetchone()[0])
+        pg.report([running])
+        holder.rollback()
+        assert claim.result() == []
+    assert ids(pg.claim()) == jobs[:1]

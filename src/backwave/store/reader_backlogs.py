@@ -9,6 +9,7 @@ from typing import Protocol, TypeVar
 from msgspec.json import decode, encode
 
 from backwave.store.reader_rows import Backlog, Contender, JobRow
+from backwave.store.rounds import Round
 from backwave.store.sql_sections import sections
 
 T = TypeVar("T")
@@ -55,8 +56,13 @@ class BacklogReader:
     def next_in_turn(self, now: int, backlog: Backlog) -> Contender | None:
         """The due job that a fair queue would start next. None if none was found in few looks."""
         [(stored,)] = self._read(tuple[str], self._sql["turns"], queue=backlog.queue)
-        turns = decode(stored, type=dict[int, dict[str, tuple[int, str]]]).get(backlog.priority, {})
-        _, after = turns.get(backlog.budgets) or max(turns.values(), default=(0, ""))
+        turns = decode(stored, type=dict[int, dict[str, Round]]).get(backlog.priority, {})
+        own = turns.get(backlog.budgets)
+        after = (own or max(turns.values(), default=Round(0, ""))).key
+        if own and own.is_closed:
+            if keyless := self._part(now, backlog, True, 1):
+                return keyless[0]
+            after = ""
         for _ in range(_KEYS_SEARCHED):
             sql, values = self._sql["next_key"], {**_where(backlog), "after": after}
             if found := self._read(tuple[str, int, str, str, int, int, str], sql, False, **values):

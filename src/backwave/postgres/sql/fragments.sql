@@ -20,6 +20,10 @@ stage = 'ready' AND (priority <> 0 OR budgets <> '' OR limit_key IS NOT NULL)
 (c.names IS NULL OR name = ANY (c.names)) AND (c.suspects OR NOT suspect)
 AND (c.knows_checkpoints OR NOT durable) AND coalesce(expires_at > c.now, true)
 
+-- name: most_extensions
+-- Of a fair queue's round: see `turn_after`.
+3
+
 -- name: long_ago
 -4611686018427387904
 

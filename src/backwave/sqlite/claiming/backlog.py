@@ -7,6 +7,7 @@ from msgspec.json import Decoder
 
 from backwave.core.instants import NEVER
 from backwave.sqlite.statements import Statements, gathered, one
+from backwave.store.rounds import Round
 from backwave.store.scripts import Script, Statement
 
 sql = Statements("backlog")
@@ -19,6 +20,7 @@ Turn: TypeAlias = tuple[int, str]
 
 _EARLY_KEYS = 32
 _EARLY_JOBS = 64
+_FOLLOWING_JOBS = 2_048
 _WAKE_BATCH = 2_000
 
 
@@ -33,8 +35,8 @@ class Rules(Struct, array_like=True):
     key_rate: int | None = None
     key_rate_per: int | None = None
     fair: bool = False
-    turns: dict[int, dict[str, Turn]] = {}
-    """By priority and set of budgets, that of the last job claimed."""
+    turns: dict[int, dict[str, Round]] = {}
+    """By priority and set of budgets."""
 
 
 class Candidate(Struct, array_like=True, gc=False):
@@ -137,6 +139,9 @@ class Backlog:
                 span = self._now, NEVER
                 later = yield from self._of_keys(priority, budgets, early, span, _EARLY_JOBS)
                 yield sql.hold(ids=[job.id for job in later], hold="early", stage="ready")
+                # The keys that follow are likely to be the same.
+                level = {"priority": priority, "budgets": budgets, **self._values}
+                yield sql.hold_following(after=early[-1], count=_FOLLOWING_JOBS, **level)
         return sorted(jobs, key=lambda job: (job.turn, job.due_at, job.id))[:count], cut
 
     def wake_early_jobs(self) -> Script[bool]:
@@ -155,12 +160,28 @@ class Backlog:
             return oldest
         return None
 
-    def _turn(self, priority: int, budgets: str) -> Turn:
-        """A set whose budget held it back goes on from its own key, at most one lap behind."""
+    def pass_turn(self, priority: int, job: Candidate) -> Script[None]:
+        """Note that the job was chosen."""
+        (lap, key), turns = job.turn, self.rules.turns.setdefault(priority, {})
+        before = turns.get(job.budgets)
+        if before is None or key <= before.key or before.is_closed:
+            turns[job.budgets] = Round(lap, key)
+        elif key > before.end:
+            level = {"priority": priority, "budgets": job.budgets, **self._values}
+            end = max(key, (yield from one(sql.last_key(**level))) or "")
+            turns[job.budgets] = Round(lap, key, end, before.extensions + 1)
+        else:
+            turns[job.budgets] = Round(lap, key, before.end, before.extensions)
+
+    def _turn(self, priority: int, budgets: str) -> tuple[int, str | None]:
+        """A set whose budget held it back goes on from its own key, at most one lap behind.
+
+        There is no key if the round is closed.
+        """
         turns = self.rules.turns.get(priority, {})
-        lap, key = max(turns.values(), default=(0, ""))
-        own_lap, own_key = turns.get(budgets, (lap, key))
-        return max(own_lap, lap - 1), own_key
+        lap, key, *_ = max(turns.values(), default=Round(0, ""))
+        own = turns.get(budgets) or Round(lap, key)
+        return max(own.lap, lap - 1), None if own.is_closed else own.key
 
     def _by_turn(
         self, priority: int, budgets: str, count: int
@@ -169,7 +190,7 @@ class Backlog:
         heads: list[Candidate] = []
         early: list[str] = []
         for lap, after, until in ((first_lap, last_key, None), (first_lap + 1, "", last_key)):
-            if until is not None:
+            if lap > first_lap:
                 for job in (yield from self.oldest(priority, budgets, 1, keyed=False)):
                     job.turn = lap, ""
                     heads.append(job)

@@ -121,6 +121,8 @@ class Chooser:
         key_rooms = yield from keys.rooms(
             list({x.key for x in jobs if x.key}) if keys.exist else []
         )
+        following = yield from keys.following_parked(priority, jobs, self._backlog.visible)
+        last: dict[str, Candidate] = {}
         chosen: list[Candidate] = []
         parked, over, refused = [], [], set[str]()
         spent: Counter[str] = Counter()
@@ -131,7 +133,7 @@ class Chooser:
                 continue
             if job.cost and is_over(job.cost, self._budgets.known):
                 over.append(job.id)
-            elif key_rooms.get(job.key, 1) <= 0:
+            elif key_rooms.get(job.key, 1) <= 0 or job.id in following:
                 parked.append(job)
             elif job.cost and any(
                 spent[name] + job.cost[name] > room for name, room in rooms[job.budgets].items()
@@ -144,9 +146,10 @@ class Chooser:
                     spent.update(job.cost)
                 if job.key in key_rooms:
                     key_rooms[job.key] -= 1
-                if rules.fair:
-                    rules.turns.setdefault(priority, {})[job.budgets] = job.turn
-                    self.turned = True
+                last[job.budgets] = job
+        for job in last.values() if rules.fair else ():
+            yield from self._backlog.pass_turn(priority, job)
+            self.turned = True
         if parked:
             yield from keys.park(parked)
         if over:

@@ -1,13 +1,29 @@
 """A queue's limit and rate for each key. A job that they hold back is parked."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import Any
+
+from msgspec import Struct
+from msgspec.json import Decoder
 
 from backwave.core.instants import NEVER
 from backwave.sqlite.claiming.backlog import Candidate, Rules
 from backwave.sqlite.claiming.spending import Meter, sql
-from backwave.sqlite.statements import gathered
+from backwave.sqlite.statements import gathered, one
 from backwave.store.scripts import Script
+
+
+class _Parked(Struct, array_like=True, order=True, gc=False):
+    key: str
+    is_free: bool
+    rank: int
+    """Its priority, negated."""
+    due_at: int
+    id: int
+    may_run: bool
+
+
+_parked = Decoder(list[_Parked], strict=False).decode
 
 
 class KeyRules:
@@ -19,6 +35,9 @@ class KeyRules:
         self._queue = rules.name
         self._limit = rules.key_limit
         self._now = now
+        self._running: Counter[str] | None = None
+        self._visited: set[str] | None = None
+        """The keys that `unpark` came to, if it stopped early."""
 
     def rooms(self, keys: list[str]) -> Script[dict[str, int]]:
         """How many more jobs of each key may start now."""
@@ -26,7 +45,7 @@ class KeyRules:
         if self.rate and keys:
             rooms = yield from self.rate.left(self._now, keys)
         if self._limit is not None and keys:
-            running = yield from gathered(sql.running_by_key(queue=self._queue))
+            running = yield from self._count_running()
             rooms = {k: min(room, self._limit - running.get(k, 0)) for k, room in rooms.items()}
         return rooms
 
@@ -37,6 +56,8 @@ class KeyRules:
         return NEVER
 
     def charge(self, jobs: list[Candidate]) -> Script[None]:
+        if self._running is not None:
+            self._running.update([job.key for job in jobs])
         if self.rate:
             yield from self.rate.spend(self._now, Counter(job.key for job in jobs if job.key))
 
@@ -48,47 +69,82 @@ class KeyRules:
         """Make ready what each key may start. Says if any was, and if it stopped early."""
         queue, most, saturated = self._queue, count + 100, []
         if self._limit is not None:
-            running = yield from gathered(sql.running_by_key(queue=queue))
+            running = yield from self._count_running()
             saturated = [key for key, jobs in running.items() if jobs >= self._limit]
         keys = yield from gathered(
             sql.open_keys(queue=queue, now=self._now, saturated=saturated, count=most)
         )
         rooms, more = (yield from self.rooms(keys)), len(keys) == most
-        ids: list[int] = []
-        opened = []
         for key in keys:
-            if len(ids) >= 4 * most:
-                more = True
-                break
-            if (room := min(rooms[key], count)) > 0:
-                opened.append(key)
-                ids += yield from self._heads(key, room, visible)
-            else:
+            if rooms[key] <= 0:
                 opens_at = yield from self.opens_at(key)
                 yield sql.postpone_keys(queue=queue, keys=[key], opens_at=opens_at)
+        waiting = [(key, min(rooms[key], count)) for key in keys if rooms[key] > 0]
+        ids: list[int] = []
+        opened: list[str] = []
+        while waiting and len(ids) < 4 * most:
+            # As many keys at once as cannot give too many jobs.
+            size = max(1, (4 * most - len(ids)) // max(room for _, room in waiting))
+            batch, waiting = dict(waiting[:size]), waiting[size:]
+            opened += batch
+            ids += yield from self._first_of_each(batch, visible)
+        more = more or bool(waiting)
         if ids:
             yield from _move(ids, "ready")
         if opened:
             yield sql.drop_empty_keys(queue=queue, keys=opened)
             if more:
                 yield sql.postpone_keys(queue=queue, keys=opened, opens_at=self._now)
+        self._visited = set(opened) if more else None
         return bool(ids), more
 
-    def _heads(self, key: str, room: int, visible: dict[str, Any]) -> Script[list[int]]:
+    def following_parked(
+        self, priority: int, jobs: list[Candidate], visible: dict[str, Any]
+    ) -> Script[set[int]]:
+        """Those that would pass a parked job of their key, which `unpark` did not come to."""
+        if self._visited is None:
+            return set()
+        keys = list({job.key for job in jobs} - self._visited)
+        heads = yield from self._heads(keys, 1, True, visible)
+        return {
+            job.id
+            for job in jobs
+            for head in heads.get(job.key, ())
+            if job.id and (head.rank, head.due_at, head.id) < (-priority, job.due_at, job.id)
+        }
+
+    def _count_running(self) -> Script[Counter[str]]:
+        if self._running is None:
+            self._running = Counter((yield from gathered(sql.running_by_key(queue=self._queue))))
+        return self._running
+
+    def _first_of_each(self, rooms: dict[str, int], visible: dict[str, Any]) -> Script[list[int]]:
         """A job that the claimer cannot run comes back for others, but takes none of its room."""
         ids: list[int] = []
+        keys, deepest = list(rooms), max(rooms.values())
         for anyones in (True, False):
-            asked = sql.parked_heads(
-                queue=self._queue, key=key, count=room, anyones=anyones, **visible
-            )
-            heads = sorted((yield from gathered(asked)))
-            # Jobs with a cost and jobs without go apart, as the first may have to wait on.
-            kinds = ([job for job in heads if job[0] == is_free] for is_free in (True, False))
-            first = [job for kind in kinds for job in kind[:room]]
-            ids += (job_id for *_, job_id, _ in first)
-            if all(may_run for *_, may_run in first):
+            found, keys = (yield from self._heads(keys, deepest, anyones, visible)), []
+            for key, heads in found.items():
+                # Jobs with a cost and jobs without go apart, as the first may have to wait on.
+                first = [head for head in heads if head.is_free][: rooms[key]]
+                first += [head for head in heads if not head.is_free][: rooms[key]]
+                ids += [head.id for head in first]
+                if not all(head.may_run for head in first):
+                    keys.append(key)
+            if not keys:
                 break
         return ids
+
+    def _heads(
+        self, keys: list[str], count: int, anyones: bool, visible: dict[str, Any]
+    ) -> Script[dict[str, list[_Parked]]]:
+        asked = sql.parked_heads(
+            queue=self._queue, keys=keys, count=count, anyones=anyones, **visible
+        )
+        by_key = defaultdict(list)
+        for head in sorted(_parked((yield from one(asked)))):
+            by_key[head.key].append(head)
+        return by_key
 
 
 def _move(ids: list[int], stage: str) -> Script[None]:

@@ -21,7 +21,6 @@ DECLARE
     v_left integer := p_total;
     v_wanted integer;
     v_room integer;
-    v_allowed bigint;
     v_opens_at bigint;
     v_has_ranked boolean;
     v_has_last_chance boolean;
@@ -35,13 +34,14 @@ DECLARE
     v_start bigint[];
     v_cursor bigint[];
     v_next_due bigint;
-    v_more boolean;
     v_held boolean;
-    v_locked_budgets boolean;
     v_holds_budgets boolean := false;
     v_again boolean := false;
     v_throttled boolean := false;
     v_last_chance boolean := false;
+    allowed record;
+    ranked record;
+    batch record;
 BEGIN
     SELECT array_agg(rules), array_agg(name) INTO v_rules, v_ruled FROM backwave.queues rules
     WHERE name = ANY (p_queues)
@@ -61,10 +61,10 @@ BEGIN
         -- claim wait for another.
         FOR look IN 1..2 LOOP
             EXIT WHEN q.name IS NULL;
-            SELECT * INTO v_allowed, v_opens_at FROM backwave.queue_room(s.now, q);
-            v_room := CASE WHEN q.paused THEN 0 ELSE greatest(0, least(v_wanted, v_allowed)) END;
-            IF v_allowed < v_wanted AND NOT q.paused THEN
-                v_next_due := least(v_next_due, v_opens_at);
+            allowed := backwave.queue_room(s.now, q);
+            v_room := CASE WHEN q.paused THEN 0 ELSE greatest(0, least(v_wanted, allowed.room)) END;
+            IF allowed.room < v_wanted AND NOT q.paused THEN
+                v_next_due := least(v_next_due, allowed.opens_at);
             END IF;
             EXIT WHEN look = 2 OR v_room = 0;
             v_room := 0;
@@ -78,10 +78,10 @@ BEGIN
         END LOOP;
 
         SELECT
-            (
+            num_nonnulls(q.key_limit, q.key_rate, nullif(q.fair, false)) > 0 OR (
                 SELECT id FROM backwave.live WHERE {is_ranked} AND queue = v_queue
                 ORDER BY priority DESC LIMIT 1
-            ) IS NOT NULL OR num_nonnulls(q.key_limit, q.key_rate, nullif(q.fair, false)) > 0,
+            ) IS NOT NULL,
             (
                 SELECT id FROM backwave.live WHERE stage = 'last_chance' AND queue = v_queue
                 ORDER BY due_at LIMIT 1
@@ -105,15 +105,17 @@ BEGIN
         IF v_room = 0 OR p_suspects = 'solo' THEN
             NULL;
         ELSIF v_has_ranked THEN
-            SELECT * INTO
-                v_taken, v_batch, v_batch_payloads, v_cursor, v_more, v_held, v_opens_at, v_locked_budgets
-            FROM backwave.take_ranked(
+            ranked := backwave.take_ranked(
                 s, c, q, v_queue, v_room, v_start, p_worker, p_number, p_lease, p_max_attempts
             );
-            v_again := v_again OR v_more;
-            v_holds_budgets := v_holds_budgets OR v_locked_budgets;
-            v_throttled := v_throttled OR v_held;
-            v_next_due := least(v_next_due, v_opens_at);
+            v_taken := ranked.taken;
+            v_batch := ranked.leases;
+            v_batch_payloads := ranked.payloads;
+            v_cursor := ranked.last_due;
+            v_again := v_again OR ranked.again;
+            v_holds_budgets := v_holds_budgets OR ranked.holds_budgets;
+            v_throttled := v_throttled OR ranked.throttled;
+            v_next_due := least(v_next_due, ranked.opens_at);
         ELSE
             v_rows := backwave.plain_jobs(c, v_queue, v_room, v_start);
             IF cardinality(v_rows) < v_room AND v_start <> {head} THEN
@@ -123,10 +125,12 @@ BEGIN
 
         IF v_rows <> '{}' THEN
             v_taken := cardinality(v_rows);
-            SELECT * INTO v_batch, v_batch_payloads, v_cursor
-            FROM backwave.lease_jobs(
+            batch := backwave.lease_jobs(
                 s, v_queue, v_rows, p_worker, p_number, p_lease, p_names, p_max_attempts, NULL
             );
+            v_batch := batch.leases;
+            v_batch_payloads := batch.payloads;
+            v_cursor := batch.last_due;
         END IF;
         IF v_taken > 0 THEN
             v_leases := v_leases || v_batch;

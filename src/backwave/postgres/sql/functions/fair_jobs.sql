@@ -9,15 +9,17 @@ CREATE OR REPLACE FUNCTION backwave.fair_jobs(
 LANGUAGE plpgsql AS $$
 DECLARE
     v_set text;
-    v_found backwave.candidate[];
+    found_jobs record;
     v_early text[];
+    v_rows tid[];
     v_locked tid[];
 BEGIN
     cut := false;
     put_away := false;
     FOREACH v_set IN ARRAY p_sets LOOP
-        SELECT * INTO v_found, v_early FROM backwave.jobs_by_turn(c, q, p_priority, v_set, p_count);
-        jobs := jobs || v_found;
+        found_jobs := backwave.jobs_by_turn(c, q, p_priority, v_set, p_count);
+        jobs := jobs || found_jobs.jobs;
+        v_early := found_jobs.early;
         CONTINUE WHEN v_early IS NULL;
         cut := true;
         UPDATE backwave.live SET hold = 'early' WHERE ctid = ANY (ARRAY(
@@ -29,15 +31,32 @@ BEGIN
             ) head
         ));
         put_away := put_away OR FOUND;
+        -- The keys that follow are likely to be the same, and a claim for every 32 would be slow.
+        UPDATE backwave.live SET hold = 'early' WHERE ctid = ANY (ARRAY(
+            SELECT ctid FROM backwave.live WHERE ctid = ANY (ARRAY(
+                SELECT ctid FROM (
+                    SELECT ctid, due_at FROM backwave.live
+                    WHERE stage = 'ready' AND hold IS NULL AND queue = q.name AND priority = p_priority
+                        AND budgets = v_set AND limit_key > v_early[cardinality(v_early)]
+                    ORDER BY limit_key, {oldest_first} LIMIT 2048
+                ) following
+                WHERE due_at > c.now
+            )) AND CASE WHEN stage = 'ready' AND due_at > c.now THEN true END
+            FOR UPDATE SKIP LOCKED
+        ));
+        put_away := put_away OR FOUND;
     END LOOP;
-    jobs := ARRAY(SELECT job FROM unnest(jobs) job ORDER BY lap, key, {oldest_first} LIMIT p_count);
+    SELECT coalesce(array_agg(job), '{}'), array_agg(row_id ORDER BY row_id) INTO jobs, v_rows FROM (
+        SELECT job, row_id FROM unnest(jobs) job ORDER BY lap, key, {oldest_first} LIMIT p_count
+    ) first_jobs;
     seen := cardinality(jobs);
     -- A row that has changed since it was read has another place, and is left to the next claim.
     -- Locking can follow it to that place, so it is the places that are compared.
     v_locked := ARRAY(
-        SELECT ctid FROM backwave.live
-        WHERE ctid = ANY (ARRAY(SELECT row_id FROM unnest(jobs))) AND CASE WHEN stage = 'ready' THEN true END
+        SELECT ctid FROM backwave.live WHERE ctid = ANY (v_rows) AND CASE WHEN stage = 'ready' THEN true END
         FOR UPDATE SKIP LOCKED
     );
-    jobs := ARRAY(SELECT job FROM unnest(jobs) job WHERE id IS NULL OR row_id = ANY (v_locked));
+    IF v_locked <> v_rows THEN
+        jobs := ARRAY(SELECT job FROM unnest(jobs) job WHERE id IS NULL OR row_id = ANY (v_locked));
+    END IF;
 END $$;

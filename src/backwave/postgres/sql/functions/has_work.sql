@@ -2,6 +2,13 @@
 CREATE OR REPLACE FUNCTION backwave.has_work(c backwave.claimer, q backwave.queues) RETURNS boolean
 LANGUAGE plpgsql AS $$
 BEGIN
+    -- In a busy queue, the first job that the index has usually settles it.
+    IF (
+        SELECT due_at <= c.now AND {may_run} FROM backwave.live WHERE {is_ranked} AND queue = q.name
+        ORDER BY priority DESC, budgets, limit_key IS NULL, {oldest_first} LIMIT 1
+    ) THEN
+        RETURN true;
+    END IF;
     IF backwave.first_due(c, q.name, {long_ago}, c.now, true) IS NOT NULL THEN
         RETURN true;
     END IF;

@@ -8,8 +8,9 @@ CREATE OR REPLACE FUNCTION backwave.jobs_by_turn(
 )
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_lap bigint;
-    v_turn text COLLATE "C";
+    turn record := backwave.turn_of(q.turns, p_priority, p_budgets);
+    v_lap bigint := turn.lap;
+    v_turn text COLLATE "C" := turn.key;
     v_heads backwave.candidate[] := '{}';
     v_found backwave.candidate[];
     v_early text[];
@@ -17,7 +18,6 @@ DECLARE
     v_depth integer;
     v_deepest bigint;
 BEGIN
-    SELECT * INTO v_lap, v_turn FROM backwave.turn_of(q.turns, p_priority, p_budgets);
     early := '{}';
     FOR wrapped IN 0..1 LOOP
         IF wrapped = 1 THEN
@@ -44,7 +44,8 @@ BEGIN
                     AND budgets = p_budgets AND limit_key > hop.key AND {may_run}
                 ORDER BY limit_key, {oldest_first} LIMIT 1
             ) head
-            WHERE due_keys < p_count AND early_keys < 32 AND (wrapped = 0 OR limit_key <= v_turn)
+            WHERE due_keys < p_count AND early_keys < 32
+                AND (wrapped = 0 OR v_turn IS NULL OR limit_key <= v_turn)
         )
         SELECT
             array_agg(

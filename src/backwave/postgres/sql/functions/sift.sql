@@ -1,17 +1,20 @@
 -- Goes through locked candidates in order, and chooses up to `p_count` that their keys and budgets
 -- allow. A job that its key holds back is parked, and one that no budget can cover is set aside, so
 -- that each is stepped over once and not by every claim. `p_rooms` is from `affordable_sets`.
--- `turns` maps each set of budgets to [lap, key] of the last job chosen from it.
+-- `p_visited` is set if `unpark` stopped early. A job of another key must then not pass its parked ones.
+-- `keys` are those of the chosen jobs. In a fair queue, `turns` has the new turn of each set of budgets.
 CREATE OR REPLACE FUNCTION backwave.sift(
-    p_now bigint, q backwave.queues, p_jobs backwave.candidate[], p_rooms jsonb, p_count integer,
-    OUT chosen tid[], OUT turns jsonb, OUT set_aside boolean, OUT unpaid boolean
+    p_now bigint, q backwave.queues, p_priority smallint, p_jobs backwave.candidate[], p_rooms jsonb,
+    p_count integer, p_running jsonb, p_visited text[],
+    OUT chosen tid[], OUT keys text[], OUT turns jsonb, OUT set_aside boolean, OUT unpaid boolean
 )
 LANGUAGE plpgsql AS $$
 DECLARE
     v_keyed boolean := q.key_limit IS NOT NULL OR q.key_rate IS NOT NULL;
-    v_running jsonb;
+    v_all_fit boolean := p_rooms = '{"": {}}' AND q.key_rate IS NULL AND p_visited IS NULL
+        AND cardinality(p_jobs) BETWEEN 1 AND p_count;
     v_key_numbers integer[];
-    v_key_rooms bigint[] := array_fill(NULL::bigint, ARRAY[cardinality(p_jobs)]);
+    v_key_rooms bigint[];
     v_spent jsonb := '{}';
     v_after jsonb;
     v_refused text[] := '{}';
@@ -23,10 +26,28 @@ DECLARE
     n integer := 0;
     k integer;
 BEGIN
-    chosen := '{}';
     turns := '{}';
+    set_aside := false;
+    unpaid := false;
+    -- Usually nothing is held back, and a query or two show it sooner than the loop.
+    IF v_all_fit AND v_keyed THEN
+        v_all_fit := NOT EXISTS (
+            SELECT FROM unnest(p_jobs) WHERE key <> ''
+            GROUP BY key HAVING count(*) + coalesce((p_running ->> key)::integer, 0) > q.key_limit
+        );
+    END IF;
+    IF v_all_fit THEN
+        SELECT coalesce(array_agg(row_id), '{}'), array_agg(key) INTO chosen, keys
+        FROM unnest(p_jobs) WHERE row_id IS NOT NULL;
+        IF q.fair THEN
+            turns := backwave.turn_after(q, p_priority, p_jobs[cardinality(p_jobs)]);
+        END IF;
+        RETURN;
+    END IF;
+
+    chosen := '{}';
     IF v_keyed THEN
-        v_running := CASE WHEN q.key_limit IS NOT NULL THEN backwave.running_by_key(q.name) END;
+        v_key_rooms := array_fill(NULL::bigint, ARRAY[cardinality(p_jobs)]);
         v_key_numbers := ARRAY(
             SELECT dense_rank() OVER (ORDER BY key) FROM unnest(p_jobs) WITH ORDINALITY
             ORDER BY ordinality
@@ -55,7 +76,12 @@ BEGIN
         IF v_keyed AND job.key <> '' AND job.row_id IS NOT NULL THEN
             k := v_key_numbers[n];
             IF v_key_rooms[k] IS NULL THEN
-                v_key_rooms[k] := (backwave.key_room(p_now, q, job.key, v_running)).room;
+                v_key_rooms[k] := (backwave.key_room(p_now, q, job.key, p_running)).room;
+            END IF;
+            IF v_key_rooms[k] > 0 AND job.key <> ALL (p_visited) THEN
+                IF backwave.follows_parked_job(q.name, p_priority, job) THEN
+                    v_key_rooms[k] := 0;
+                END IF;
             END IF;
             IF v_key_rooms[k] <= 0 THEN
                 v_parked := array_append(v_parked, job.row_id);
@@ -73,15 +99,17 @@ BEGIN
             chosen := array_append(chosen, job.row_id);
             IF v_keyed AND job.key <> '' THEN
                 v_key_rooms[k] := v_key_rooms[k] - 1;
+                keys := array_append(keys, job.key);
             END IF;
         END IF;
+        CONTINUE WHEN q.fair IS NOT TRUE;
         IF v_last.budgets <> job.budgets THEN
-            turns := turns || jsonb_build_object(v_last.budgets, jsonb_build_array(v_last.lap, v_last.key));
+            turns := turns || backwave.turn_after(q, p_priority, v_last);
         END IF;
         v_last := job;
     END LOOP;
     IF v_last.budgets IS NOT NULL THEN
-        turns := turns || jsonb_build_object(v_last.budgets, jsonb_build_array(v_last.lap, v_last.key));
+        turns := turns || backwave.turn_after(q, p_priority, v_last);
     END IF;
 
     IF v_parked <> '{}' THEN

@@ -9,6 +9,10 @@ CREATE OR REPLACE FUNCTION backwave.take_ranked(
 LANGUAGE plpgsql AS $$
 DECLARE
     v_keyed boolean := q.key_limit IS NOT NULL OR q.key_rate IS NOT NULL;
+    -- Counted once. If an outcome freed a key halfway, a job could pass one that had been held back.
+    v_running jsonb := CASE WHEN q.key_limit IS NOT NULL THEN backwave.running_by_key(p_queue) END;
+    v_started text[];  -- The keys of the jobs just leased, which `v_running` still lacks.
+    v_visited text[];
     v_turns jsonb := q.turns;
     v_priority smallint := 101;
     v_rounds integer := 0;
@@ -18,13 +22,12 @@ DECLARE
     v_jobs backwave.candidate[];
     v_seen integer;
     v_cut boolean := false;
-    v_put_away boolean;
     v_progressed boolean := false;
     v_rows tid[];
-    v_moved boolean;
-    v_unpaid boolean;
-    v_turn jsonb;
+    unparked record;
     paid record;
+    fair record;
+    sifted record;
     batch record;
 BEGIN
     taken := 0;
@@ -32,9 +35,14 @@ BEGIN
     throttled := false;
     holds_budgets := false;
     IF v_keyed THEN
-        SELECT * INTO v_woke, again FROM backwave.unpark(c, q, p_count);
+        unparked := backwave.unpark(c, q, p_count, v_running);
+        v_woke := unparked.woke;
+        again := unparked.more;
+        v_visited := CASE WHEN again THEN unparked.visited END;
     END IF;
-    IF q.fair THEN
+    IF q.fair AND (
+        SELECT due_at FROM backwave.live WHERE hold = 'early' AND queue = p_queue ORDER BY due_at LIMIT 1
+    ) <= c.now THEN
         UPDATE backwave.live SET hold = NULL WHERE ctid = ANY (ARRAY(
             SELECT ctid FROM backwave.live WHERE hold = 'early' AND queue = p_queue AND due_at <= c.now
             ORDER BY due_at LIMIT 2000 FOR UPDATE SKIP LOCKED
@@ -58,8 +66,11 @@ BEGIN
                 v_sets := ARRAY(SELECT jsonb_object_keys(paid.rooms));
             END IF;
             IF q.fair THEN
-                SELECT * INTO v_jobs, v_seen, v_cut, v_put_away
-                FROM backwave.fair_jobs(c, q, v_priority, v_sets, v_window);
+                fair := backwave.fair_jobs(c, q, v_priority, v_sets, v_window);
+                v_jobs := fair.jobs;
+                v_seen := fair.seen;
+                v_cut := fair.cut;
+                v_progressed := v_progressed OR fair.put_away;
             ELSE
                 v_jobs := '{}';
                 IF v_priority = 0 AND p_cursor <> {head} THEN
@@ -72,13 +83,22 @@ BEGIN
             END IF;
             EXIT WHEN v_seen = 0;
 
-            SELECT * INTO v_rows, v_turn, v_moved, v_unpaid
-            FROM backwave.sift(c.now, q, v_jobs, paid.rooms, p_count - taken);
-            v_progressed := v_progressed OR v_moved OR v_put_away IS TRUE;
-            v_woke := v_woke OR v_moved AND q.key_rate IS NOT NULL;
-            IF q.fair AND v_turn <> '{}' THEN
+            IF v_started <> '{}' THEN
+                SELECT coalesce(v_running, '{}') || jsonb_object_agg(key, jobs) INTO v_running FROM (
+                    SELECT key, count(*) + coalesce((v_running ->> key)::integer, 0) AS jobs
+                    FROM unnest(v_started) key GROUP BY key
+                ) counts;
+            END IF;
+            sifted := backwave.sift(
+                c.now, q, v_priority, v_jobs, paid.rooms, p_count - taken, v_running, v_visited
+            );
+            v_rows := sifted.chosen;
+            v_started := CASE WHEN q.key_limit IS NOT NULL THEN sifted.keys END;
+            v_progressed := v_progressed OR sifted.set_aside;
+            v_woke := v_woke OR sifted.set_aside AND q.key_rate IS NOT NULL;
+            IF sifted.turns <> '{}' THEN
                 q.turns := q.turns || jsonb_build_object(
-                    v_priority::text, coalesce(q.turns -> v_priority::text, '{}') || v_turn
+                    v_priority::text, coalesce(q.turns -> v_priority::text, '{}') || sifted.turns
                 );
             END IF;
             IF v_rows <> '{}' THEN
@@ -97,9 +117,9 @@ BEGIN
                 payloads := concat_ws(E'\x1e', payloads, batch.payloads);
                 last_due := greatest(last_due, batch.last_due);
             END IF;
-            throttled := throttled OR v_unpaid;
-            EXIT WHEN taken = p_count OR NOT (v_seen = v_window OR v_unpaid OR v_cut);
-            EXIT WHEN NOT (v_moved OR v_cut OR v_rows <> '{}' OR cardinality(v_jobs) < v_seen);
+            throttled := throttled OR sifted.unpaid;
+            EXIT WHEN taken = p_count OR NOT (v_seen = v_window OR sifted.unpaid OR v_cut);
+            EXIT WHEN NOT (sifted.set_aside OR v_cut OR v_rows <> '{}' OR cardinality(v_jobs) < v_seen);
             -- No lower priority may start before the rest of this one has been seen.
             v_rounds := v_rounds + 1;
             IF v_cut OR v_rounds = 4 THEN

@@ -1,63 +1,77 @@
--- Makes ready as many parked jobs of each key as may start. `more` says that it stopped early, and
--- `woke` that it found some. The caller holds the queue's row.
+-- Makes ready as many parked jobs of each key as may start. `more` says that it stopped early, `woke`
+-- that it found some, and `visited` names the keys that had room. The caller holds the queue's row.
 CREATE OR REPLACE FUNCTION backwave.unpark(
-    c backwave.claimer, q backwave.queues, p_count integer, OUT woke boolean, OUT more boolean
+    c backwave.claimer, q backwave.queues, p_count integer, p_running jsonb,
+    OUT woke boolean, OUT more boolean, OUT visited text[]
 )
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_running jsonb := CASE WHEN q.key_limit IS NOT NULL THEN backwave.running_by_key(q.name) END;
     v_most integer := p_count + 100;
-    v_rows tid[] := '{}';
-    v_heads tid[];
-    v_all_may_run boolean;
-    v_open text[] := '{}';
-    v_empty text[] := '{}';
-    v_keys text[];
-    v_key text COLLATE "C";
-    allowed record;
-BEGIN
-    v_keys := ARRAY(
+    v_keys text[] := ARRAY(
         SELECT key FROM backwave.parked_keys
         WHERE queue = q.name AND opens_at <= c.now
-            AND (q.key_limit IS NULL OR q.key_limit > coalesce((v_running ->> key)::integer, 0))
+            AND (q.key_limit IS NULL OR q.key_limit > coalesce((p_running ->> key)::integer, 0))
         ORDER BY opens_at, key LIMIT v_most
     );
+    v_rooms integer[];
+    v_rows tid[] := '{}';
+    v_empty text[] := '{}';
+    v_key text COLLATE "C";
+    allowed record;
+    heads record;
+BEGIN
     more := cardinality(v_keys) = v_most;
+    visited := '{}';
+    woke := false;
     FOREACH v_key IN ARRAY v_keys LOOP
-        IF cardinality(v_rows) >= 4 * v_most THEN
-            more := true;
-            EXIT;
-        END IF;
-        allowed := backwave.key_room(c.now, q, v_key, v_running);
-        IF allowed.room <= 0 THEN
+        allowed := backwave.key_room(c.now, q, v_key, p_running);
+        IF allowed.room > 0 THEN
+            visited := array_append(visited, v_key);
+            v_rooms := array_append(v_rooms, least(allowed.room, p_count)::integer);
+        ELSIF allowed.opens_at IS NOT NULL THEN
             UPDATE backwave.parked_keys SET opens_at = allowed.opens_at
-            WHERE queue = q.name AND key = v_key AND allowed.opens_at IS NOT NULL;
-            CONTINUE;
+            WHERE queue = q.name AND key = v_key;
         END IF;
-        v_open := v_open || v_key;
-        -- A job that this worker cannot run comes back for the others, but takes none of its room.
-        FOR look IN 1..2 LOOP
-            -- Jobs with a cost and jobs without go apart, as the first may have to wait on.
-            SELECT array_agg(row_id), bool_and(may_run) INTO v_heads, v_all_may_run
-            FROM unnest('{t,f}'::boolean[]) is_free, LATERAL (
-                SELECT ctid AS row_id, {may_run} AS may_run FROM backwave.live
-                WHERE stage = 'parked' AND queue = q.name AND limit_key = v_key
-                    AND (cost IS NULL) = is_free AND (look = 1 OR {may_run})
-                ORDER BY {claim_order} LIMIT least(allowed.room, p_count) FOR UPDATE SKIP LOCKED
-            ) heads;
-            v_rows := v_rows || v_heads;
-            IF look = 1 AND v_heads IS NULL THEN
-                v_empty := v_empty || v_key;
-            END IF;
-            EXIT WHEN v_all_may_run IS NOT FALSE;
-        END LOOP;
     END LOOP;
-    woke := v_rows <> '{}';
-    IF v_open = '{}' THEN
+    IF visited = '{}' THEN
         RETURN;
     END IF;
+
+    -- Jobs with a cost and jobs without go apart, as the first may have to wait on.
+    FOR heads IN
+        SELECT key, room, n, found_rows, all_may_run
+        FROM unnest(visited, v_rooms) WITH ORDINALITY keys (key, room, n), LATERAL (
+            SELECT array_agg(row_id) AS found_rows, bool_and(may_run) AS all_may_run
+            FROM (VALUES (true), (false)) kinds (is_free), LATERAL (
+                SELECT ctid AS row_id, {may_run} AS may_run FROM backwave.live
+                WHERE stage = 'parked' AND queue = q.name AND limit_key = key AND (cost IS NULL) = is_free
+                ORDER BY {claim_order} LIMIT room FOR UPDATE SKIP LOCKED
+            ) first_jobs
+        ) of_key
+    LOOP
+        IF cardinality(v_rows) >= 4 * v_most THEN
+            more := true;
+            visited := visited[:heads.n - 1];
+            EXIT;
+        END IF;
+        v_rows := v_rows || heads.found_rows;
+        IF heads.found_rows IS NULL THEN
+            v_empty := v_empty || heads.key;
+        ELSIF NOT heads.all_may_run THEN
+            -- A job that this worker cannot run comes back for the others, but takes none of its room.
+            v_rows := v_rows || ARRAY(
+                SELECT ctid FROM (VALUES (true), (false)) kinds (is_free), LATERAL (
+                    SELECT ctid FROM backwave.live
+                    WHERE stage = 'parked' AND queue = q.name AND limit_key = heads.key
+                        AND (cost IS NULL) = is_free AND {may_run}
+                    ORDER BY {claim_order} LIMIT heads.room FOR UPDATE SKIP LOCKED
+                ) first_jobs
+            );
+        END IF;
+    END LOOP;
+    woke := v_rows <> '{}';
     UPDATE backwave.live SET stage = 'ready' WHERE ctid = ANY (v_rows);
-    DELETE FROM backwave.parked_keys k WHERE queue = q.name AND key = ANY (v_open) AND (
+    DELETE FROM backwave.parked_keys k WHERE queue = q.name AND key = ANY (visited) AND (
         SELECT id FROM backwave.live WHERE stage = 'parked' AND queue = q.name AND limit_key = k.key
         ORDER BY cost IS NULL, {claim_order} LIMIT 1
     ) IS NULL;
@@ -65,6 +79,6 @@ BEGIN
         -- The other keys come next. One whose jobs are all locked stays out of their way a while.
         UPDATE backwave.parked_keys
         SET opens_at = c.now + CASE WHEN key = ANY (v_empty) THEN 100000 ELSE 0 END
-        WHERE queue = q.name AND key = ANY (v_open);
+        WHERE queue = q.name AND key = ANY (visited);
     END IF;
 END $$;

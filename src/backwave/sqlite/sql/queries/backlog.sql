@@ -52,6 +52,10 @@ WITH RECURSIVE hop (id, due_at, name, limit_key, cost, due_keys, early_keys) AS 
 )
 SELECT {candidates} FROM hop WHERE id IS NOT NULL;
 
+-- name: last_key
+SELECT max(limit_key) FROM backwave_ranked INDEXED BY backwave_ranked_keyed
+WHERE {of_level} AND hold IS NULL AND limit_key IS NOT NULL;
+
 -- name: of_keys
 -- The first jobs of each key that are due in a span, in no order.
 SELECT {candidates} FROM (
@@ -65,6 +69,14 @@ SELECT {candidates} FROM (
 
 -- name: hold
 UPDATE backwave_ranked SET hold = :hold, stage = :stage WHERE id IN {ids};
+
+-- name: hold_following
+-- Of the next jobs after a key, those that are not due.
+UPDATE backwave_ranked SET hold = 'early' WHERE +due_at > :now AND id IN (
+    SELECT id FROM backwave_ranked INDEXED BY backwave_ranked_keyed
+    WHERE {of_level} AND hold IS NULL AND limit_key > :after
+    ORDER BY limit_key, {oldest_first} LIMIT :count
+);
 
 -- name: early_and_due
 SELECT json_group_array(id) FROM (

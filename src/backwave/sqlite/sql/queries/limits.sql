@@ -47,21 +47,23 @@ SELECT json_group_array(key) FROM (
 );
 
 -- name: parked_heads
--- The first parked jobs of a key, from each table, as [has no cost, -priority, due time, id, the
--- claimer may run it]. Those that it may not are left out, unless `anyones` is set.
-SELECT json_group_array(json_array(is_free, -priority, due_at, id, may_run)) FROM (
-    SELECT * FROM (
-        SELECT true AS is_free, 0 AS priority, due_at, id, {may_run} AS may_run
-        FROM backwave_live INDEXED BY backwave_live_parked
-        WHERE stage = 'parked' AND queue = :queue AND limit_key = :key AND (:anyones OR {may_run})
+-- The first parked jobs of each key, from each table, as [key, has no cost, -priority, due time, id,
+-- the claimer may run it]. Those that it may not are left out, unless `anyones` is set.
+SELECT json_group_array(json_array(limit_key, is_free, -priority, due_at, id, may_run)) FROM (
+    SELECT limit_key, true AS is_free, 0 AS priority, due_at, job.id, {may_run} AS may_run
+    FROM json_each(:keys) wanted CROSS JOIN backwave_live job ON job.id IN (
+        SELECT id FROM backwave_live INDEXED BY backwave_live_parked
+        WHERE stage = 'parked' AND queue = :queue AND limit_key = wanted.value
+            AND (:anyones OR {may_run})
         ORDER BY {oldest_first} LIMIT :count
     )
     UNION ALL
-    SELECT cost IS NULL, priority, due_at, job.id, {may_run_ranked}
-    FROM json_each('[0, 1]') kind CROSS JOIN backwave_ranked job ON job.id IN (
+    SELECT limit_key, cost IS NULL, priority, due_at, job.id, {may_run_ranked}
+    FROM json_each(:keys) wanted CROSS JOIN (SELECT 0 AS value UNION ALL SELECT 1) kind
+    CROSS JOIN backwave_ranked job ON job.id IN (
         SELECT id FROM backwave_ranked INDEXED BY backwave_ranked_parked
-        WHERE stage = 'parked' AND queue = :queue AND limit_key = :key AND (cost IS NULL) = kind.value
-            AND (:anyones OR {may_run_ranked})
+        WHERE stage = 'parked' AND queue = :queue AND limit_key = wanted.value
+            AND (cost IS NULL) = kind.value AND (:anyones OR {may_run_ranked})
         ORDER BY {claim_order} LIMIT :count
     )
 );
