@@ -9,14 +9,17 @@ from contextvars import copy_context
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from typing import Literal, Self
 
 import pydantic
 import pytest
+from typing_extensions import TypeAliasType
 
 from backwave import (
     App,
     Bounds,
     CheckpointError,
+    InvalidArguments,
     NoOpenTransaction,
     NotFound,
     OperationRefused,
@@ -93,6 +96,71 @@ def test_a_later_attempt_gets_what_the_first_got_without_the_call(app, h):
     assert seen == [[price, price, draft(), None, [1, "2"], Decimal(3), "x" * 100_000]] * 2
     assert seen[0][0] is not price
     assert seen[1][2][0].model_fields_set == {"title"}
+
+
+class Tagged(Draft):
+    kind: Literal["tagged"] = "tagged"
+
+    def twice(self) -> list[Self | None]:
+        return [self, None]
+
+
+def test_a_result_may_be_annotated_with_self_an_alias_or_a_local_class(app, h):
+    @dataclass
+    class Local:
+        n: int
+
+    def local() -> "Local":
+        return Local(1)
+
+    def aliased(value) -> list[TypeAliasType("Either", Tagged | Price)]:
+        return [value]
+
+    def data(value) -> pydantic.JsonValue:
+        return value
+
+    tagged, nested, seen = Tagged(title="t"), {"a": [1, 1.5, {"b": [None, True, "c"]}]}, []
+
+    @app.job("typed")
+    def typed():
+        step = current_job().checkpoint
+        seen.append(step("base", Draft.model_validate, {"title": "t"}))
+        seen.append(step("sub", Tagged.model_validate, {"title": "t"}))
+        seen.extend([step("twice", tagged.twice), step("local", local)])
+        seen.extend([step("alias", aliased, tagged), step("data", data, nested)])
+
+    typed.enqueue()
+    h.run()
+    assert seen == [Draft(title="t"), tagged, [tagged, None], Local(1), [tagged], nested]
+
+
+def test_a_secret_is_refused_and_not_replaced_by_asterisks():
+    class Grant(pydantic.BaseModel):
+        token: pydantic.SecretStr
+
+    def handler():
+        job = current_job()
+        job.checkpoint("stars", Draft, title="*" * 20)
+        with pytest.raises(InvalidArguments, match=r"`Grant\.token` .* is a secret"):
+            app.signal(job.id, "grant", Grant(token="hunter2"))
+        job.checkpoint("grant", Grant, token="hunter2")
+
+    with Harness(app := App("sqlite:///unused.db"), raise_errors=False) as h:
+        assert "'grant' has a result, but it cannot be stored: `Grant.token`" in error_of(
+            app, h, handler
+        )
+
+
+def test_a_step_on_a_bare_thread_has_the_current_job(app, h):
+    @app.job("threads")
+    def threads():
+        job = current_job()
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(job.checkpoint, "id", lambda: current_job().checkpoint_id).result()
+
+    job = threads.enqueue()
+    h.run()
+    assert uuid.UUID(app.monitor.job(job).output).version == 5
 
 
 def test_a_deploy_may_add_drop_and_reorder_steps(app, h):

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable
 from pathlib import PurePath
 from types import NoneType, UnionType
-from typing import Annotated, Any, Union, cast, get_args, get_origin
+from typing import Annotated, Any, ForwardRef, Literal, Union, cast, get_args, get_origin
 
 import msgspec
 
@@ -102,14 +102,22 @@ class _OneOf(type):
         return fitting[0]
 
 
-def readable(kind: Any) -> Any:
-    """The annotation, with a stand-in for each union of classes that msgspec would refuse."""
+def readable(kind: Any, aliases: tuple[str, ...] = ()) -> Any:
+    """The annotation, with a stand-in for each union of classes that msgspec would refuse.
+
+    `aliases` names those that it is inside. Where one recurs, the value stays plain JSON data.
+    """
+    if isinstance(kind, ForwardRef | str) and getattr(kind, "__forward_arg__", kind) in aliases:
+        return Any
+    if type(kind).__name__ == "TypeAliasType":  # Of `typing`, or of `typing_extensions`.
+        name = kind.__name__
+        return Any if name in aliases else readable(kind.__value__, (*aliases, name))
     origin, args = get_origin(kind), get_args(kind)
-    if not args or _is_supported(kind):
+    if not args or origin is Literal or _is_supported(kind):
         return kind
     if origin is Annotated:
-        return Annotated[(readable(args[0]), *args[1:])]
-    args = tuple(map(readable, args))
+        return Annotated[(readable(args[0], aliases), *args[1:])]
+    args = tuple(readable(arg, aliases) for arg in args)
     if origin not in (Union, UnionType):
         return origin[args]
     members = [arg for arg in args if _is_record(arg)]
@@ -127,7 +135,7 @@ def readable(kind: Any) -> Any:
 def _is_supported(kind: Any) -> bool:
     try:
         Reader(kind)
-    except TypeError:
+    except (TypeError, RecursionError):  # msgspec follows a recursive alias without end.
         return False
     return True
 

@@ -4,7 +4,6 @@ import asyncio
 import math
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
-from contextvars import ContextVar
 from datetime import datetime
 from typing import Any, NamedTuple, TypeAlias
 
@@ -19,6 +18,7 @@ from backwave.jobs.app_context import AppContext
 from backwave.jobs.durable.api import Durable
 from backwave.jobs.durable.errors import Suspended
 from backwave.jobs.parent_outputs import read_parent_outputs
+from backwave.jobs.running import running
 
 _NO_EXTRAS = Extras(None, None, None, None, None)
 
@@ -146,8 +146,6 @@ Around: TypeAlias = Callable[
     [CurrentJob], AbstractContextManager[object] | AbstractAsyncContextManager[object]
 ]
 """An `around_job` hook."""
-
-running: ContextVar[CurrentJob] = ContextVar("backwave.current_job")
 
 
 def _note_signal(signal: Exception) -> None:

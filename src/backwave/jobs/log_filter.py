@@ -3,7 +3,8 @@
 import logging
 
 from backwave.core.records import Lease
-from backwave.jobs.current import CurrentJob, running
+from backwave.jobs.current import CurrentJob
+from backwave.jobs.running import running
 
 
 class JobLogFilter(logging.Filter):

@@ -13,6 +13,7 @@ from backwave.jobs.durable import steps, waits
 from backwave.jobs.durable.children import Outputs
 from backwave.jobs.durable.errors import CheckpointError, ChildFailed
 from backwave.jobs.durable.journal import Journal
+from backwave.jobs.running import running
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -38,7 +39,7 @@ class Durable:
 
         The result passes through JSON and `fn`'s return annotation. An exception is not stored.
         """
-        result: T = steps.run(self._opened(), None, key, fn, args, kwargs)
+        result: T = self._run_step(None, key, fn, args, kwargs)
         return result
 
     @overload
@@ -60,7 +61,7 @@ class Durable:
 
         Raises `StaleLease` if the job is no longer this attempt's: roll back then.
         """
-        result: T = steps.run(self._opened(), _given(tx), key, fn, args, kwargs)
+        result: T = self._run_step(_given(tx), key, fn, args, kwargs)
         return result
 
     @overload
@@ -162,6 +163,14 @@ class Durable:
     ) -> Any:
         """Like `gather`."""
         return await waits.arun(self._opened(), waits.Gather(key, calls, return_exceptions))
+
+    def _run_step(self, tx: object, key: str, fn: Any, args: Any, kwargs: Any) -> Any:
+        """A thread of the handler's own starts with no current job, and `fn` may ask for it."""
+        token = running.set(self)  # type: ignore[arg-type]
+        try:
+            return steps.run(self._opened(), tx, key, fn, args, kwargs)
+        finally:
+            running.reset(token)
 
     def _opened(self) -> Journal:
         """Made on first use, so that other jobs pay nothing."""

@@ -7,10 +7,10 @@ from enum import StrEnum
 from msgspec import Struct
 
 from backwave.core.checks import check_text
-from backwave.core.codec import encode_plain
 from backwave.core.errors import InvalidArguments, NotFound
 from backwave.core.results import JobId, job_id_of
 from backwave.jobs.app_context import AppContext
+from backwave.jobs.durable.types import encode_value
 from backwave.store.base import ambient_transaction, on_ambient_transaction
 from backwave.store.contract import KeyBusy
 from backwave.store.durable import Sent
@@ -40,7 +40,7 @@ class SignalResult(Struct, frozen=True):
 def encode_signal(app_context: AppContext, name: str, value: object) -> tuple[str, str]:
     name = check_text(name, "A signal's name")
     limit = app_context.engine.bounds.max_payload_bytes
-    return name, encode_plain(value, f"Signal {name!r}", limit)
+    return name, encode_value(value, f"Signal {name!r}", limit)
 
 
 def send(app_context: AppContext, job: JobId, name: str, value: object, tx: object) -> SignalResult:

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from typing import Any
 
 from backwave.core.attempts import HeldLease
-from backwave.core.codec import TooLarge, encode_plain
+from backwave.core.codec import TooLarge
 from backwave.core.conversion import Reader
 from backwave.core.errors import InvalidArguments, StoreUnavailable
 from backwave.jobs.durable.errors import CheckpointError
 from backwave.jobs.durable.journal import Journal, inside
-from backwave.jobs.durable.types import read, result_reader
+from backwave.jobs.durable.types import encode_value, read, result_reader
 from backwave.store.base import is_in_atomic_block
 from backwave.store.durable import Kind, StepResult
 from backwave.store.scripts import Script
@@ -117,7 +117,7 @@ def _storable(journal: Journal, key: str, reader: Reader, result: object) -> tup
     journal.check_running()  # A step that was told to stop may have done so half-way.
     most = journal.engine.bounds.max_checkpoint_bytes
     try:
-        stored = encode_plain(result, "it", most)
+        stored = encode_value(result, "it", most)
         value = read(reader, stored)
     except TooLarge as refusal:
         raise CheckpointError(
