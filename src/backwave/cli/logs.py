@@ -3,8 +3,8 @@
 import logging
 from enum import StrEnum
 
+from backwave.jobs.current import running
 from backwave.jobs.log_filter import JobLogFilter
-from backwave.jobs.running import running
 from backwave.worker.background_log import enable_log
 
 logger = logging.getLogger("backwave")

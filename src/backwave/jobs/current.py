@@ -4,6 +4,7 @@ import asyncio
 import math
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from contextvars import ContextVar
 from datetime import datetime
 from typing import Any, NamedTuple, TypeAlias
 
@@ -18,7 +19,6 @@ from backwave.jobs.app_context import AppContext
 from backwave.jobs.durable.api import Durable
 from backwave.jobs.durable.errors import Suspended
 from backwave.jobs.parent_outputs import read_parent_outputs
-from backwave.jobs.running import running
 
 _NO_EXTRAS = Extras(None, None, None, None, None)
 
@@ -124,6 +124,14 @@ class CurrentJob(Durable):
         app_context = self._unless_suspended()
         await app_context.engine.acomplete(app_context.now(), self._worker, self._lease, output, tx)
 
+    def _run_step(self, tx: object, key: str, fn: Any, args: Any, kwargs: Any) -> Any:
+        """A thread of the handler's own starts with no current job, and `fn` may ask for it."""
+        token = running.set(self)
+        try:
+            return super()._run_step(tx, key, fn, args, kwargs)
+        finally:
+            running.reset(token)
+
     def _unless_suspended(self) -> AppContext:
         if self._lease.stop.reason is StopReason.SUSPENDED:
             raise Suspended
@@ -146,6 +154,8 @@ Around: TypeAlias = Callable[
     [CurrentJob], AbstractContextManager[object] | AbstractAsyncContextManager[object]
 ]
 """An `around_job` hook."""
+
+running: ContextVar[CurrentJob] = ContextVar("backwave.current_job")
 
 
 def _note_signal(signal: Exception) -> None:

@@ -3,8 +3,7 @@
 import logging
 
 from backwave.core.records import Lease
-from backwave.jobs.current import CurrentJob
-from backwave.jobs.running import running
+from backwave.jobs.current import CurrentJob, running
 
 
 class JobLogFilter(logging.Filter):

@@ -9,9 +9,8 @@ from typing import NamedTuple
 from backwave.core.attempts import HeldLease
 from backwave.core.errors import ConfigurationError
 from backwave.core.stop_signal import StopReason
-from backwave.jobs.current import Attempt, CurrentJob, attempt_of
+from backwave.jobs.current import Attempt, CurrentJob, attempt_of, running
 from backwave.jobs.durable.api import journal_of
-from backwave.jobs.running import running
 from backwave.store.durable import Kind
 
 

@@ -12,9 +12,8 @@ from backwave.core.instants import SECOND
 from backwave.core.states import FAILURES, JobState
 from backwave.core.stop_signal import StopReason
 from backwave.jobs import telemetry
-from backwave.jobs.current import CurrentJob
+from backwave.jobs.current import CurrentJob, running
 from backwave.jobs.log_filter import log_fields
-from backwave.jobs.running import running
 from backwave.jobs.spec import JobSpec
 from backwave.store import forks
 from backwave.store.base import hooks_of

@@ -13,8 +13,8 @@ from typing import Any
 from backwave.core import messages as m
 from backwave.core.attempts import HeldLease, Outcome, Stack
 from backwave.core.stop_signal import StopReason
+from backwave.jobs.current import running
 from backwave.jobs.log_filter import log_fields
-from backwave.jobs.running import running
 from backwave.jobs.spec import JobSpec
 from backwave.store import forks
 from backwave.worker import stacks

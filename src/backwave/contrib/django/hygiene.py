@@ -15,7 +15,7 @@ from django.db.backends.signals import connection_created
 from django.dispatch import receiver
 
 from backwave.contrib.django.pools import adapt_pools
-from backwave.jobs.running import running
+from backwave.jobs.current import running
 
 _thread = threading.local()
 

@@ -6,7 +6,7 @@ from weakref import WeakSet
 
 from django.db import connections
 
-from backwave.jobs.running import running
+from backwave.jobs.current import running
 
 _adapted: WeakSet[Any] = WeakSet()
 _adapting = threading.Lock()

@@ -13,7 +13,6 @@ from backwave.jobs.durable import steps, waits
 from backwave.jobs.durable.children import Outputs
 from backwave.jobs.durable.errors import CheckpointError, ChildFailed
 from backwave.jobs.durable.journal import Journal
-from backwave.jobs.running import running
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -165,12 +164,7 @@ class Durable:
         return await waits.arun(self._opened(), waits.Gather(key, calls, return_exceptions))
 
     def _run_step(self, tx: object, key: str, fn: Any, args: Any, kwargs: Any) -> Any:
-        """A thread of the handler's own starts with no current job, and `fn` may ask for it."""
-        token = running.set(self)  # type: ignore[arg-type]
-        try:
-            return steps.run(self._opened(), tx, key, fn, args, kwargs)
-        finally:
-            running.reset(token)
+        return steps.run(self._opened(), tx, key, fn, args, kwargs)
 
     def _opened(self) -> Journal:
         """Made on first use, so that other jobs pay nothing."""
