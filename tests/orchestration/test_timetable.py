@@ -9,6 +9,7 @@ from cronsim import CronSim
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from backwave import ConfigurationError
 from backwave.core.instants import DAY, HOUR, as_datetime, instant
 from backwave.core.timetable import timetable
 
@@ -65,6 +66,12 @@ def test_a_start_inside_the_repeated_hour_does_not_repeat_the_tick():
 )
 def test_the_first_tick_of_a_line(line, first):
     assert timetable(line, "UTC", "it").next_after(at(2027, 1, 1)) == at(*first)
+
+
+@pytest.mark.parametrize("line", ["0 9 * * FRI-MON", "0 22-2 * * *", "0 9 * NOV-FEB *"])
+def test_a_range_that_wraps_around_is_told_how_to_split(line):
+    with pytest.raises(ConfigurationError, match="write FRI-MON as FRI-SUN,MON"):
+        timetable(line, "UTC", "it")
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ would show in plain outputs, and break a model that forbids extra keys on a work
 
 import dataclasses
 import math
+import sys
 import uuid
 from collections import deque
 from collections.abc import Iterator, Mapping
@@ -21,6 +22,27 @@ _UNSET = uuid.uuid4().hex
 
 def is_model(kind: object) -> bool:
     return isinstance(kind, type) and (_is_v2(kind) or hasattr(kind, "__fields_set__"))
+
+
+def is_own_type(kind: object) -> bool:
+    """Whether it is a type of pydantic's that only pydantic can read, such as `AwareDatetime`."""
+    return (
+        isinstance(kind, type)
+        and kind.__module__ in ("pydantic.networks", "pydantic.types")
+        and hasattr(kind, "__get_pydantic_core_schema__")
+        and not hasattr(kind, "get_secret_value")
+    )
+
+
+def adapter(kind: type) -> Any:
+    try:
+        return sys.modules["pydantic"].TypeAdapter(kind)
+    except ImportError as error:  # `EmailStr` needs a further package.
+        raise TypeError(str(error)) from None
+
+
+def is_url(value: object) -> bool:
+    return is_own_type(type(value)) and hasattr(value, "unicode_string")
 
 
 def _is_v2(kind: type) -> bool:

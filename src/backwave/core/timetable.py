@@ -141,9 +141,10 @@ def _checked(cron: Cron, what: str) -> Cron:
     except (CronSimError, TypeError, AssertionError) as error:
         # cronsim trips over a step on a day such as `5L/2`, rather than refusing it.
         reason = str(error).lower() if isinstance(error, CronSimError) else "bad day-of-week"
+        ranges = " A range cannot wrap around: write FRI-MON as FRI-SUN,MON." * ("-" in cron.line)
         raise ConfigurationError(
             f"{fault} is not valid ({reason}): write 'minute hour day-of-month month day-of-week', "
-            "with seconds first if there are six fields."
+            f"with seconds first if there are six fields.{ranges}"
         ) from None
     if first is None:
         raise ConfigurationError(f"{fault} never fires: no date fits its days and months.")
