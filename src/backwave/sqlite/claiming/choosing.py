@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable
+from operator import attrgetter
 
 from backwave.core.instants import NEVER
 from backwave.sqlite.claiming import backlog
 from backwave.sqlite.claiming.backlog import Backlog, Candidate
 from backwave.sqlite.claiming.budgets import Budgets, is_over
-from backwave.sqlite.claiming.keys import KeyRules
+from backwave.sqlite.claiming.keys import KeyRules, Opening
 from backwave.store.scripts import Script
 
 _ROUNDS = 4
@@ -27,6 +28,7 @@ class Chooser:
         self._backlog = jobs
         self._budgets = budgets
         self._keys = KeyRules(jobs.rules, now)
+        self._now = now
         self._woke = False
 
     def last_chance(self) -> Script[Candidate | None]:
@@ -52,7 +54,19 @@ class Chooser:
         self, count: int, cursor: tuple[int, int], lease: Callable[[list[int]], Script[None]]
     ) -> Script[None]:
         if self._keys.exist:
-            self._woke, self.again = yield from self._keys.unpark(count, self._backlog.visible)
+            opening = yield from self._keys.find_parked(count, self._backlog.visible)
+            self._woke, self.again = bool(opening.jobs), opening.more
+            if certain := (yield from self._takes_just(opening, count)):
+                # Leasing them where they are saves writing each twice.
+                jobs = sorted(opening.jobs, key=attrgetter("rank", "due_at", "id"))
+                yield from self._keys.charge(jobs)
+                yield from lease([job.id for job in jobs])
+                self.again = bool(self._keys.rate)
+            else:
+                yield from self._keys.unpark(opening.jobs)
+            yield from self._keys.close(opening)
+            if certain:
+                return
         if self._backlog.rules.fair:
             self.again |= yield from self._backlog.wake_early_jobs()
         held_last_chance, self.throttled = self.throttled, False
@@ -61,6 +75,14 @@ class Chooser:
         # And the next claim is the one to find out when the rates of parked keys will open.
         self.again |= self._woke and (bool(self._keys.rate) if taken else not self.throttled)
         self.throttled |= held_last_chance
+
+    def _takes_just(self, opening: Opening, count: int) -> Script[bool]:
+        """Whether the claim is sure to take these jobs and no others."""
+        if self._backlog.rules.fair or opening.more or not 0 < len(opening.jobs) <= count:
+            return False
+        if not all(job.may_run and job.is_free and job.due_at <= self._now for job in opening.jobs):
+            return False
+        return (yield from self._backlog.first_due(-NEVER, self._now, True)) == NEVER
 
     def _by_priority(
         self, count: int, cursor: tuple[int, int], lease: Callable[[list[int]], Script[None]]

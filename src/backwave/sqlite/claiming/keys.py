@@ -1,7 +1,8 @@
 """A queue's limit and rate for each key. A job that they hold back is parked."""
 
 from collections import Counter, defaultdict
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 from msgspec.json import Decoder
@@ -13,7 +14,7 @@ from backwave.sqlite.statements import gathered, one
 from backwave.store.scripts import Script
 
 
-class _Parked(Struct, array_like=True, order=True, gc=False):
+class Parked(Struct, array_like=True, order=True, gc=False):
     key: str
     is_free: bool
     rank: int
@@ -23,7 +24,14 @@ class _Parked(Struct, array_like=True, order=True, gc=False):
     may_run: bool
 
 
-_parked = Decoder(list[_Parked], strict=False).decode
+_parked = Decoder(list[Parked], strict=False).decode
+
+
+class Opening(NamedTuple):
+    jobs: list[Parked]
+    keys: list[str]
+    more: bool
+    """Whether other keys may have room too."""
 
 
 class KeyRules:
@@ -37,7 +45,7 @@ class KeyRules:
         self._now = now
         self._running: Counter[str] | None = None
         self._visited: set[str] | None = None
-        """The keys that `unpark` came to, if it stopped early."""
+        """The keys that `find_parked` came to, if it stopped early."""
 
     def rooms(self, keys: list[str]) -> Script[dict[str, int]]:
         """How many more jobs of each key may start now."""
@@ -55,7 +63,7 @@ class KeyRules:
             return (yield from self.rate.opens_at(self._now, key, 1))
         return NEVER
 
-    def charge(self, jobs: list[Candidate]) -> Script[None]:
+    def charge(self, jobs: Sequence[Candidate | Parked]) -> Script[None]:
         if self._running is not None:
             self._running.update([job.key for job in jobs])
         if self.rate:
@@ -65,8 +73,8 @@ class KeyRules:
         yield from _move([job.id for job in jobs], "parked")
         yield sql.add_parked_keys(queue=self._queue, keys=list({job.key for job in jobs}))
 
-    def unpark(self, count: int, visible: dict[str, Any]) -> Script[tuple[bool, bool]]:
-        """Make ready what each key may start. Says if any was, and if it stopped early."""
+    def find_parked(self, count: int, visible: dict[str, Any]) -> Script[Opening]:
+        """The parked jobs that each key may start now."""
         queue, most, saturated = self._queue, count + 100, []
         if self._limit is not None:
             running = yield from self._count_running()
@@ -80,28 +88,33 @@ class KeyRules:
                 opens_at = yield from self.opens_at(key)
                 yield sql.postpone_keys(queue=queue, keys=[key], opens_at=opens_at)
         waiting = [(key, min(rooms[key], count)) for key in keys if rooms[key] > 0]
-        ids: list[int] = []
+        jobs: list[Parked] = []
         opened: list[str] = []
-        while waiting and len(ids) < 4 * most:
+        while waiting and len(jobs) < 4 * most:
             # As many keys at once as cannot give too many jobs.
-            size = max(1, (4 * most - len(ids)) // max(room for _, room in waiting))
+            size = max(1, (4 * most - len(jobs)) // max(room for _, room in waiting))
             batch, waiting = dict(waiting[:size]), waiting[size:]
             opened += batch
-            ids += yield from self._first_of_each(batch, visible)
+            jobs += yield from self._first_of_each(batch, visible)
         more = more or bool(waiting)
-        if ids:
-            yield from _move(ids, "ready")
-        if opened:
-            yield sql.drop_empty_keys(queue=queue, keys=opened)
-            if more:
-                yield sql.postpone_keys(queue=queue, keys=opened, opens_at=self._now)
         self._visited = set(opened) if more else None
-        return bool(ids), more
+        return Opening(jobs, opened, more)
+
+    def unpark(self, jobs: list[Parked]) -> Script[None]:
+        if jobs:
+            yield from _move([job.id for job in jobs], "ready")
+
+    def close(self, opening: Opening) -> Script[None]:
+        """Once its jobs are no longer parked. If it was cut short, the other keys come next."""
+        if opening.keys:
+            yield sql.drop_empty_keys(queue=self._queue, keys=opening.keys)
+            if opening.more:
+                yield sql.postpone_keys(queue=self._queue, keys=opening.keys, opens_at=self._now)
 
     def following_parked(
         self, priority: int, jobs: list[Candidate], visible: dict[str, Any]
     ) -> Script[set[int]]:
-        """Those that would pass a parked job of their key, which `unpark` did not come to."""
+        """Those that would pass a parked job of their key, which `find_parked` did not come to."""
         if self._visited is None:
             return set()
         keys = list({job.key for job in jobs} - self._visited)
@@ -118,9 +131,11 @@ class KeyRules:
             self._running = Counter((yield from gathered(sql.running_by_key(queue=self._queue))))
         return self._running
 
-    def _first_of_each(self, rooms: dict[str, int], visible: dict[str, Any]) -> Script[list[int]]:
+    def _first_of_each(
+        self, rooms: dict[str, int], visible: dict[str, Any]
+    ) -> Script[list[Parked]]:
         """A job that the claimer cannot run comes back for others, but takes none of its room."""
-        ids: list[int] = []
+        jobs: list[Parked] = []
         keys, deepest = list(rooms), max(rooms.values())
         for anyones in (True, False):
             found, keys = (yield from self._heads(keys, deepest, anyones, visible)), []
@@ -128,16 +143,16 @@ class KeyRules:
                 # Jobs with a cost and jobs without go apart, as the first may have to wait on.
                 first = [head for head in heads if head.is_free][: rooms[key]]
                 first += [head for head in heads if not head.is_free][: rooms[key]]
-                ids += [head.id for head in first]
+                jobs += first
                 if not all(head.may_run for head in first):
                     keys.append(key)
             if not keys:
                 break
-        return ids
+        return jobs
 
     def _heads(
         self, keys: list[str], count: int, anyones: bool, visible: dict[str, Any]
-    ) -> Script[dict[str, list[_Parked]]]:
+    ) -> Script[dict[str, list[Parked]]]:
         asked = sql.parked_heads(
             queue=self._queue, keys=keys, count=count, anyones=anyones, **visible
         )

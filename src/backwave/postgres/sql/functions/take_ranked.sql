@@ -38,6 +38,21 @@ BEGIN
         unparked := backwave.unpark(c, q, p_count, v_running);
         v_woke := unparked.woke;
         again := unparked.more;
+        IF unparked.certain IS NOT NULL THEN
+            IF q.key_rate IS NOT NULL THEN
+                PERFORM backwave.charge(c.now, q, unparked.certain);
+                again := true;
+            END IF;
+            batch := backwave.lease_jobs(
+                s, p_queue, unparked.certain, p_worker, p_number, p_lease, c.names, p_max_attempts, NULL
+            );
+            PERFORM backwave.drop_empty_keys(p_queue, unparked.visited);
+            taken := cardinality(unparked.certain);
+            leases := batch.leases;
+            payloads := batch.payloads;
+            last_due := batch.last_due;
+            RETURN;
+        END IF;
         v_visited := CASE WHEN again THEN unparked.visited END;
     END IF;
     IF q.fair AND (

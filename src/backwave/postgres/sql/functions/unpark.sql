@@ -1,8 +1,10 @@
 -- Makes ready as many parked jobs of each key as may start. `more` says that it stopped early, `woke`
 -- that it found some, and `visited` names the keys that had room. The caller holds the queue's row.
+-- If the claim is sure to take just these jobs, they stay parked, which saves writing each twice. They
+-- are then `certain`, and the caller leases them and calls `drop_empty_keys`.
 CREATE OR REPLACE FUNCTION backwave.unpark(
     c backwave.claimer, q backwave.queues, p_count integer, p_running jsonb,
-    OUT woke boolean, OUT more boolean, OUT visited text[]
+    OUT woke boolean, OUT more boolean, OUT visited text[], OUT certain tid[]
 )
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -16,6 +18,7 @@ DECLARE
     v_rooms integer[];
     v_rows tid[] := '{}';
     v_empty text[] := '{}';
+    v_unhindered boolean := NOT q.fair;
     v_key text COLLATE "C";
     allowed record;
     heads record;
@@ -39,11 +42,12 @@ BEGIN
 
     -- Jobs with a cost and jobs without go apart, as the first may have to wait on.
     FOR heads IN
-        SELECT key, room, n, found_rows, all_may_run
+        SELECT key, room, n, found_rows, all_may_run, unhindered
         FROM unnest(visited, v_rooms) WITH ORDINALITY keys (key, room, n), LATERAL (
-            SELECT array_agg(row_id) AS found_rows, bool_and(may_run) AS all_may_run
+            SELECT array_agg(row_id) AS found_rows, bool_and(may_run) AS all_may_run,
+                bool_and(may_run AND is_free AND due_at <= c.now) AS unhindered
             FROM (VALUES (true), (false)) kinds (is_free), LATERAL (
-                SELECT ctid AS row_id, {may_run} AS may_run FROM backwave.live
+                SELECT ctid AS row_id, due_at, {may_run} AS may_run FROM backwave.live
                 WHERE stage = 'parked' AND queue = q.name AND limit_key = key AND (cost IS NULL) = is_free
                 ORDER BY {claim_order} LIMIT room FOR UPDATE SKIP LOCKED
             ) first_jobs
@@ -55,6 +59,7 @@ BEGIN
             EXIT;
         END IF;
         v_rows := v_rows || heads.found_rows;
+        v_unhindered := v_unhindered AND heads.unhindered IS NOT FALSE;
         IF heads.found_rows IS NULL THEN
             v_empty := v_empty || heads.key;
         ELSIF NOT heads.all_may_run THEN
@@ -70,11 +75,14 @@ BEGIN
         END IF;
     END LOOP;
     woke := v_rows <> '{}';
+    IF woke AND v_unhindered AND NOT more AND cardinality(v_rows) <= p_count THEN
+        IF backwave.first_due(c, q.name, {long_ago}, c.now, true) IS NULL THEN
+            certain := v_rows;
+            RETURN;
+        END IF;
+    END IF;
     UPDATE backwave.live SET stage = 'ready' WHERE ctid = ANY (v_rows);
-    DELETE FROM backwave.parked_keys k WHERE queue = q.name AND key = ANY (visited) AND (
-        SELECT id FROM backwave.live WHERE stage = 'parked' AND queue = q.name AND limit_key = k.key
-        ORDER BY cost IS NULL, {claim_order} LIMIT 1
-    ) IS NULL;
+    PERFORM backwave.drop_empty_keys(q.name, visited);
     IF more THEN
         -- The other keys come next. One whose jobs are all locked stays out of their way a while.
         UPDATE backwave.parked_keys
