@@ -54,6 +54,7 @@ class SQLiteBackend:
         self._read = connections.read
         self._write = connections.write
         self._write_if_needed = connections.write_if_needed
+        self._busy: set[str] = set()
 
     def open(self, auto_migrate: bool) -> None:
         connections = self.connections
@@ -107,10 +108,14 @@ class SQLiteBackend:
     def claim(
         self, now: int, claimer: records.Claimer, request: records.ClaimRequest
     ) -> records.Claimed:
-        # A cursor says that the queue has just filled a claim, so a look ahead would be wasted.
-        is_busy = any(quota.cursor for quota in request.quotas)
-        transact = self._write if is_busy else self._write_if_needed
-        return transact(lambda: claiming.claim(self._at(now), claimer, request))
+        # A look without the write lock is made over again if it finds a job. That is likely in a
+        # queue that gave some the last time.
+        queues = [quota.queue for quota in request.quotas]
+        transact = self._write_if_needed if self._busy.isdisjoint(queues) else self._write
+        claimed = transact(lambda: claiming.claim(self._at(now), claimer, request))
+        for queue, result in zip(queues, claimed.results, strict=False):
+            (self._busy.add if result.taken else self._busy.discard)(queue)
+        return claimed
 
     def waiting_queues(self) -> list[str]:
         return self._read(claiming.waiting_queues)

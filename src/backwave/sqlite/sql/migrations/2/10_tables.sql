@@ -17,7 +17,7 @@ CREATE TABLE IF NOT EXISTS backwave_queue_options (
     key_rate INTEGER,
     key_rate_per INTEGER,
     fair INTEGER NOT NULL DEFAULT 0,
-    -- For each priority, and each set of budgets within it, [lap, key] of the last job claimed.
+    -- For each priority, and each set of budgets within it, a `Round`.
     turns TEXT NOT NULL DEFAULT '{}',
     declared TEXT  -- The settings that an app last declared. The store does not read it.
 ) WITHOUT ROWID;
