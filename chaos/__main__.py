@@ -46,6 +46,7 @@ def _figures(outcome: Outcome) -> dict[str, int]:
         "duplicates in a transaction": len(duplicates),
         "of which a run came too early": len(duplicates & evidence.saw(Sight.NO_ROW)),
         "debounces in a transaction": len(evidence.saw(Sight.DEBOUNCED)),
+        "durable jobs": len(evidence.steps),
         "commits with no reply": len(doubted),
         "of which had landed": len(evidence.rows.intersection(doubted)),
         **{f"fault: {name.replace('_', ' ')}": n for name, n in sorted(outcome.faults.items())},
@@ -65,6 +66,7 @@ def main() -> int:
         print("FAILED:", *findings, sep="\n- ")
         return 1
     print("Every committed job ran, no other did, each effect happened once, each commit was seen.")
+    print("No stored checkpoint ran again, no signal or wake-up was lost, no child was doubled.")
     shutil.rmtree(folder)
     return 0
 

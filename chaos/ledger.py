@@ -17,6 +17,12 @@ Token = tuple[int, int]
 FOLLOWERS = "followers"
 """The queue of the jobs that are enqueued just before a batch's transaction, and again in it."""
 
+STORIES = "stories"
+"""The queue of each batch's durable job, its children and the job that signals it."""
+
+CHILDREN = 3
+"""How many the gather of each batch's durable job starts."""
+
 
 class Fate(StrEnum):
     """What a producer knows of a batch. The last line about it stands."""
@@ -43,6 +49,19 @@ class Sight(StrEnum):
     """That job: the arguments that were given in the transaction, and the batch's row."""
     UNCOMMITTED = "uncommitted"
     """That job: those arguments, but not the row."""
+
+
+class Fact(StrEnum):
+    """What a batch's durable job and its children were given. Each comes with a number."""
+
+    DRAWN = "drawn"
+    """The result of a checkpoint, whose function gives another each time that it runs."""
+    CHILD = "child"
+    """The id of a child that ran."""
+    GATHERED = "gathered"
+    """An id among the gather's outputs."""
+    RECEIVED = "received"
+    """The signal's value, at the end of the job."""
 
 
 class Book:
@@ -83,9 +102,13 @@ class Evidence:
     effects: Counter[Token]
     """From the application's table, which has no unique index: the writes of `complete_in`."""
     states: dict[str, int]
-    """From backwave: how many jobs it has in each state, followers aside."""
+    """From backwave: how many jobs it has in each state, followers and stories aside."""
     sights: set[tuple[int, Sight]]
     """From the ledger, by batch."""
+    facts: dict[tuple[int, Fact], set[int]]
+    """From the ledger, by batch."""
+    steps: Counter[int]
+    """From a table of the application's with no unique index: the writes of `checkpoint_in`."""
 
     @property
     def committed_batches(self) -> set[int]:
@@ -103,9 +126,29 @@ class Evidence:
     def saw(self, sight: Sight) -> set[int]:
         return {batch for batch, seen in self.sights if seen is sight}
 
+    def given(self, batch: int, fact: Fact) -> set[int]:
+        return self.facts.get((batch, fact), set())
+
 
 def has_effect(token: Token) -> bool:
     return sum(token) % 5 == 0
+
+
+def _durable_wrongs(evidence: Evidence) -> dict[str, set[int]]:
+    batches, given = evidence.committed_batches, evidence.given
+    return {
+        "stored checkpoints ran again": {b for b in batches if len(given(b, Fact.DRAWN)) > 1},
+        "writes of checkpoint_in did not happen once": {
+            b for b in batches | evidence.steps.keys() if evidence.steps[b] != (b in batches)
+        },
+        "gathers doubled or lost a child": {
+            b
+            for b in batches
+            if len(given(b, Fact.CHILD)) != CHILDREN
+            or given(b, Fact.CHILD) != given(b, Fact.GATHERED)
+        },
+        "signals or wake-ups were lost": {b for b in batches if given(b, Fact.RECEIVED) != {b}},
+    }
 
 
 def audit(evidence: Evidence) -> list[str]:
@@ -128,6 +171,7 @@ def audit(evidence: Evidence) -> list[str]:
         "rollbacks lost the earlier debounced arguments": (
             (undone & saw(Sight.DEBOUNCED)) - saw(Sight.FIRST_ARGUMENTS)
         ),
+        **_durable_wrongs(evidence),
     }
     findings = [
         f"{len(found):,} {wrong}, such as {min(found)}" for wrong, found in wrongs.items() if found

@@ -73,7 +73,7 @@ class Nemesis:
         self._servers.proxy.restore()
 
     def lose_a_claims_reply(self) -> None:
-        self._cut_after(b".claim(")
+        self._cut_after(b".claim_jobs(")
 
     def lose_an_outcomes_reply(self) -> None:
         self._cut_after(b".report(")

@@ -14,7 +14,7 @@ import psycopg
 
 from backwave import EnqueueStatus, JobState, StoreUnavailable
 from chaos.ledger import Book, Fate, Sight
-from chaos.workload import DSN, app, call_for, index, refresh
+from chaos.workload import DSN, app, approve, call_for, index, refresh, story
 
 BACKLOG = 3_000
 LARGEST_BATCH = 200
@@ -41,6 +41,7 @@ def _send(
     connection.execute("INSERT INTO batches VALUES (%s)", [batch])
     _enqueue_followers(connection, batch, sights)
     calls = [call_for((batch, place)) for place in range(size)]
+    calls.append(approve.prepare(batch, story.using(tx=connection).enqueue(batch).job_id))
     for result in app.enqueue_many(calls, tx=connection):
         result.raise_for_status()
     if chance.random() < ROLLED_BACK_SHARE:

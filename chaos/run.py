@@ -10,12 +10,16 @@ from pathlib import Path
 from backwave import App
 from backwave.postgres import migrate
 from chaos.fleet import Fleet
-from chaos.ledger import FOLLOWERS, Book, Evidence, Fate, Sight
+from chaos.ledger import FOLLOWERS, STORIES, Book, Evidence, Fact, Fate, Sight
 from chaos.nemesis import Nemesis
 from chaos.servers import Servers
 from support.processes import Processes
 
-_TABLES = "CREATE TABLE batches (number bigint); CREATE TABLE effects (batch bigint, place integer)"
+_TABLES = """
+    CREATE TABLE batches (number bigint);
+    CREATE TABLE effects (batch bigint, place integer);
+    CREATE TABLE steps (batch bigint)
+"""
 _UNFINISHED = "SELECT id FROM backwave.live UNION ALL SELECT id FROM backwave.repeats LIMIT 1"
 _PATIENCE = 1_200
 _TICK = 0.1
@@ -46,14 +50,12 @@ class _Halt(Exception):
 
 
 class _Run:
-    def __init__(
-        self, settings: Settings, fleet: Fleet, servers: Servers, books: tuple[Book, Book, Book]
-    ):
+    def __init__(self, settings: Settings, fleet: Fleet, servers: Servers, books: tuple[Book, ...]):
         self.nemesis = Nemesis(fleet, servers, settings.seed)
         self._settings = settings
         self._fleet = fleet
         self._servers = servers
-        self._batch_book, self._run_book, self._sight_book = books
+        self._batch_book, self._run_book, self._sight_book, self._fact_book = books
         self._batches: dict[int, tuple[Fate, int]] = {}
         self._runs: Counter[tuple[int, int]] = Counter()
         self._committed = 0
@@ -87,9 +89,13 @@ class _Run:
         rows = {number for (number,) in self._servers.query("SELECT number FROM batches")}
         effects = Counter(self._servers.query("SELECT batch, place FROM effects"))
         sights = {(int(batch), Sight(sight)) for batch, sight in self._sight_book.news()}
-        followers = self._states(FOLLOWERS)
-        states = {state: jobs - followers[state] for state, jobs in self._states().items()}
-        return Evidence(self._batches, self._runs, rows, effects, states, sights)
+        facts: dict[tuple[int, Fact], set[int]] = {}
+        for batch, fact, number in self._fact_book.news():
+            facts.setdefault((int(batch), Fact(fact)), set()).add(int(number))
+        steps = Counter(batch for (batch,) in self._servers.query("SELECT batch FROM steps"))
+        aside = Counter(self._states(FOLLOWERS)) + Counter(self._states(STORIES))
+        states = {state: jobs - aside[state] for state, jobs in self._states().items()}
+        return Evidence(self._batches, self._runs, rows, effects, states, sights, facts, steps)
 
     def _is_drained(self) -> bool:
         """In one snapshot, as a duplicate that was kept for later may become a job meanwhile."""
@@ -128,6 +134,7 @@ def run(settings: Settings, folder: Path, show: Callable[[int], object] = int) -
         Book(folder / "batches") as batches,
         Book(folder / "runs") as runs,
         Book(folder / "sights") as sights,
+        Book(folder / "facts") as facts,
     ):
         migrate(servers.primary.dsn)
         servers.query(_TABLES)
@@ -136,7 +143,7 @@ def run(settings: Settings, folder: Path, show: Callable[[int], object] = int) -
             fleet.add_worker()
         for _ in range(settings.producers):
             fleet.add_producer()
-        this = _Run(settings, fleet, servers, (batches, runs, sights))
+        this = _Run(settings, fleet, servers, (batches, runs, sights, facts))
         try:
             this.storm(show)
             (folder / "enough").touch()

@@ -1,13 +1,14 @@
 """The application under test. `CHAOS_DSN` names its database, and its folder holds the ledger."""
 
 import os
+import secrets
 import threading
 from pathlib import Path
 
 import psycopg
 
 from backwave import App, Retry, Strict, WorkerGroup, current_job
-from chaos.ledger import FOLLOWERS, Book, Sight, Token, has_effect
+from chaos.ledger import CHILDREN, FOLLOWERS, STORIES, Book, Fact, Sight, Token, has_effect
 from chaos.nemesis import LEASE
 
 _TIMING = {"lease": LEASE, "poll_interval": 0.25, "grace": 5}
@@ -20,10 +21,12 @@ app = App(
         WorkerGroup("notes", Strict("default"), concurrency=100, **_TIMING),
         WorkerGroup("effects", Strict("effects"), concurrency=8, **_TIMING),
         WorkerGroup("followers", Strict(FOLLOWERS), concurrency=2, **_TIMING),
+        WorkerGroup("stories", Strict(STORIES), concurrency=4, **_TIMING),
     ],
 )
 _runs = Book(Path("runs"))
 _sights = Book(Path("sights"))
+_facts = Book(Path("facts"))
 _local = threading.local()
 
 
@@ -78,3 +81,39 @@ def index(batch: int, is_last: bool) -> None:
         _sights.write(batch, Sight.FIRST_ARGUMENTS)
     else:
         _sights.write(batch, Sight.LAST_ARGUMENTS if _is_stored(batch) else Sight.UNCOMMITTED)
+
+
+def _draw() -> int:
+    return secrets.randbits(62)
+
+
+def _write_step(connection: psycopg.Connection, batch: int) -> None:
+    connection.execute("INSERT INTO steps VALUES (%s)", [batch])
+
+
+@app.job("story", queue=STORIES, retry=_PERSISTENT)
+def story(batch: int) -> None:
+    """No wait for a signal or a child has a deadline, so a lost wake-up stops it for good."""
+    job, connection = current_job(), _connection()
+    _facts.write(batch, Fact.DRAWN, job.checkpoint("draw", _draw))
+    with connection.transaction():
+        job.checkpoint_in(connection, "write", _write_step, connection, batch)
+    value = job.receive("go", int)
+    for child_id in job.gather("children", [child.prepare(batch)] * CHILDREN):
+        _facts.write(batch, Fact.GATHERED, child_id)
+    job.sleep("pause", 0.1)
+    _facts.write(batch, Fact.RECEIVED, value)
+
+
+@app.job("child", queue=STORIES, retry=_PERSISTENT)
+async def child(batch: int) -> int:
+    _facts.write(batch, Fact.CHILD, current_job().id)
+    return current_job().id
+
+
+@app.job("approve", queue=STORIES, retry=_PERSISTENT)
+def approve(batch: int, story_id: int) -> None:
+    """It starts with the story, so the signal races the wait."""
+    connection = _connection()
+    with connection.transaction():
+        app.signal(story_id, "go", batch, tx=connection if batch % 2 else None)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from chaos.ledger import Book, Evidence, Fate, Sight, audit
+from chaos.ledger import Book, Evidence, Fact, Fate, Sight, audit
 from chaos.run import Settings, run
 
 BATCHES = {
@@ -21,7 +21,12 @@ SIGHTS = {
     *((batch, sight) for batch in (5, 10) for sight in (Sight.ROW, Sight.LAST_ARGUMENTS)),
     *((5, Sight.DUPLICATE), (5, Sight.NO_ROW), (20, Sight.DEBOUNCED), (20, Sight.FIRST_ARGUMENTS)),
 }
-SOUND = Evidence(BATCHES, RUNS, {5, 10}, EFFECTS, {"succeeded": 3, "pending": 0}, SIGHTS)
+FACTS = {
+    **{(batch, fact): {batch} for batch in (5, 10) for fact in (Fact.DRAWN, Fact.RECEIVED)},
+    **{(batch, fact): {1, 2, 3} for batch in (5, 10) for fact in (Fact.CHILD, Fact.GATHERED)},
+}
+STATES = {"succeeded": 3, "pending": 0}
+SOUND = Evidence(BATCHES, RUNS, {5, 10}, EFFECTS, STATES, SIGHTS, FACTS, Counter([5, 10]))
 
 
 @pytest.mark.timeout(400)
@@ -58,6 +63,12 @@ def test_the_audit_accepts_a_job_that_ran_twice():
         ({"sights": SIGHTS - {(10, Sight.LAST_ARGUMENTS)}}, "debounced arguments never ran"),
         ({"sights": SIGHTS | {(20, Sight.UNCOMMITTED)}}, "without their commit"),
         ({"sights": SIGHTS - {(20, Sight.FIRST_ARGUMENTS)}}, "lost the earlier"),
+        ({"facts": FACTS | {(5, Fact.DRAWN): {1, 2}}}, "checkpoints ran again"),
+        ({"facts": FACTS | {(5, Fact.CHILD): {1, 2, 3, 4}}}, "doubled or lost a child"),
+        ({"facts": FACTS | {(5, Fact.GATHERED): {1, 2}}}, "doubled or lost a child"),
+        ({"facts": FACTS | {(5, Fact.RECEIVED): set()}}, "wake-ups were lost"),
+        ({"steps": Counter([5, 5, 10])}, "checkpoint_in did not happen once"),
+        ({"steps": Counter([5, 10, 20])}, "checkpoint_in did not happen once"),
         ({"states": {"succeeded": 4}}, "the store has"),
         ({"states": {"succeeded": 3, "leased": 1}}, "the store has"),
     ],

@@ -149,7 +149,7 @@ def test_an_enqueue_whose_reply_is_lost_is_not_sent_again(pg_scene, proxy):
 
 def test_a_batch_whose_claim_lost_its_reply_runs_without_waiting_for_the_lease(pg_scene, proxy):
     jobs = pg_scene.app.enqueue_many([pg_scene.jobs.quick.prepare("a")] * 10)
-    proxy.cut_after(b".claim(")
+    proxy.cut_after(b".claim_jobs(")
 
     pg_scene.worker("--lease", 3_600, url=proxy.dsn)
 
