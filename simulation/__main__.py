@@ -7,8 +7,9 @@ import traceback
 from collections import Counter
 from contextlib import ExitStack
 
-from simulation.comparing import digest, simulate_both
+from simulation.comparing import INCOMPARABLE, digest, simulate_both
 from simulation.run import SeedFailed, simulate
+from simulation.scenario import Feature
 from support.postgres import NO_DURABILITY, scratch_database, server
 
 
@@ -29,6 +30,7 @@ def _options() -> argparse.Namespace:
         help="'both' also compares the job histories; PostgreSQL is a throwaway server",
     )
     parser.add_argument("--trace", action="store_true", help="print every call and transition")
+    parser.add_argument("--comparable", action="store_true", help="run a seed as 'both' does")
     parser.add_argument("--fail-fast", action="store_true", help="stop at the first failure")
     options = parser.parse_args()
     if options.trace and options.store == "both":
@@ -39,6 +41,7 @@ def _options() -> argparse.Namespace:
 def main() -> int:
     options = _options()
     seen: Counter[str] = Counter()
+    without = INCOMPARABLE if options.comparable else Feature.NONE
     failed, started = [], time.process_time()
     with ExitStack() as stack:
         dsn = None
@@ -49,7 +52,7 @@ def main() -> int:
                 if options.store == "both":
                     result = simulate_both(seed, dsn)
                 else:
-                    result = simulate(seed, dsn, print if options.trace else None)
+                    result = simulate(seed, dsn, print if options.trace else None, without)
             except SeedFailed as failure:
                 failed.append(seed)
                 print(traceback.format_exc() if options.trace else failure, flush=True)

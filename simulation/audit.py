@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from backwave.core.states import FAILURES
-from simulation.checks import claims, enqueues, expiry, leases, lifecycle, relations
+from simulation.checks import claims, durable, enqueues, expiry, leases, lifecycle, relations
 from simulation.databases import Database, Entry, Row, entries
 from simulation.ledger import FINAL, OBSERVED, Attempt, Call, Job, Ledger, Move
 from simulation.meters import set_meter
@@ -20,11 +20,16 @@ class Audit:
         self._database = database
         self._timeline = timeline
         self._rows: set[tuple[Any, ...]] = set()
+        self._woken: list[Job] = []
 
     def after(self, call: Call) -> list[Move]:
         ledger = self._ledger
         if call.method in _TIMED:
             ledger.latest = max(ledger.latest, call.now)
+        if call.method in ("signal", "settle"):
+            ledger.furthest = max(ledger.furthest, call.now)
+        if call.method == "signal":
+            durable.check_signal(ledger, call)
         rows = self._changed_rows(call) if self._database.changed else []
         moves = []
         if call.method == "reap":
@@ -37,8 +42,17 @@ class Audit:
                 leases.check_answer(ledger, call, moves)
             case "reap":
                 expiry.check_reap(ledger, call)
-            case "retry" if moves:
+            case "retry" | "restart":
+                if call.method == "restart":
+                    durable.note_restart(ledger, call, self._database)
                 relations.check_retry(ledger, call, moves)
+                durable.check_retry(ledger, moves)
+            case "save_checkpoints":
+                durable.check_save(ledger, call, self._database)
+            case "wait":
+                durable.check_wait(ledger, call, moves, self._database)
+            case "settle":
+                durable.check_settle(ledger, call, self._database, self._timeline.now)
             case "cancel":
                 lifecycle.check_cancel(ledger, call, self._timeline.now)
             case "set_priority":
@@ -59,6 +73,8 @@ class Audit:
     def _judge(self, call: Call, rows: list[Row]) -> list[Move]:
         ledger = self._ledger
         moves = [move for row in rows if (move := self._move(call, row))]
+        while self._woken:
+            durable.check_wake_up(ledger, self._woken.pop())
         if call.method == "enqueue":
             enqueues.check_enqueue(ledger, call)
         if call.method == "reap":
@@ -84,6 +100,7 @@ class Audit:
             job.purged = True
         for job in removed:
             lifecycle.check_removal(ledger, call, job)
+            durable.check_removal(ledger, job)
             ledger.seen["purged"] += 1
         return [Row(*row) for row in sorted(changed)]
 
@@ -106,7 +123,9 @@ class Audit:
                 verdicts = (verdict for _, _, verdict in enqueues.asked(ledger, call))
                 if job.ticket.debounce_key and row.id in verdicts:
                     before = before._replace(due_at=row.due_at)  # `check_enqueue` judges that.
-                if before != row:
+                if durable.is_wake_up(call, job, before):
+                    self._woken.append(job)
+                elif before != row:
                     leases.check_renewal(call, job, before)
                 return None
         else:

@@ -26,6 +26,10 @@ _FAIRNESS = "tests/store/test_fairness.py"
 _BUDGETS = "tests/store/test_budgets.py"
 _RETENTION = "tests/store/test_retention.py"
 _CRASHES = "tests/store/test_crashes.py"
+_DURABLE = "tests/store/test_durable.py"
+_STEPS = "tests/orchestration/test_checkpoints.py"
+_WAITS = "tests/orchestration/test_waits.py"
+_CHILDREN = "tests/orchestration/test_children.py"
 _TIMING = "tests/engine/test_debounce_and_expiry.py"
 
 _POSTGRES_FENCE = {
@@ -177,7 +181,79 @@ _LOST_WORK = [
     ),
 ]
 
+_SPAWN_AGAIN = """ELSIF p_children IS NOT NULL THEN PERFORM backwave.enqueue(
+    s, p_children - 'guarded' || jsonb_build_object('spawner', p_job, 'gather', c.id, 'root', p_job)
+);
+"""
+
+_DURABLE_JOBS = [
+    *_both(
+        "durable-step-not-stored",
+        _STEPS,
+        ("save_checkpoints", "WHERE is_held\n", "WHERE false\n"),
+        ("durable:save_steps", "json_each(:steps);", "json_each(:steps) WHERE false;"),
+    ),
+    *_both(
+        "durable-step-not-replayed",
+        _STEPS,
+        ("checkpoint_rows", "p_key IS NULL", "p_key IS NULL AND kind <> 'step'"),
+        ("durable:checkpoints", "{checkpoint_rows}", "{checkpoint_rows} AND kind <> 'step'"),
+    ),
+    *_both(
+        "durable-step-unfenced",
+        _STEPS,
+        ("save_checkpoints", "AND lease_expires > s.now", ""),
+        ("durable:refused", " AND lease_expires > :now", ""),
+    ),
+    *_both(
+        "durable-signal-wakes-nothing",
+        _WAITS,
+        ("signal", "backwave.wake(s, ARRAY[p_job]), ", ""),
+        ("durable.py:signal", "yield sql.wake(ids=[job_id], now=now)", "pass"),
+    ),
+    *_both(
+        "durable-suspension-not-checked-again",
+        _DURABLE,
+        ("put_back", "IF v_suspended THEN", "IF false THEN"),
+        ("moves.py:put_back", "if suspended:", "if False:"),
+    ),
+    *_both(
+        "durable-children-doubled",
+        _DURABLE,
+        ("wait", "    END IF;\n\n    IF c.state", _SPAWN_AGAIN + "    END IF;\n\n    IF c.state"),
+        ("durable.py:wait", "if is_new and children:", "if children:"),
+    ),
+    *_both(
+        "durable-cancel-spares-children",
+        _CHILDREN,
+        ("settle_waits", "WHEN state = 'cancelled'", "WHEN false"),
+        ("durable:orphans", "+f.state = 'cancelled'", "false"),
+    ),
+    *_both(
+        "durable-retry-spares-children",
+        _CHILDREN,
+        ("retry", "c.kind = 'gather'", "false"),
+        ("operate:failed_children", "kind = 'gather'", "kind = 'none'"),
+    ),
+    _postgres(
+        "durable-tree-purged", "purgeable", "WHERE spawner IS NOT NULL", "WHERE false", _CHILDREN
+    ),
+    _sqlite(
+        "durable-tree-purged",
+        "sql/queries/sweep.sql",
+        "unneeded",
+        "WHERE child.id = f.id",
+        "WHERE false",
+        _CHILDREN,
+    ),
+    _postgres("durable-step-takes-no-lock", "save_checkpoints", "FOR KEY SHARE", "", _DURABLE),
+    _postgres(
+        "durable-cancel-takes-no-lock", "settle_waits", "FOR KEY SHARE SKIP LOCKED", "", _DURABLE
+    ),
+]
+
 MUTANTS = [
+    *_DURABLE_JOBS,
     *_RULES,
     *_LOST_WORK,
     *(

@@ -4,6 +4,10 @@ import hashlib
 from itertools import zip_longest
 
 from simulation.run import Result, SeedFailed, simulate
+from simulation.scenario import Feature
+
+INCOMPARABLE = Feature.DURABLE
+"""PostgreSQL leaves a worker some waits to settle that SQLite need not, so their runs part ways."""
 
 
 def digest(result: Result) -> str:
@@ -12,7 +16,7 @@ def digest(result: Result) -> str:
 
 def simulate_both(seed: int, dsn: str) -> Result:
     """Run a seed on both stores. Raises `SeedFailed` if either fails, or if they differ."""
-    ours, theirs = simulate(seed), simulate(seed, dsn)
+    ours, theirs = (simulate(seed, place, without=INCOMPARABLE) for place in (None, dsn))
     differences = [
         (min(entry.at for entry in pair if entry), job_id, pair)
         for job_id in ours.histories.keys() | theirs.histories.keys()
@@ -24,6 +28,6 @@ def simulate_both(seed: int, dsn: str) -> Result:
         raise SeedFailed(
             f"Seed {seed} gives job {job_id} {on_sqlite} on SQLite, but {on_postgres} on "
             f"PostgreSQL.\nCompare the output of: python -m simulation --seed {seed} --trace "
-            "--store sqlite (and --store postgres)"
+            "--comparable --store sqlite (and --store postgres)"
         )
     return ours

@@ -24,6 +24,9 @@ _ROWS = """
     FROM {prefix}finished JOIN {prefix}jobs USING (id)
 """
 _ANCHOR = "SELECT name, queue, payload, scheduled_for FROM {prefix}jobs WHERE id = {id}"
+_CHECKPOINTS = """
+    SELECT key, state, value, deadline FROM {prefix}checkpoints WHERE job_id = {id} ORDER BY id
+"""
 
 
 class Row(NamedTuple):
@@ -65,6 +68,13 @@ class Database:
 
     def anchor(self, job_id: int) -> tuple[Any, ...]:
         return self._query(_ANCHOR.format(prefix=self._prefix, id=job_id))[0]
+
+    def checkpoints(self, job_id: int) -> list[tuple[Any, ...]]:
+        return list(self._query(_CHECKPOINTS.format(prefix=self._prefix, id=job_id)))
+
+    def asked_to_cancel(self) -> list[int]:
+        found = self._query(f"SELECT id FROM {self._prefix}live WHERE cancel_requested")
+        return [job_id for (job_id,) in found]
 
     def complete(self, *args: Any) -> bool:
         """The write of `complete_in`, on a transaction that commits at once."""

@@ -2,6 +2,7 @@
 
 import asyncio
 from datetime import timedelta
+from typing import Any
 
 from greenlet import getcurrent
 
@@ -20,6 +21,7 @@ from backwave.store import scripts
 from simulation.checks.leases import DELAY
 from simulation.ledger import Attempt, Job
 from simulation.scenario import KINDS, Feature
+from simulation.stories import Story
 from simulation.timeline import EPOCH, MS, SECOND, fail
 from simulation.world import World
 
@@ -27,8 +29,9 @@ _FAILING = ("raise", "raise", "raise", "snooze", "snooze", "retry_after", "perma
 
 
 class Handlers:
-    def __init__(self, world: World) -> None:
+    def __init__(self, world: World, declared: dict[str, Any]) -> None:
         self._world = world
+        self._declared = declared
 
     def plain(self, ticket: int) -> object:
         return self._work(ticket, interruptible=False)
@@ -51,6 +54,7 @@ class Handlers:
         world, current = self._world, current_job()
         job = world.ledger.jobs[current.id]
         _check_inputs(job, current, ticket)
+        Story(world, current, self._declared).run()
         if world.random.random() < 0.2:
             current.progress(current.attempt)
         world.timeline.sleep(self._duration(job))

@@ -47,6 +47,26 @@ class Ticket:
     """The waiting job that took its arguments."""
     refused: bool = False
     """Whether a budget could never have covered its cost."""
+    plot: list[str] = field(default_factory=list)
+    """The keys of its steps and waits."""
+    spawner: "Job | None" = None
+    """The job whose gather asked for it."""
+
+
+@dataclass
+class Checkpoint:
+    kind: str
+    state: str
+    value: str | None
+    deadline: int | None = None
+    children: list["Job"] = field(default_factory=list, repr=False)
+    open_in: int | None = None
+    """The last attempt that had to wait for it."""
+
+
+class Signal(NamedTuple):
+    value: int
+    at: int
 
 
 @dataclass(eq=False)
@@ -64,6 +84,8 @@ class Job:
     """All of it, however the store trims and purges."""
     purged: bool = False
     cancel_asked_at: int | None = None
+    checkpoints: dict[str, Checkpoint] = field(default_factory=dict)
+    signals: dict[str, Signal] = field(default_factory=dict)
 
     def __str__(self) -> str:
         return f"job {self.row.id} ({self.ticket.name})"
@@ -87,6 +109,10 @@ class Job:
     @property
     def parents(self) -> list["Job"]:
         return [ticket.jobs[0] for ticket in self.ticket.parents]
+
+    @property
+    def is_orphan(self) -> bool:
+        return self.ticket.spawner is not None and self.ticket.spawner.row.state == "cancelled"
 
     @property
     def was_retried(self) -> bool:
@@ -154,6 +180,8 @@ class Ledger:
         """Workers that have lost one of several leases, and still hold another."""
         self.latest = 0
         """The furthest instant that any caller has given the store."""
+        self.furthest = 0
+        """The same, of the calls that can wake a job."""
         self.undelivered: set[tuple[int, int, str, int]] = set()
         self.seen: Counter[str] = Counter()
         """How often each kind of event happened, to show that a set of seeds reaches it."""

@@ -6,7 +6,7 @@ from functools import partial
 
 from backwave import NotFound, OperationRefused, StoreUnavailable
 from simulation.hosts import Host
-from simulation.ledger import FAILED, Ticket
+from simulation.ledger import FAILED, Job, Ticket
 from simulation.producers import prepare
 from simulation.scenario import BUDGETS, LARGEST_COST, QUEUES, Feature
 from simulation.timeline import MS, SECOND
@@ -54,6 +54,8 @@ class Operator:
                 self._insist(act)
         while world.stormy:
             world.timeline.sleep(self._random.randint(0, 600 * MS))
+            with suppress(StoreUnavailable, NotFound, OperationRefused):
+                self._meddle_with_stories()
             if chosen:
                 with suppress(StoreUnavailable, NotFound, OperationRefused):
                     self._random.choice(chosen)()
@@ -67,6 +69,25 @@ class Operator:
         for queue, rules in self._world.ledger.rules.items():
             if rules.get("paused"):
                 self._admin.resume(queue)
+        for job in list(self._world.ledger.unfinished.values()):
+            for key in (key for key in job.ticket.plot if key not in job.signals):
+                with suppress(NotFound):
+                    self._signal(job, key)
+
+    def _meddle_with_stories(self) -> None:
+        world, random = self._world, self._random
+        stories = [job for job in world.ledger.jobs.values() if job.ticket.plot]
+        for job in random.sample(stories, min(3, len(stories))):
+            self._signal(job, random.choice(job.ticket.plot))
+            if job.row.state in FAILED and world.uses(Feature.RETRIES):
+                start = random.choice((None, *job.checkpoints))
+                self._admin.retry(job.row.id, from_checkpoint=start)
+            elif job.checkpoints and world.uses(Feature.CANCELS) and random.random() < 0.2:
+                self._admin.cancel(job.row.id)
+
+    def _signal(self, job: Job, key: str) -> None:
+        if key.startswith("receive"):
+            self._host.app.signal(job.row.id, key, self._random.randrange(1_000))
 
     def _insist(self, act: Callable[[], object]) -> None:
         while True:

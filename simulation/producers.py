@@ -5,6 +5,7 @@ from backwave.jobs.call import Call
 from simulation.hosts import Host
 from simulation.ledger import Ticket
 from simulation.scenario import BUDGETS, LARGEST_COST, QUEUES, Fault, Feature
+from simulation.stories import plot
 from simulation.timeline import SECOND, fail
 from simulation.world import World
 
@@ -88,6 +89,8 @@ class Producer:
             ticket.max_delay = random.choice((None, SECOND, 2 * SECOND))
         else:
             self._relate(ticket)
+            if sometimes(Feature.DURABLE, 0.2):
+                ticket.name, ticket.plot = "story", plot(random)
         if sometimes(Feature.LIMITS | Feature.FAIRNESS | Feature.KEY_RATES, 0.7):
             ticket.limit_key = random.choice("xxxyyz")
         if sometimes(Feature.ORDER_KEYS, 0.3):

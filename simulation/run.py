@@ -4,9 +4,11 @@ import logging
 from collections import Counter
 from collections.abc import Callable
 from random import Random
+from types import SimpleNamespace
 from typing import NamedTuple
 from unittest.mock import patch
 
+from backwave.jobs.durable import journal
 from backwave.worker import observing
 from simulation import databases
 from simulation.checks import lifecycle
@@ -35,17 +37,24 @@ class SeedFailed(Exception):
 
 
 def simulate(
-    seed: int, dsn: str | None = None, trace: Callable[[str], object] | None = None
+    seed: int,
+    dsn: str | None = None,
+    trace: Callable[[str], object] | None = None,
+    without: Feature = Feature.NONE,
 ) -> Result:
     """Run a seed on PostgreSQL at `dsn`, or else on SQLite. Raises `SeedFailed`."""
     random = Random(seed)
-    scenario = draw(random)
+    scenario = draw(random, without)
     with databases.fresh(dsn, scenario.bounds) as database:
         world = World(random, scenario, database, trace)
         try:
-            # An observer's batch is the one thing that the product times outside the machine.
+            # Outside the machine, the product times an observer's batch and a step's next try.
+            pauses = SimpleNamespace(
+                sleep=lambda seconds: world.timeline.sleep(round(seconds * SECOND))
+            )
             with (
                 patch.object(observing, "time", world.timeline),
+                patch.object(journal, "time", pauses),
                 patch.object(logging.getLogger("backwave"), "disabled", True),
             ):
                 try:
@@ -58,6 +67,8 @@ def simulate(
                 f"Seed {seed} failed at {world.timeline.now / SECOND:.6f} s: "
                 f"{type(error).__name__}: {error}\n"
                 f"Replay it with: python -m simulation --seed {seed} --store {store} --trace"
+                + " --comparable"
+                * bool(without)
             ) from error
     return Result({i: job.history for i, job in world.ledger.jobs.items()}, world.ledger.seen)
 

@@ -39,6 +39,7 @@ HARMLESS = Fault.BAD_HINTS | Fault.SHUTDOWNS | Fault.FORGERIES
 
 
 class Feature(Flag):
+    NONE = 0
     FAILURES = auto()
     TIMEOUTS = auto()
     DELAYS = auto()
@@ -58,6 +59,8 @@ class Feature(Flag):
     BUDGETS = auto()
     DEBOUNCE = auto()
     EXPIRY = auto()
+    DURABLE = auto()
+    """Checkpoints, waits, signals and gathers."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,7 @@ KINDS = {
     "once": Kind(Retry(1), is_async=True),
     "timed": Kind(Retry(3, backoff=lambda failures: failures / 4), is_async=True, timeout=SECOND),
     "timed-plain": Kind(Retry(2, backoff=0.5), is_async=False, timeout=SECOND),
+    "story": Kind(Retry(3, backoff=0.3), is_async=False),
     "new": Kind(Retry(1), is_async=False),  # Only the first host declares it.
 }
 
@@ -99,15 +103,19 @@ class Scenario:
         return self.faults in HARMLESS
 
     @property
+    def is_durable(self) -> bool:
+        return Feature.DURABLE in self.features
+
+    @property
     def app_retention(self) -> Retention:
         return Retention(**{state: kept / SECOND for state, kept in self.retention.items()})
 
 
-def draw(random: Random) -> Scenario:
+def draw(random: Random, without: Feature) -> Scenario:
     faults = _some(random, Fault, random.choice((0.25, 0.5, 0.8)))
     if random.random() < 0.15:
         faults &= HARMLESS
-    features = _some(random, Feature, random.choice((0.5, 0.8)))
+    features = _some(random, Feature, random.choice((0.5, 0.8))) & ~without
     kept = (0, 1, 4) if Feature.PURGING in features else (3_600,)
     return Scenario(
         faults,

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from backwave import JobState, StoreUnavailable
 from backwave.core.states import Cause
+from backwave.store.durable import StepResult
 from backwave.store.rows import OutcomeGroup
 from simulation.hosts import Host
 from simulation.processes import Fleet, Process
@@ -93,6 +94,8 @@ class Storm:
     def _send(self, job_id: int, now: int, worker: str, attempt: int) -> None:
         link = self._stranger.link
         with suppress(StoreUnavailable):
+            if self._world.scenario.is_durable:
+                link.save_checkpoints(now, [StepResult(job_id, attempt, worker, "forged", "0")])
             link.heartbeat(now, worker, {job_id: attempt}, SECOND, {})
             for state, cause in ((JobState.PENDING, Cause.RELEASED), (JobState.SUCCEEDED, None)):
                 link.report(now, worker, [OutcomeGroup(state, cause, 0, [job_id], [attempt], {})])

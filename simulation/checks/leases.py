@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from simulation.checks import durable
 from simulation.databases import Row
 from simulation.ledger import Attempt, Call, Job, Ledger, Move
 from simulation.scenario import KINDS
@@ -108,6 +109,8 @@ def check_outcome(ledger: Ledger, call: Call, move: Move, true_now: int) -> None
     hopeless = entry.cause == "error" and attempt.act in _HOPELESS
     if (entry.state == "dead_lettered") != (hopeless or job.row.failures >= job.max_attempts):
         fail(f"{job} is {entry.state} after {job.row.failures} of {job.max_attempts} failures.")
+    if attempt.act == "suspend" and entry.cause == "snooze":
+        durable.check_suspension(call, job)
     chose_delay = attempt.act in ("snooze", "retry_after") and entry.cause in (
         "snooze",
         "error",
@@ -128,7 +131,7 @@ def _earned(call: Call, move: Move, attempt: Attempt, true_now: int) -> bool:
         case "error":
             return attempt.act in _ERRORS
         case "snooze":
-            return attempt.act == "snooze"
+            return attempt.act in ("snooze", "suspend")
         case "timeout":
             timeout, began_at = KINDS[job.ticket.name].timeout, attempt.began_at
             return timeout is not None and began_at is not None and began_at + timeout <= true_now

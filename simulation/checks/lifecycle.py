@@ -18,13 +18,15 @@ def check_move(ledger: Ledger, call: Call, move: Move) -> None:
         fail(f"{call.method} made {job} {row.state}.")
     if entry.cause == "operator" and row.state == "cancelled":
         asked = call.method == "cancel" and row.id in call.args[1] and before.state != "leased"
+        asked |= call.method == "settle" and job.is_orphan
+        ledger.seen["child cancelled"] += job.is_orphan
         if not asked and job.cancel_asked_at is None:
             fail(f"{job} was cancelled, though no operator had asked for that.")
 
     if before is None:
         _check_new(ledger, call, job)
     elif before.state in FINAL:
-        if call.method != "retry" or row.failures:
+        if call.method not in ("retry", "restart") or row.failures:
             fail(f"{call.method} brought {job} back from {before.state} as {row}.")
     elif before.state != "leased" and row.failures != before.failures:
         fail(f"{job} was charged a failure while it was not running.")

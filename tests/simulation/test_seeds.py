@@ -21,7 +21,10 @@ EVENTS = [
     *("budget reached", "budget kept for a higher priority", "budget kept for an older job"),
     *("enqueue cost_over_budget", "debounced", "max_delay reached", "expired"),
     *("step purged", "neighbour spared", "only attempt spared"),
+    *("step replayed", "signal received", "signal duplicate", "timed out", "woken", "started over"),
+    *("gathered", "child failed", "child cancelled", "child retried", "child purged"),
 ]
+DURABLE_SEEDS = (39, 49)
 
 
 def test_a_hundred_seeds_keep_every_promise_and_reach_every_kind_of_event():
@@ -33,6 +36,11 @@ def test_a_hundred_seeds_keep_every_promise_and_reach_every_kind_of_event():
 def test_a_seed_gives_the_same_histories_on_both_stores(pg_dsn, first):
     for seed in range(first, first + 6):
         assert simulate_both(seed, pg_dsn).histories
+
+
+def test_durable_jobs_keep_every_promise_on_postgres(pg_dsn):
+    seen = sum((simulate(seed, pg_dsn).seen for seed in DURABLE_SEEDS), Counter())
+    assert all(seen[event] for event in ("step replayed", "woken", "gathered", "child cancelled"))
 
 
 def test_a_seed_replays_exactly_in_other_processes_with_other_hash_seeds(processes):
