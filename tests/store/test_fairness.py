@@ -1,5 +1,6 @@
 """A fair queue serves its keys in turn, and a key's rate holds back no other key."""
 
+import sys
 from collections import Counter
 
 import pytest
@@ -76,6 +77,17 @@ def test_lifting_it_brings_back_the_order_of_arrival(rig):
     assert ids(rig.claim()) == jobs
     if rig.backend.dialect == "SQLite":
         assert rig.count("ranked") == 0
+
+
+def test_housekeeping_finishes_what_a_killed_change_of_rule_left(rigs, monkeypatch):
+    rig = rigs("sqlite")
+    rig.add_many(3, limit_key="b"), rig.add(limit_key="c")
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr("backwave.sqlite.settings.rank_keyed_jobs", sys.exit)
+        rig.rule(fair=True)
+    while rig.tidy():
+        pass
+    assert keys(rig, rig.claim()) == ["b", "c", "b", "b"]
 
 
 def test_with_a_key_limit_every_tenant_gets_its_turn(rig):

@@ -20,6 +20,10 @@ from tests.store.rig import LEASE, ids
 
 WAITING = "SELECT count(*) FROM pg_locks WHERE NOT granted"
 BLOCKED_BY = "SELECT count(*) FROM pg_locks WHERE NOT granted AND %s = ANY (pg_blocking_pids(pid))"
+CHANGE_WAITS = """
+SELECT count(*) FROM pg_stat_activity
+WHERE datname = current_database() AND wait_event IN ('PgSleep', 'transactionid')
+"""
 RULES = [{"job_limit": 3}, {"key_limit": 3}, {"rate": 3, "rate_per": SECOND}]
 KEY_RATE = {"key_rate": 3, "key_rate_per": SECOND}
 
@@ -387,3 +391,26 @@ def test_an_outcome_in_the_middle_of_a_claim_lets_no_lower_priority_pass(pg):
         holder.rollback()
         assert claim.result() == []
     assert ids(pg.claim()) == jobs[:1]
+
+
+@pytest.mark.parametrize("order", ["ab", "ba"])
+def test_lifting_a_key_limit_holds_no_job_while_it_waits_for_a_debounce(pg, order):
+    def debounce(key, tx=None):
+        run = pg.run(limit_key="k", debounce_key=key, max_delay=SECOND)
+        return pg.admit(run, tx=tx).ids[0]
+
+    pg.rule(key_limit=1)
+    pg.leased(limit_key="k")
+    jobs = [debounce(key) for key in "ab"]
+    assert pg.claim() == []
+    tx, watcher = pg.connect(), pg.connect()
+    watcher.autocommit = True
+    tx.execute("SET lock_timeout = 900")  # Before the server would end a deadlock.
+    debounce(order[0], tx)
+    with ThreadPoolExecutor(1) as pool:
+        lifting = pool.submit(pg.rule, key_limit=None)
+        wait_until(lambda: watcher.execute(CHANGE_WAITS).fetchone()[0])
+        debounce(order[1], tx)
+        tx.rollback()
+        lifting.result()
+    assert ids(pg.claim()) == jobs

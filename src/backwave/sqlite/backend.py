@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Callable, Sequence
-from functools import partial
 
 from backwave.core import records
 from backwave.core.errors import ConfigurationError
@@ -259,10 +258,9 @@ class SQLiteBackend:
         return self._write(lambda: operating.retry(self._at(now), ids))
 
     def change_queue(self, now: int, queue: str, changes: rows.QueueChanges) -> None:
-        after = 0 if self._write(lambda: settings.change_queue(queue, changes)) else None
-        while after is not None:
-            after = self._write_if_needed(partial(settings.rank_keyed_jobs, queue, after))
-            time.sleep(_BETWEEN_BATCHES if after else 0)
+        if self._write(lambda: settings.change_queue(queue, changes)):
+            while self._write_if_needed(settings.rank_keyed_jobs):
+                time.sleep(_BETWEEN_BATCHES)
 
     def change_budget(self, now: int, name: str, changes: rows.BudgetChanges) -> None:
         self._write(lambda: settings.change_budget(name, changes))

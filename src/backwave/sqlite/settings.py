@@ -14,7 +14,7 @@ _BATCH = 2_000
 
 
 def change_queue(queue: str, changes: QueueChanges) -> Script[bool]:
-    """Returns whether the queue's keyed jobs must be passed through `rank_keyed_jobs`."""
+    """Returns whether `rank_keyed_jobs` may have work."""
     yield sql.add_queue(queue=queue)
     before = yield from gathered(sql.queue(queue=queue))
     if not _is_as_expected(before, changes):
@@ -33,18 +33,25 @@ def change_queue(queue: str, changes: QueueChanges) -> Script[bool]:
         yield sql.drop_parked_keys(queue=queue)
     if not rules["fair"]:
         yield sql.wake_early_jobs(queue=queue)
-    # Setting the same rule again finishes a pass that was cut short.
-    asked = "fair" in changes or "key_rate" in changes
-    return asked and (_ranks_keys(rules) or _ranks_keys(before))
+    if _ranks_keys(rules) == _ranks_keys(before):
+        return "fair" in changes or "key_rate" in changes  # An earlier pass may be unfinished.
+    yield sql.save_ranking(queue=queue, after=0)
+    return True
 
 
-def rank_keyed_jobs(queue: str, after: int) -> Script[int | None]:
-    """Put a batch of them in the table that the queue's rules ask for. Returns where to go on."""
-    ((last, jobs),) = yield sql.keyed_jobs(queue=queue, after=after, limit=_BATCH)
-    if jobs != "[]":
-        yield sql.unrank(jobs=jobs)
-        yield sql.restage(jobs=jobs)
-    return None if last is None else int(last)
+def rank_keyed_jobs() -> Script[bool]:
+    """Put a batch of them in the table that their queue's rules ask for. True if it found work.
+
+    How far the pass has come is stored, so that housekeeping finishes one that was cut short.
+    """
+    for queue, after in (yield sql.unfinished_ranking()):
+        ((last, jobs),) = yield sql.keyed_jobs(queue=queue, after=after, limit=_BATCH)
+        if jobs != "[]":
+            yield sql.unrank(jobs=jobs)
+            yield sql.restage(jobs=jobs)
+        yield sql.save_ranking(queue=queue, after=last)
+        return True
+    return False
 
 
 def change_budget(name: str, changes: BudgetChanges) -> Script[None]:

@@ -4,6 +4,7 @@ from msgspec.json import decode, encode
 
 from backwave.core.instants import HOUR
 from backwave.sqlite.presence import is_alive, is_visible
+from backwave.sqlite.settings import rank_keyed_jobs
 from backwave.sqlite.statements import Statements, one
 from backwave.sqlite.sweeping import drop_lapsed_keys
 from backwave.store.rows import Presence
@@ -27,7 +28,8 @@ def tidy(now: int, minutes_before: int, limit: int) -> Script[bool]:
     if gone := [worker.id for expires_at, worker in workers if _gone(worker, now - expires_at)]:
         yield sql.drop_workers(ids=gone)
     yield from _forget_statistics()
-    return limit in (count, old)
+    ranked = yield from rank_keyed_jobs()
+    return ranked or limit in (count, old)
 
 
 def announce(presence: Presence, expires_at: int) -> Script[None]:

@@ -23,6 +23,10 @@ BEGIN
     DELETE FROM backwave.spends WHERE queue = '' AND key = p_name AND b.amount IS NULL;
     UPDATE backwave.spends SET kept_until = at + b.per + 60000000
     WHERE queue = '' AND key = p_name AND kept_until < at + b.per;
+    PERFORM backwave.lock_all(ARRAY(
+        SELECT id FROM backwave.live
+        WHERE hold = 'over_budget' AND cost ? p_name AND NOT backwave.is_over_budget(cost)
+    ));
     WITH back AS (
         UPDATE backwave.live SET stage = 'ready', hold = NULL
         WHERE hold = 'over_budget' AND cost ? p_name AND NOT backwave.is_over_budget(cost)

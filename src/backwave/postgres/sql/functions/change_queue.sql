@@ -24,6 +24,12 @@ BEGIN
         WHERE queue = p_queue AND kept_until < at + q.key_rate_per;
         UPDATE backwave.parked_keys SET opens_at = 0 WHERE queue = p_queue AND opens_at > 0;
     END IF;
+    PERFORM backwave.lock_all(ARRAY(
+        SELECT id FROM backwave.live
+        WHERE stage = 'parked' AND queue = p_queue AND q.key_limit IS NULL AND q.key_rate IS NULL
+        UNION ALL
+        SELECT id FROM backwave.live WHERE hold = 'early' AND queue = p_queue AND NOT q.fair
+    ));
     IF q.key_limit IS NULL AND q.key_rate IS NULL THEN
         UPDATE backwave.live SET stage = 'ready' WHERE stage = 'parked' AND queue = p_queue;
         DELETE FROM backwave.parked_keys WHERE queue = p_queue;

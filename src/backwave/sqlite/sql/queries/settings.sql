@@ -5,7 +5,7 @@ INSERT OR IGNORE INTO backwave_queues (name) VALUES (:queue);
 SELECT json_object(
     'paused', paused, 'job_limit', job_limit, 'key_limit', key_limit, 'rate', rate,
     'rate_per', rate_per, 'key_rate', key_rate, 'key_rate_per', key_rate_per, 'fair', fair,
-    'turns', turns, 'declared', declared
+    'declared', declared
 )
 FROM backwave_queues_2 WHERE name = :queue;
 
@@ -16,8 +16,17 @@ UPDATE backwave_queues SET
 WHERE name = :queue;
 
 -- name: change_queue_options
-INSERT OR REPLACE INTO backwave_queue_options
-VALUES (:queue, :key_rate, :key_rate_per, :fair, :turns, :declared);
+INSERT INTO backwave_queue_options (name, key_rate, key_rate_per, fair, declared)
+VALUES (:queue, :key_rate, :key_rate_per, :fair, :declared)
+ON CONFLICT (name) DO UPDATE SET
+    key_rate = excluded.key_rate, key_rate_per = excluded.key_rate_per, fair = excluded.fair,
+    declared = excluded.declared;
+
+-- name: unfinished_ranking
+SELECT name, ranking_after FROM backwave_queue_options WHERE ranking_after IS NOT NULL LIMIT 1;
+
+-- name: save_ranking
+UPDATE backwave_queue_options SET ranking_after = :after WHERE name = :queue;
 
 -- name: drop_starts
 DELETE FROM backwave_starts WHERE queue = :queue;

@@ -19,7 +19,8 @@ CREATE TABLE IF NOT EXISTS backwave_queue_options (
     fair INTEGER NOT NULL DEFAULT 0,
     -- For each priority, and each set of budgets within it, a `Round`.
     turns TEXT NOT NULL DEFAULT '{}',
-    declared TEXT  -- The settings that an app last declared. The store does not read it.
+    declared TEXT,  -- The settings that an app last declared. The store does not read it.
+    ranking_after INTEGER  -- The last id passed, while its keyed jobs are moved to follow a new rule.
 ) WITHOUT ROWID;
 
 -- A job that a worker of version 1 would claim wrongly waits here: one with such options, or one
