@@ -53,7 +53,7 @@ class SQLiteBackend:
         self._read = connections.read
         self._write = connections.write
         self._write_if_needed = connections.write_if_needed
-        self._busy: set[str] = set()
+        self._busy_queues: dict[str, set[str]] = {}
 
     def open(self, auto_migrate: bool) -> None:
         connections = self.connections
@@ -108,12 +108,13 @@ class SQLiteBackend:
         self, now: int, claimer: records.Claimer, request: records.ClaimRequest
     ) -> records.Claimed:
         # A look without the write lock is made over again if it finds a job. That is likely in a
-        # queue that gave some the last time.
+        # queue that gave this worker some the last time.
         queues = [quota.queue for quota in request.quotas]
-        transact = self._write_if_needed if self._busy.isdisjoint(queues) else self._write
+        busy = self._busy_queues.setdefault(claimer.worker, set())
+        transact = self._write_if_needed if busy.isdisjoint(queues) else self._write
+        busy.difference_update(queues)
         claimed = transact(lambda: claiming.claim(self._at(now), claimer, request))
-        for queue, result in zip(queues, claimed.results, strict=False):
-            (self._busy.add if result.taken else self._busy.discard)(queue)
+        busy.update(q for q, result in zip(queues, claimed.results, strict=False) if result.taken)
         return claimed
 
     def waiting_queues(self) -> list[str]:
@@ -214,6 +215,7 @@ class SQLiteBackend:
 
     def retire(self, worker: str) -> None:
         announced_here.discard(worker)
+        self._busy_queues.pop(worker, None)
         self._write(lambda: upkeep.retire(worker), timeout=1)
 
     # Orchestrating
