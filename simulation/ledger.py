@@ -145,6 +145,9 @@ class Call(NamedTuple):
     @property
     def now(self) -> int:
         """The caller's instant, which every method that moves a job takes first."""
+        if self.method == "wait" and (children := self.args[-1]):
+            # They keep the instant at which they were asked for, however often that is sent again.
+            return children.runs[0].origin.at
         return self.args[0]
 
 

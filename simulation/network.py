@@ -12,6 +12,8 @@ from simulation.timeline import MS, SECOND
 from simulation.world import World
 
 _FATES = ("error before commit", "error after commit", "commit after error")
+_RISKS = {"wait": 0.35, "save_checkpoints": 0.35}
+"""These calls are few, and are sent again after an error, which must do no harm."""
 
 
 class Link:
@@ -47,7 +49,7 @@ class Link:
         fate = None
         if timeline.now < self.down_until:
             fate = "outage"
-        elif world.suffers(Fault.STORE_ERRORS) and random.random() < 0.08:
+        elif world.suffers(Fault.STORE_ERRORS) and random.random() < _RISKS.get(method, 0.08):
             fate = random.choice(_FATES)
         answers: list[Any] = []
         if fate == "commit after error":
