@@ -84,6 +84,16 @@ class Operator:
                 self._admin.retry(job.row.id, from_checkpoint=start)
             elif job.checkpoints and world.uses(Feature.CANCELS) and random.random() < 0.2:
                 self._admin.cancel(job.row.id)
+        if world.uses(Feature.CANCELS) and world.uses(Feature.RETRIES):
+            self._cancel_and_retry_a_tree()
+
+    def _cancel_and_retry_a_tree(self) -> None:
+        children = [job for job in self._world.ledger.unfinished.values() if job.ticket.spawner]
+        if children and self._random.random() < 0.5:
+            parent = self._random.choice(children).ticket.spawner.row.id
+            self._admin.cancel(parent)
+            self._world.timeline.sleep(self._random.randint(0, SECOND))
+            self._admin.retry(parent)
 
     def _signal(self, job: Job, key: str) -> None:
         if key.startswith("receive"):
