@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 
 from backwave import App, postgres
@@ -10,6 +12,10 @@ READY_APPS = {"app", "make_app", "pg_app", "scene", "pg_scene", "shop"}
 
 
 def pytest_configure(config):
+    # Under nohup or in the background these are ignored, which every child would inherit.
+    for number in (signal.SIGHUP, signal.SIGINT):
+        if signal.getsignal(number) is signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
     config.addinivalue_line("markers", "unmigrated: starts on an empty database, even with `app`")
 
 

@@ -98,6 +98,7 @@ def test_an_expired_job_is_cancelled_even_in_a_paused_queue_and_is_not_retried(a
     app.admin.pause("default")
     late, kept = (echo.using(expires_in=seconds).enqueue(seconds) for seconds in (10, 11))
     child = echo.using(after=late).enqueue("child")
+    app.run(burst=True)  # Settling the edge locks the parent, which the reaper would pass over.
     clock.advance(seconds=10)
     app.run(burst=True)
     assert [app.monitor.job(job).state for job in (late, child, kept)] == [

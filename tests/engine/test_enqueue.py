@@ -19,14 +19,16 @@ def test_each_result_is_a_value_and_each_loss_is_logged(app, caplog):
         EnqueueStatus.PAYLOAD_TOO_LARGE: (echo, "x" * 65_536),
         EnqueueStatus.WIRE_NAME_TOO_LONG: (wordy, 4),
         EnqueueStatus.TOO_MANY_PARENTS: (echo.using(after=range(1, 1_002)), 5),
+        EnqueueStatus.COST_OVER_BUDGET: (echo.using(cost={"tokens": 2}), 6),
     }
+    app.admin.set_budget("tokens", 1, per=60)
     results = first, second, *lost = [job.enqueue(value) for job, value in calls.values()]
 
     assert [result.status for result in results] == list(calls) == list(EnqueueStatus)
-    assert [bool(result) for result in results] == [True, *[False] * 5]
+    assert [bool(result) for result in results] == [True, *[False] * 6]
     assert first.job_id == second.job_id == second.raise_for_status()
     assert stored(app) == 1
-    assert [record.levelno for record in caplog.records] == [logging.ERROR] * 4
+    assert [record.levelno for record in caplog.records] == [logging.ERROR] * 5
     for result, message in zip(lost, caplog.messages, strict=True):
         assert result.job_id is None
         assert result.status.name in message

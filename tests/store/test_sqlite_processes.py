@@ -117,7 +117,8 @@ def query(path, sql):
 def test_ten_processes_migrate_an_empty_file_at_once(processes, tmp_path):
     succeeds(processes, MIGRATE_AT_ONCE)
     for path in (tmp_path / f"{round}.db" for round in range(3)):
-        assert query(path, "SELECT * FROM backwave_schema_version, backwave_job_ids") == [(1, 1, 0)]
+        versions = query(path, "SELECT * FROM backwave_schema_version, backwave_job_ids")
+        assert versions == [(1, 1, 0), (2, 1, 0)]
         assert query(path, "PRAGMA journal_mode") == [("wal",)]
 
 

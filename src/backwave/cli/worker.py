@@ -173,7 +173,7 @@ def _work(running: Worker, link: SupervisorLink | None, close: Callable[[], None
     except BackwaveError as error:
         if error is not running.error:
             raise
-        if running.has_claimed:  # Either way, the worker has logged it.
+        if running.has_started:  # Either way, the worker has logged it.
             exit_now(1)
         raise typer.Exit(1) from None
     close()

@@ -15,7 +15,7 @@ def failure_of(
     """As the worker judges it: a timeout fails however the handler ends, and a shutdown never."""
     if stop_reason is StopReason.TIMEOUT:
         return TimeoutError("the handler timed out.")
-    return None if stop_reason is not None or isinstance(raised, Snooze) else raised
+    return None if stop_reason is not None or issubclass(type(raised), Snooze) else raised
 
 
 def mark_failed(span: trace.Span, error: BaseException) -> dict[str, str]:

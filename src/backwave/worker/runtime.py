@@ -50,7 +50,8 @@ class Worker:
         """Handlers that were still running when the worker gave up on them."""
         self.error: BaseException | None = None
         """Why the worker stopped by itself."""
-        self.has_claimed = False
+        self._first_answers: set[type] = set()
+        self.has_started = False
         """Whether a claim has been answered, which shows that the store is set up right."""
         self.on_start: list[Callable[[], object]] = []
         """Called when that first happens, before any handler runs."""
@@ -74,7 +75,7 @@ class Worker:
     def ready(self) -> bool:
         """Whether it reaches its store, and takes new jobs."""
         return (
-            self.has_claimed and self.live and not self.stopping and self._store_calls.fault is None
+            self.has_started and self.live and not self.stopping and self._store_calls.fault is None
         )
 
     @property
@@ -199,7 +200,7 @@ class Worker:
         except BaseException as error:  # From the app's clock, or a hook around its observers.
             self._store_calls.note_fault(error)
             answer = m.Failed(call)
-        if not self.has_claimed:
+        if not self.has_started:
             self._check_start(answer)
         self._feed(answer)
 
@@ -207,10 +208,14 @@ class Worker:
         # At start-up a missing right is a mistake to report, not an outage to ride out.
         if isinstance(fault := self._store_calls.fault, ConfigurationError | SchemaError):
             self._fail(fault)
-        elif type(answer) is m.ClaimDone:
+        elif type(answer) is m.ClaimDone or (
+            # A claim that finds nothing locks nothing, so only the reaper shows the right to write.
+            type(answer) is m.MaintenanceDone and answer.spec.name == "reap"
+        ):
             with self._lock:
-                if not self.has_claimed and self.error is None:
-                    self.has_claimed = True
+                self._first_answers.add(type(answer))
+                if len(self._first_answers) == 2 and not self.has_started and self.error is None:
+                    self.has_started = True
                     for callback in self.on_start:
                         callback()
 

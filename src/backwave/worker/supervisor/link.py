@@ -136,7 +136,7 @@ class SupervisorLink:
         if worker is None:
             return Status(error=line)
         return Status(
-            started=worker.has_claimed,
+            started=worker.has_started,
             live=worker.live,
             ready=worker.ready,
             leaving=worker.stopping,
