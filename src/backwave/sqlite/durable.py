@@ -71,7 +71,7 @@ def wait(
 
 def children(job_id: int, gather: int, after: int, skip: int, limit: int) -> Script[list[ChildRow]]:
     # Version 1 may purge some children of a failed job. The others must not take their places.
-    if not (after or skip or (yield from one(sql.is_whole(job=job_id, gather=gather)))):
+    if not (after or skip or (yield from one(sql.is_whole(gather=gather)))):
         return []
     page = sql.child_page(job=job_id, gather=gather, after=after, skip=skip, limit=limit)
     return _child_rows((yield from one(page)))

@@ -52,7 +52,7 @@ class Worker:
         """Why the worker stopped by itself."""
         self._first_answers: set[type] = set()
         self.has_started = False
-        """Whether a claim has been answered, which shows that the store is set up right."""
+        """Whether the store has answered a claim and taken a write, and so is set up right."""
         self.on_start: list[Callable[[], object]] = []
         """Called when that first happens, before any handler runs."""
         self.on_finish: list[Callable[[], object]] = []
@@ -214,7 +214,9 @@ class Worker:
         ):
             with self._lock:
                 self._first_answers.add(type(answer))
-                if len(self._first_answers) == 2 and not self.has_started and self.error is None:
+                has_leased = type(answer) is m.ClaimDone and answer.leases
+                works = has_leased or len(self._first_answers) == 2
+                if works and not self.has_started and self.error is None:
                     self.has_started = True
                     for callback in self.on_start:
                         callback()

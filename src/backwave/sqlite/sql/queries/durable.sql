@@ -67,10 +67,7 @@ SELECT json_group_array(json_array(id, name, state, output, error)) FROM (
 WHERE coalesce(bytes_before, 0) < 4194304;
 
 -- name: is_whole
-SELECT (
-    SELECT count(*) FROM backwave_children INDEXED BY backwave_children_all
-    WHERE spawner = :job AND gather = :gather
-) IS (SELECT children FROM backwave_checkpoints WHERE id = :gather);
+SELECT EXISTS (SELECT 1 FROM backwave_checkpoints WHERE id = :gather AND is_whole);
 
 -- name: addressee
 -- Whether the job is unfinished, whether it has the signal, and how many it has. No row if it is unknown.

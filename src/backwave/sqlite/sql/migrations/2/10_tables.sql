@@ -23,6 +23,9 @@ CREATE TABLE IF NOT EXISTS backwave_queue_options (
     ranking_after INTEGER  -- The last id passed, while its keyed jobs are moved to follow a new rule.
 ) WITHOUT ROWID;
 
+CREATE INDEX IF NOT EXISTS backwave_queue_options_ranking ON backwave_queue_options (ranking_after)
+WHERE ranking_after IS NOT NULL;
+
 -- A job that a worker of version 1 would claim wrongly waits here: one with such options, or one
 -- with a limit key in a queue that is fair or has a key rate. Its row in `backwave_live` says
 -- 'behind' meanwhile, which no such worker claims.
@@ -105,6 +108,7 @@ CREATE TABLE IF NOT EXISTS backwave_checkpoints (
     deadline INTEGER,
     attempt INTEGER NOT NULL,  -- That stored it, or that last had to wait for it.
     children INTEGER,
+    is_whole INTEGER NOT NULL DEFAULT true,  -- None of those children has been purged.
     key TEXT NOT NULL,
     kind TEXT NOT NULL,  -- 'step', 'sleep', 'receive' or 'gather'
     state TEXT NOT NULL,  -- 'done', 'waiting' or 'timed_out'
