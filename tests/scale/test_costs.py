@@ -161,5 +161,7 @@ def test_a_saturated_key_is_stepped_over_once_and_not_by_every_claim(meter):
         pass
     meter.sql.execute("VACUUM backwave.live")
     meter.add(1, limit_key="other")
+    meter.work(5, expected=1)  # The vacuum dropped the plans, and planning reads every index.
+    meter.add(1, limit_key="other")
 
     assert_flat(small, meter.work(5, expected=1))
