@@ -16,7 +16,7 @@ from simulation.run import SeedFailed, simulate
 
 def ignore_running_jobs(patch):
     room = Pumps.room
-    patch(Pumps, "room", lambda self, now, running, unreported: room(self, now, 0, unreported))
+    patch(Pumps, "room", lambda self, now, running, *rest: room(self, now, 0, *rest))
 
 
 def mix_suspects(patch):

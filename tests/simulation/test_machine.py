@@ -7,9 +7,10 @@ import pytest
 from backwave import JobState, Strict, WorkerGroup
 from backwave.core import messages as m
 from backwave.core.attempts import Outcome, hold
+from backwave.core.cursors import RESCAN
 from backwave.core.instants import SECOND
 from backwave.core.machine import SOLO_HEAD_START, Machine
-from backwave.core.pumps import RESCAN, Pumps
+from backwave.core.pumps import Pumps
 from backwave.core.records import Claimed, Lease, QueueClaimResult, Renewed, Reported, Suspects
 from backwave.core.stop_signal import StopReason
 

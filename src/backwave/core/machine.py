@@ -4,7 +4,7 @@ The real worker, the test harness and the simulator all drive this one machine. 
 measure time that passes, so they come from a monotonic source; store calls carry the app's clock.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from backwave.core import messages as m
 from backwave.core.attempts import HeldLease, Outcome
@@ -28,6 +28,8 @@ As long again passes before the next time, so that many of them cannot starve th
 
 
 class Machine:
+    """`isolated` has the wire names that need a child process. `is_mixed` says that some do not."""
+
     def __init__(
         self,
         groups: Sequence[WorkerGroup],
@@ -36,13 +38,19 @@ class Machine:
         max_batch: int,
         burst: bool = False,
         stop_when_stuck: bool = False,
+        isolated: Collection[str] = (),
+        is_mixed: bool = False,
     ) -> None:
         self.wake_at = 0
         """When the machine next needs a `Timer`."""
         self.stopping = False
         self.finished = False
-        self._pumps = [Pumps(index, group, max_batch) for index, group in enumerate(groups)]
+        self._pumps = [Pumps(n, group, max_batch, is_mixed) for n, group in enumerate(groups)]
         self._slots = [Slots(index, group) for index, group in enumerate(groups)]
+        self._claim_order = list(zip(self._pumps, self._slots, strict=True))
+        self._isolated = isolated
+        self._children = 0
+        self._in_children: set[HeldLease] = set()
         self._report_limit = BatchLimit(max_batch)
         self._burst = burst
         self._stop_when_stuck = stop_when_stuck
@@ -116,8 +124,10 @@ class Machine:
             case m.Hint(queue):
                 for pumps in self._pumps:
                     pumps.wanted |= queue is None or pumps.patterns.entry_for(queue) is not None
-            case m.Began(lease, timeout):
-                self._slots[lease.group].set_deadline(lease, now + timeout)
+            case m.Began(lease, timeout, killable):
+                self._slots[lease.group].set_deadline(lease, now + timeout, killable)
+            case m.Children(count):
+                self._children = count
             case m.HeartbeatDone(heartbeat, renewed):
                 return self._slots[heartbeat.group].renewed(heartbeat, renewed)
             case m.MaintenanceDone():
@@ -132,8 +142,9 @@ class Machine:
 
     def _claim(self, now: int) -> list[m.Command]:
         claims: list[m.Command] = []
-        for pumps, slots in zip(self._pumps, self._slots, strict=True):
-            while (room := pumps.room(now, len(slots.running), len(slots.unreported))) > 0:
+        for pumps, slots in self._claim_order:
+            running, unreported = len(slots.running), len(slots.unreported)
+            while (room := pumps.room(now, running, unreported, self._free_children())) > 0:
                 if pumps.has_patterns and (listing := pumps.list_queues(now)):
                     claims.append(listing)
                     break
@@ -144,6 +155,12 @@ class Machine:
                 self._claims += 1
                 claims.append(pumps.claim(now, self._claims, room, suspects))
         return claims
+
+    def _free_children(self) -> int | None:
+        if not self._isolated:
+            return None
+        reserved = sum(pumps.children_reserved for pumps in self._pumps)
+        return self._children - len(self._in_children) - reserved
 
     def _suspects_for(self, pumps: Pumps, now: int) -> Suspects | None:
         """Keep a suspect on its last chance apart from all others. None means "not yet"."""
@@ -172,6 +189,10 @@ class Machine:
         if not leases:
             return []
         self._slots[claim.group].hold(claim.issued, leases)
+        if self._isolated and (isolated := [x for x in leases if x.name in self._isolated]):
+            self._in_children.update(isolated)
+            # All groups share the children, so the one that was served goes last.
+            self._claim_order.sort(key=lambda pair: pair[0] is self._pumps[claim.group])
         self._suspects.update(lease for lease in leases if lease.suspect)
         if self.stopping or leases[0].expires <= now:
             self._ended([Outcome(lease, JobState.PENDING, Cause.RELEASED) for lease in leases])
@@ -198,6 +219,8 @@ class Machine:
             slots = self._slots[lease.group]
             if not slots.end(lease):
                 continue
+            if self._in_children:
+                self._in_children.discard(lease)
             if lease.stop.reason is StopReason.LEASE_LOST:
                 self._forget(lease)
             else:

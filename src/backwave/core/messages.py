@@ -1,11 +1,21 @@
 """The worker machine's vocabulary: the commands that it gives, and the events that it takes."""
 
+from enum import Enum
 from typing import TypeAlias
 
 from msgspec import Struct
 
 from backwave.core.attempts import HeldLease, Outcome
 from backwave.core.records import Claimed, ClaimRequest, Renewed, Reported
+
+
+class Takes(Enum):
+    """Which of the worker's jobs a claim may take."""
+
+    ANY = "any"
+    ISOLATED = "isolated"
+    UNISOLATED = "unisolated"
+
 
 # Commands that call the store. Each is answered by exactly one event: its own, or `Failed`.
 
@@ -15,6 +25,7 @@ class Claim(Struct, frozen=True, eq=False):
     pump: int
     request: ClaimRequest
     issued: int
+    takes: Takes = Takes.ANY
 
 
 class Release(Struct, frozen=True, eq=False):
@@ -131,6 +142,14 @@ class Began(Struct, frozen=True):
 
     lease: HeldLease
     timeout: int
+    killable: bool = False
+    """An `Interrupt` is sure to end it, so it is never stuck."""
+
+
+class Children(Struct, frozen=True):
+    """How many child processes are ready for isolated jobs, with those that run one."""
+
+    count: int
 
 
 class Ended(Struct, frozen=True):
@@ -154,4 +173,4 @@ class Stop(Struct, frozen=True):
 Answer: TypeAlias = (
     ClaimDone | ReleaseDone | QueuesListed | ReportDone | HeartbeatDone | MaintenanceDone | Failed
 )
-Event: TypeAlias = Answer | Began | Ended | Hint | Timer | Stop
+Event: TypeAlias = Answer | Began | Children | Ended | Hint | Timer | Stop

@@ -1,23 +1,26 @@
 """The claiming side of one worker group: when to claim, how much, and from where."""
 
 from backwave.core.batch_limit import BatchLimit
+from backwave.core.cursors import RESCAN, Cursors
 from backwave.core.dispatch import PatternDispatch, dispatch_for
 from backwave.core.groups import WorkerGroup
 from backwave.core.instants import NEVER, SECOND, span
 from backwave.core.lost_claims import LostClaims
-from backwave.core.messages import Claim, ListQueues
+from backwave.core.messages import Claim, ListQueues, Takes
 from backwave.core.queue_patterns import QueuePatterns
 from backwave.core.records import Claimed, ClaimRequest, QueueQuota, Suspects
-
-RESCAN = SECOND // 5
-"""How long a cursor is trusted. With the claim that follows, a late commit waits under 250 ms."""
+from backwave.core.turns import Turns
 
 RETRY = SECOND // 2
 """The pause before a failed store call is made again."""
 
 
 class Pumps:
-    def __init__(self, index: int, group: WorkerGroup, max_batch: int) -> None:
+    """`is_mixed` says that some of the worker's jobs are isolated, and some are not."""
+
+    def __init__(
+        self, index: int, group: WorkerGroup, max_batch: int, is_mixed: bool = False
+    ) -> None:
         self.patterns = QueuePatterns(group.policy.queues)
         self.has_patterns = bool(self.patterns.regexes)
         self.in_flight: dict[int, Claim] = {}
@@ -32,17 +35,16 @@ class Pumps:
         self._lease = span(group.lease, "lease")
         self._poll_interval = span(group.poll_interval, "poll_interval")
         self._batch = BatchLimit(min(max_batch, -(-group.concurrency // group.pumps)))
-        self._dispatch = dispatch_for(group.policy)
+        self._turns = Turns(self._poll_interval) if is_mixed else None
+        self._takes = Takes.ANY
+        """What the claim for which there is room may take."""
+        self._scans = {
+            takes: (dispatch_for(group.policy), Cursors())
+            for takes in (Takes if is_mixed else [Takes.ANY])
+        }
         self._busy = False
         self._poll_at = NEVER
         self._resume_at = 0
-        self._cursors: dict[str, tuple[int, int]] = {}
-        self._stale_cursors: dict[str, tuple[int, int]] = {}
-        self._rescan_at = 0
-        self._rescan: int | None = None
-        """The number of the claim that is scanning from the head."""
-        self._trusted: set[int] = set()
-        """The pumps whose claims in flight may set a cursor."""
         self._overtaken: set[int] = set()
         self._partial: set[int] = set()
         """The pumps whose claims in flight leave some queues out."""
@@ -64,10 +66,17 @@ class Pumps:
         )
 
     def wake_at(self, now: int) -> int:
-        return self._resume_at if self._resume_at > now else self._poll_at
+        if self._resume_at > now:
+            return self._resume_at
+        return min(self._poll_at, self._turns.wake_at(now)) if self._turns else self._poll_at
 
-    def room(self, now: int, running: int, unreported: int) -> int:
-        """How many jobs to claim now, if any."""
+    @property
+    def children_reserved(self) -> int:
+        claims = self.in_flight.values()
+        return sum(claim.request.total for claim in claims if claim.takes is not Takes.UNISOLATED)
+
+    def room(self, now: int, running: int, unreported: int, children: int | None) -> int:
+        """How many jobs to claim now, if any. `children` are those free, if jobs need any."""
         if now >= self._poll_at:
             self.wanted, self._poll_at = True, NEVER
         group = self._group
@@ -82,7 +91,15 @@ class Pumps:
         ):
             return 0
         reserved = sum(claim.request.total for claim in self.in_flight.values())
-        return min(self._batch.size, group.concurrency - running - reserved)
+        room = min(self._batch.size, group.concurrency - running - reserved)
+        if children is None or room <= 0:
+            return room
+        if not self._turns:
+            return min(room, children)
+        if self.wanted or self.wants_solo or self._listed:
+            self._turns.want()
+        self._takes, room = self._turns.choose(now, room, children)
+        return room
 
     def list_queues(self, now: int) -> ListQueues | None:
         """What must come before the next claim, if a queue may have appeared."""
@@ -92,8 +109,9 @@ class Pumps:
         return ListQueues(self._index)
 
     def listed(self, now: int, queues: list[str]) -> None:
-        assert isinstance(self._dispatch, PatternDispatch)
-        self._dispatch.found(queues)
+        for dispatch, _ in self._scans.values():
+            assert isinstance(dispatch, PatternDispatch)
+            dispatch.found(queues)
         self._listing, self._listed, self._list_at = False, True, now + RESCAN
 
     def listing_failed(self, now: int) -> None:
@@ -101,13 +119,16 @@ class Pumps:
 
     def claim(self, now: int, number: int, total: int, suspects: Suspects) -> Claim:
         pump = next(n for n in range(self._group.pumps) if n not in self.in_flight)
-        cursors = self._cursors_for(now, number, pump)
-        quotas = [QueueQuota(q, quota, cursors.get(q)) for q, quota in self._dispatch.plan(total)]
+        dispatch, kept = self._scans[self._takes]
+        cursors = kept.for_claim(now, pump)
+        quotas = [QueueQuota(q, quota, cursors.get(q)) for q, quota in dispatch.plan(total)]
         request = ClaimRequest(number, self._lease, total, quotas, suspects)
-        claim = Claim(self._index, pump, request, now)
+        claim = Claim(self._index, pump, request, now, self._takes)
+        if self._turns:
+            self._turns.claiming(self._takes)
         self.in_flight[pump] = claim
         self._overtaken.discard(pump)
-        if self._dispatch.is_partial:
+        if dispatch.is_partial:
             self._partial.add(pump)
         else:
             self._partial.discard(pump)
@@ -117,25 +138,17 @@ class Pumps:
             self.wants_solo = False
         return claim
 
-    def _cursors_for(self, now: int, number: int, pump: int) -> dict[str, tuple[int, int]]:
-        """One claim rescans. Those beside it keep the old cursors, and so skip the dead rows."""
-        if now >= self._rescan_at:
-            self._stale_cursors, self._cursors = self._cursors, {}
-            self._rescan_at, self._rescan = now + RESCAN, number
-            self._trusted.clear()
-        elif any(claim.request.number == self._rescan for claim in self.in_flight.values()):
-            self._trusted.discard(pump)
-            return self._stale_cursors
-        self._trusted.add(pump)
-        return self._cursors
-
     def done(self, now: int, claim: Claim, claimed: Claimed) -> None:
         del self.in_flight[claim.pump]
+        dispatch, cursors = self._scans[claim.takes]
+        cursors.answered(claim.pump)
         self._batch.worked()
         request = claim.request
         self.wants_solo |= claimed.last_chance
         if claimed.last_chance or request.suspects is Suspects.SOLO:
             self.wanted = True
+            if self._turns:
+                self._turns.again(claim.takes)
             return
         left = request.total
         self._busy = claimed.again or (claim.pump in self._partial and bool(claimed.results))
@@ -143,16 +156,18 @@ class Pumps:
             queue, taken, cursor = quota.queue, got.taken, got.cursor
             asked = min(quota.jobs, left)
             left -= taken
-            self._dispatch.served(queue, taken, asked)
+            dispatch.served(queue, taken, asked)
             self._busy |= taken == asked
-            if taken < asked or not cursor:
-                self._cursors.pop(queue, None)
-            elif claim.pump in self._trusted:  # Any other could lead past what a rescan finds.
-                self._cursors[queue] = cursor
+            cursors.move(claim.pump, queue, None if taken < asked else cursor)
         self.throttled = claimed.throttled
         self.wanted |= claimed.throttled and claim.pump in self._overtaken
         wait = NEVER if claimed.wait is None else claimed.wait
-        self._poll_at = now + min(self._poll_interval, wait)
+        poll_at = now + min(self._poll_interval, wait)
+        # A claim for one kind of job says nothing of the other.
+        self._poll_at = poll_at if claim.takes is Takes.ANY else min(poll_at, self._poll_at)
+        if turns := self._turns:
+            turns.done(now, claim, self._busy, self.throttled, bool(claimed.leases))
+            self._busy, self.throttled = turns.busy, turns.throttled
 
     def reported(self) -> None:
         """Outcomes landed, freeing slots of a limit that a claim in flight may count as used."""
@@ -161,6 +176,7 @@ class Pumps:
 
     def failed(self, now: int, claim: Claim) -> None:
         del self.in_flight[claim.pump]
+        self._scans[claim.takes][1].answered(claim.pump)
         self._batch.failed(claim.request.total)
         self.wanted = True
         self._resume_at = self.retry_at(now)

@@ -30,6 +30,7 @@ class Slots:
         """What was held when the heartbeat that is under way was sent."""
         self._deadlines: dict[HeldLease, int] = {}
         self._overdue: dict[HeldLease, None] = {}
+        self._killable: set[HeldLease] = set()
         self._deadline_at = NEVER
         self._interrupt_at = NEVER
         self._abandon_at = NEVER
@@ -46,8 +47,10 @@ class Slots:
             running[lease] = None
         self._heartbeat_at = min(self._heartbeat_at, issued + self._heartbeat_interval)
 
-    def set_deadline(self, lease: HeldLease, at: int) -> None:
+    def set_deadline(self, lease: HeldLease, at: int, killable: bool) -> None:
         if lease in self.running:
+            if killable:
+                self._killable.add(lease)
             self._deadlines[lease] = at
             self._deadline_at = min(self._deadline_at, at)
 
@@ -58,6 +61,7 @@ class Slots:
         if self._deadlines or self.stuck:
             self._deadlines.pop(lease, None)
             self._overdue.pop(lease, None)
+            self._killable.discard(lease)
             self.stuck.pop(lease, None)
         return True
 
@@ -104,7 +108,11 @@ class Slots:
         for lease, at in list(self._deadlines.items()):
             if at > now:
                 continue
-            if lease in self._overdue:
+            if lease in self._killable:
+                del self._deadlines[lease]
+                self._killable.remove(lease)
+                late.append(lease)
+            elif lease in self._overdue:
                 del self._deadlines[lease], self._overdue[lease]
                 self.stuck[lease] = None
                 stuck.append(lease)

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from backwave.core import messages as m
 from backwave.core.attempts import Outcome, hold
@@ -23,11 +23,18 @@ class StoreCalls:
         claimer: Claimer,
         maintenance: Sequence[MaintenanceTask],
         logger: logging.Logger | None = None,
+        isolated: Collection[str] = (),
     ) -> None:
         self.fault: BaseException | None = None
         """What the last call that failed raised, until a claim or a heartbeat works again."""
         self._app_context = app_context
         self._claimer = claimer
+        self._claimers = {m.Takes.ANY: claimer}
+        for takes, wanted in ((m.Takes.ISOLATED, True), (m.Takes.UNISOLATED, False)):
+            names = {
+                x: most for x, most in claimer.max_attempts.items() if (x in isolated) is wanted
+            }
+            self._claimers[takes] = Claimer(claimer.worker, names)
         self._logger = logger or logging.getLogger("backwave")
         self._maintenance = {task.spec: task for task in maintenance}
         self._quiet_until: dict[type, float] = {}
@@ -59,8 +66,8 @@ class StoreCalls:
         return answer
 
     def _claim(self, claim: m.Claim) -> m.ClaimDone:
-        app_context = self._app_context
-        claimed = app_context.engine.backend.claim(app_context.now(), self._claimer, claim.request)
+        app_context, claimer = self._app_context, self._claimers[claim.takes]
+        claimed = app_context.engine.backend.claim(app_context.now(), claimer, claim.request)
         return m.ClaimDone(claim, claimed, hold(claimed.leases))
 
     def _release(self, release: m.Release) -> m.ReleaseDone:
