@@ -2,7 +2,6 @@
 
 import logging
 import secrets
-import select
 import socket
 import threading
 from collections.abc import Callable, Sequence
@@ -14,6 +13,7 @@ from psycopg.pq import ExecStatus
 from psycopg.pq.abc import PGconn
 
 from backwave.core.errors import BackwaveError, StoreUnavailable
+from backwave.platforms import is_readable
 from backwave.postgres.address import Address
 from backwave.postgres.inherited import disown
 from backwave.store.forks import reset_after_fork
@@ -99,13 +99,12 @@ class Listener:
 
     def _session(self, link: PGconn) -> int | None:
         """The id of the server's process that answers, or None if none does in time."""
-        poll = self._poll(link)
         link.send_query(b"SELECT pg_backend_pid()")
         session = None
         while True:
             while link.is_busy():
                 link.flush()
-                if not poll.poll(PROBE_AFTER * 1_000) or self._closed.is_set():
+                if not self._hears(link) or self._closed.is_set():
                     return None
                 link.consume_input()
             if (result := link.get_result()) is None:
@@ -114,20 +113,16 @@ class Listener:
                 raise psycopg.errors.error_from_result(result)
             session = int(result.get_value(0, 0) or 0)
 
-    def _poll(self, link: PGconn) -> "select.poll":
-        poll = select.poll()
-        poll.register(link.socket, select.POLLIN)
-        poll.register(self._alarm, select.POLLIN)
-        return poll
+    def _hears(self, link: PGconn) -> bool:
+        return is_readable((link.socket, self._alarm.fileno()), PROBE_AFTER)
 
     def _listen(self, link: PGconn) -> None:
         link.notify_handler = None
-        poll = self._poll(link)
         link.send_query(_LISTEN)
         asked, listening = True, False
         while True:
             link.flush()
-            heard = poll.poll(PROBE_AFTER * 1_000)
+            heard = self._hears(link)
             if self._closed.is_set():
                 return
             if not heard:

@@ -4,8 +4,6 @@ psycopg-pool does not serve here: it connects in the background, so a wrong DSN 
 with no reason; it does not survive a fork; and it cannot end a call on a frozen link.
 """
 
-import os
-import select
 import socket
 import threading
 import time
@@ -17,6 +15,7 @@ import psycopg
 from psycopg.pq import TransactionStatus
 
 from backwave.core.errors import StoreUnavailable
+from backwave.platforms import is_readable
 from backwave.postgres.address import Address
 from backwave.postgres.cooperative import fitting_execute
 from backwave.postgres.inherited import disown
@@ -146,7 +145,7 @@ class Pool:
             del self._lent[connection]
             with (
                 suppress(OSError, psycopg.Error),
-                socket.socket(fileno=os.dup(connection.pgconn.socket)) as link,
+                socket.socket(fileno=socket.dup(connection.pgconn.socket)) as link,
             ):
                 link.shutdown(socket.SHUT_RDWR)
         _close_all(self._idle)
@@ -154,9 +153,7 @@ class Pool:
 
 def _is_quiet(connection: Connection) -> bool:
     """An idle connection has something to read only when the server has hung up on it."""
-    poll = select.poll()
-    poll.register(connection.pgconn.socket, select.POLLIN)
-    return not poll.poll(0)
+    return not is_readable((connection.pgconn.socket,), 0)
 
 
 def _close_all(connections: list[Connection]) -> None:

@@ -1,10 +1,11 @@
 """One connection and its lock, and what becomes of all of them when the process forks."""
 
-import os
 import sqlite3
 import threading
 import weakref
 from collections.abc import Callable
+
+from backwave.platforms import at_fork
 
 _links: weakref.WeakSet["LockedConnection"] = weakref.WeakSet()
 _enrolling = threading.Lock()
@@ -59,4 +60,4 @@ def _in_child() -> None:
     _enrolling.release()
 
 
-os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_child)
+at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_child)

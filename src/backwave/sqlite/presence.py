@@ -3,6 +3,7 @@
 import os
 import socket
 
+from backwave.platforms import process_exists
 from backwave.store.rows import Presence
 
 announced_here: set[str] = set()
@@ -15,13 +16,7 @@ def is_alive(presence: Presence) -> bool:
         return True
     if presence.pid == os.getpid():
         return presence.id in announced_here
-    try:
-        os.kill(presence.pid, 0)
-    except ProcessLookupError:
-        return False
-    except PermissionError:
-        pass  # It exists, and is another user's.
-    return True
+    return process_exists(presence.pid)
 
 
 def is_visible(presence: Presence) -> bool:

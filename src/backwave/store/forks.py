@@ -1,8 +1,9 @@
 """Threads, locks and connections do not survive a fork, so their owners start afresh in a child."""
 
-import os
 from typing import Protocol
 from weakref import WeakSet
+
+from backwave.platforms import at_fork
 
 
 class Forkable(Protocol):
@@ -26,4 +27,4 @@ def _reset_all() -> None:
         owner.after_fork()
 
 
-os.register_at_fork(after_in_child=_reset_all)
+at_fork(after_in_child=_reset_all)

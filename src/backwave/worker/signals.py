@@ -1,11 +1,12 @@
 """The signals that stop a worker. A process that it forks gets back the handlers from before."""
 
-import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
+
+from backwave.platforms import HANG_UP_SIGNALS, STOP_SIGNALS, at_fork, unblocked
 
 _replaced: dict[int, Any] = {}
 _forking = threading.local()
@@ -17,24 +18,24 @@ def on_signals(stop: Callable[[], None], hang_up: Callable[[], None]) -> Iterato
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    callbacks: dict[int, Callable[[], None]] = {signal.SIGINT: stop, signal.SIGTERM: stop}
-    if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
-        callbacks[signal.SIGHUP] = hang_up
+    callbacks: dict[int, Callable[[], None]] = dict.fromkeys(STOP_SIGNALS, stop)
+    for number in HANG_UP_SIGNALS:
+        if signal.getsignal(number) == signal.SIG_DFL:
+            callbacks[number] = hang_up
 
     def handle(number: int, frame: object) -> None:
         callbacks[number]()
 
     before = {number: signal.signal(number, handle) or signal.SIG_DFL for number in callbacks}
     _replaced.update(before)
-    mask = signal.pthread_sigmask(signal.SIG_UNBLOCK, callbacks)  # A mask outlasts `exec`.
     try:
-        yield
+        with unblocked(callbacks):
+            yield
     finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         _replaced.clear()
-        for number, handler in before.items():
-            if signal.getsignal(number) is handle:
-                signal.signal(number, handler)
+        for replaced, handler in before.items():
+            if signal.getsignal(replaced) is handle:
+                signal.signal(replaced, handler)
 
 
 def _before_fork() -> None:
@@ -53,4 +54,4 @@ def _in_child() -> None:
     _after_fork()
 
 
-os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_child)
+at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_child)

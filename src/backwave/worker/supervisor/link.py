@@ -8,9 +8,7 @@ supervisor dies, however that happens.
 import json
 import os
 import re
-import select
 import socket
-import subprocess
 import sys
 import threading
 from collections.abc import Sequence
@@ -23,6 +21,7 @@ import msgspec
 from backwave.core.errors import ConfigurationError, SchemaError, StoreUnavailable
 from backwave.core.failures import describe, headline, storable
 from backwave.core.instants import SECOND, span
+from backwave.platforms import is_readable, start_python
 from backwave.store.forks import reset_after_fork
 from backwave.worker.process import Inbox, Urgency
 from backwave.worker.runtime import Worker
@@ -68,11 +67,7 @@ class Child:
                 _VARIABLE: json.dumps([theirs.fileno(), os.environ.get("PYTHONPATH")]),
                 "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
             }
-            self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "backwave", *arguments],
-                env=environment,
-                pass_fds=[theirs.fileno()],
-            )
+            self.process = start_python(["-P", "-m", "backwave", *arguments], environment, theirs)
 
     def listen(self, elapsed: float) -> None:
         self.age += elapsed
@@ -147,13 +142,11 @@ class SupervisorLink:
         )
 
     def _attend(self) -> None:
-        poll = select.poll()
-        poll.register(self._socket, select.POLLIN)
         with suppress(OSError):
             while True:
                 if self.worker:  # Until then it imports the app, and its status does not change.
                     self.report()
-                if poll.poll(_REPORT_SECONDS * 1_000):
+                if is_readable([self._socket.fileno()], _REPORT_SECONDS):
                     if not (orders := self._socket.recv(len(Urgency))):
                         break
                     self._obey(Urgency(max(orders)))

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from backwave.platforms import keep_exit_statuses
 from backwave.worker.background_log import logger
 from backwave.worker.process import Urgency
 from backwave.worker.process_duties import reap_orphans
@@ -69,8 +70,7 @@ class Supervisor:
 
     def run(self, on_start: Callable[[], object]) -> int:
         """Supervise until no child is left, and return the exit status."""
-        if signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN:  # Then no exit status is kept.
-            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        keep_exit_statuses()
         with on_signals(self._count_signal, self._hang_up):
             while self._seats or self._children:
                 self._pass_on_signals()

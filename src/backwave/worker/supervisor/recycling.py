@@ -1,13 +1,11 @@
 """When a child has done enough, and makes way for a fresh one."""
 
-import resource
-import sys
 from dataclasses import dataclass
 
+from backwave.platforms import peak_memory
 from backwave.worker.background_log import logger
 
 MIB = 2**20
-_RSS_UNIT = 1 if sys.platform == "darwin" else 1_024
 
 
 @dataclass(frozen=True)
@@ -20,7 +18,7 @@ class RecyclePolicy:
     def should_recycle(self, ended: int) -> bool:
         if self.max_jobs and ended >= self.max_jobs:
             reason = f"--max-jobs is {self.max_jobs}"
-        elif self.max_bytes and (peak := _peak_bytes()) > self.max_bytes:
+        elif self.max_bytes and (peak := peak_memory()) > self.max_bytes:
             reason = (
                 f"it has used {peak / MIB:.0f} MiB, and --max-memory is {self.max_bytes // MIB}"
             )
@@ -28,7 +26,3 @@ class RecyclePolicy:
             return False
         logger.info("This process makes way for a new one once its jobs have ended: %s.", reason)
         return True
-
-
-def _peak_bytes() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _RSS_UNIT
