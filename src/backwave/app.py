@@ -45,11 +45,27 @@ F = TypeVar("F", bound=Callable[[Transition], object])
 
 
 class App(Jobs):
-    """`store` is a URL, a store, or a function that returns a store on first use.
+    """An application's jobs, and the store that keeps them. Building one opens no connection.
 
-    With `on_refusal="raise"`, an enqueue that would lose a job raises `EnqueueRefused`.
-    `lifespan` surrounds each worker, and may take the app. `context` is called at each enqueue, and
-    what it returns becomes `current_job().context`. `clock` returns an aware datetime.
+    An option that cannot work raises `ConfigurationError`.
+
+    Args:
+        store: A `postgresql://` or `sqlite:///` URL, a `Store`, or a function that returns a store
+            on first use. It is required.
+        groups: The slots and queues of the app's workers. By default, one group of 20 slots serves
+            `"default"` and every declared queue equally. Jobs wait in a queue that no group serves.
+        retention: How long workers keep finished jobs. By default, they keep dead letters for 14
+            days and other jobs for 24 hours.
+        clock: A function that returns an aware `datetime`. Due times, leases and retention follow
+            it. The default is the system's clock.
+        lifespan: An async context manager that surrounds each worker, or a function that returns
+            one and may take the app. If it raises on opening, the worker stops with that error.
+        context: A function that each enqueue calls. It returns a dict, which becomes
+            `current_job().context`. The enqueue raises if that is not JSON data of at most 8,192
+            bytes.
+        on_refusal: What happens when the store refuses a job, for example because it is too large.
+            By default, the enqueue logs an error and returns a false result. With `"raise"`, it
+            raises `EnqueueRefused`.
     """
 
     @reject_unknown_kwargs
@@ -88,17 +104,17 @@ class App(Jobs):
         return self._app_context.store
 
     def close(self) -> None:
-        """Close the store, unless it was handed over ready-made: that is its builder's to close."""
+        """Close the store's connections. If you passed in a `Store`, close that yourself."""
         self._app_context.source.close()
 
     async def aclose(self) -> None:
-        """Like `close`."""
+        """The async form of `close`."""
         await asyncio.to_thread(self.close)
 
     # Declaring
 
     def around_job(self, hook: A) -> A:
-        """Surround each run with the context manager `hook(job)`. The first one is outermost."""
+        """Run each attempt inside the context manager `hook(job)`. The first hook is outermost."""
         if inspect.isgeneratorfunction(hook) or inspect.isasyncgenfunction(hook):
             raise ConfigurationError("Put @contextmanager under @app.around_job.")
         if not callable(hook):
@@ -117,7 +133,18 @@ class App(Jobs):
         catch_up: CatchUp = "latest",
         overlap: bool = True,
     ) -> None:
-        """Enqueue `call` at each tick of `when`, which is a cron line or an interval."""
+        """Enqueue a job at regular times. An invalid option raises `ConfigurationError`.
+
+        Args:
+            name: Identifies the schedule across deploys.
+            when: A cron line, or an interval of at least 0.01 seconds.
+            call: The job to enqueue, from `job.prepare(...)`.
+            timezone: The IANA zone of a cron line, UTC by default. An interval ignores it.
+            catch_up: Which missed ticks run after downtime: the `"latest"` (the default), `"all"`
+                up to the last 100, or `"none"`.
+            overlap: By default, every tick enqueues a job. With `False`, a tick is skipped while
+                the previous job is unfinished.
+        """
         declare_schedule(
             self._declarations.schedules, name, when, call, timezone, catch_up, overlap
         )
@@ -135,10 +162,21 @@ class App(Jobs):
         key_per: Duration | None = None,
         fair: bool = False,
     ) -> None:
-        """Declare a queue's limits, which mean what the admin's do. Workers store them.
+        """Declare a queue's limits, which apply to all workers together. None is set by default.
 
-        `per` is a second by default. It is the stretch of both rates, unless `key_per` is given.
-        What an operator changes stays, until the declaration of that setting changes.
+        A worker stores them when it starts. Jobs over a limit wait. A limit below 1, or a second
+        declaration of the queue, raises `ConfigurationError`.
+
+        Args:
+            name: The queue's name.
+            limit: The most jobs that run at once.
+            key_limit: The most jobs that run at once for each `limit_key`.
+            rate: The most jobs that start in any period of `per`, retries included.
+            key_rate: The same for each `limit_key`.
+            per: The period of both rates, in seconds or as a `timedelta`. The default is 1 second.
+            key_per: A different period for `key_rate`. The default is `per`.
+            fair: With `True`, jobs of one priority start round-robin by `limit_key`. By default,
+                the job that became due first starts first.
         """
         self._declarations.limits.add_queue(
             name,
@@ -153,13 +191,25 @@ class App(Jobs):
 
     @reject_unknown_kwargs
     def budget(self, name: str, amount: int, per: Duration = 1) -> None:
-        """Declare what `admin.set_budget` would set. It is stored as a queue's limits are."""
+        """Declare a quota that jobs in any queue spend with `using(cost=...)`.
+
+        Args:
+            name: The name that costs refer to.
+            amount: The most that jobs may spend in any period of `per`, in units of your choice. A
+                job waits until enough is left. One that costs more than `amount` is refused.
+            per: The period, in seconds or as a `timedelta`. The default is 1 second.
+        """
         self._declarations.limits.add_budget(name, amount, per)
         self._app_context.budgets[name] = amount
 
     @reject_unknown_kwargs
     def observer(self, name: str, *, states: Iterable[JobState] | None = None) -> Callable[[F], F]:
-        """Have workers call a function, at least once, for each transition into `states`."""
+        """Have workers call the decorated function, at least once, with each `Transition`.
+
+        Args:
+            name: Identifies the stored subscription across deploys.
+            states: Deliver only the transitions into these states. By default, deliver them all.
+        """
         if callable(name):
             raise ConfigurationError('An observer needs a name: @app.observer("name").')
 
@@ -177,13 +227,19 @@ class App(Jobs):
     # Enqueueing
 
     def enqueue_many(self, calls: Iterable[Call], *, tx: object = None) -> list[EnqueueResult]:
-        """Store the prepared calls in one transaction. Gives one result for each, in order."""
+        """Store the prepared calls in one transaction, and return their results in order.
+
+        Args:
+            calls: Up to 1,000,000 calls from `job.prepare(...)`. A refused one does not stop the
+                rest.
+            tx: Your open transaction. By default, the store commits on its own connection.
+        """
         return submit(self._app_context, *on_one_tx(calls, tx)).results
 
     async def aenqueue_many(
         self, calls: Iterable[Call], *, tx: object = None
     ) -> list[EnqueueResult]:
-        """Like `enqueue_many`."""
+        """The async form of `enqueue_many`."""
         return (await asubmit(self._app_context, *on_one_tx(calls, tx))).results
 
     def enqueue_workflow(
@@ -194,7 +250,16 @@ class App(Jobs):
         idempotency_key: str | None = None,
         idempotency_ttl: Duration = as_timedelta(DAY),
     ) -> WorkflowResult:
-        """Store all the workflow's steps, or none of them."""
+        """Store all the workflow's steps, or none of them.
+
+        Args:
+            workflow: It needs at least one step.
+            tx: Your open transaction. By default, the store commits on its own connection.
+            idempotency_key: A second workflow with the same name and key is a `DUPLICATE`, until
+                the first has finished and `idempotency_ttl` has passed.
+            idempotency_ttl: Seconds or a `timedelta`, counted from the enqueue. The default is a
+                day.
+        """
         head = head_of(workflow, idempotency_key, idempotency_ttl)
         calls, tx = on_one_tx(calls_of(workflow), tx)
         return self._answer(workflow, submit(self._app_context, calls, tx, head))
@@ -207,7 +272,7 @@ class App(Jobs):
         idempotency_key: str | None = None,
         idempotency_ttl: Duration = as_timedelta(DAY),
     ) -> WorkflowResult:
-        """Like `enqueue_workflow`."""
+        """The async form of `enqueue_workflow`."""
         head = head_of(workflow, idempotency_key, idempotency_ttl)
         calls, tx = on_one_tx(calls_of(workflow), tx)
         return self._answer(workflow, await asubmit(self._app_context, calls, tx, head))
@@ -223,39 +288,51 @@ class App(Jobs):
     def signal(
         self, job_id: JobId, name: str, value: object = None, *, tx: object = None
     ) -> SignalResult:
-        """Give a job the value for its `receive(name)`, now or later. Raises `NotFound`."""
+        """Send a job the value for its `receive(name)`. The job need not be waiting yet.
+
+        Args:
+            job_id: The job's id or `EnqueueResult`. An unknown job raises `NotFound`.
+            name: A job keeps only the first signal of each name.
+            value: It is stored as JSON. One over `max_payload_bytes` raises `InvalidArguments`.
+            tx: Your open transaction. By default, the store commits on its own connection.
+        """
         return signals.send(self._app_context, job_id, name, value, tx)
 
     async def asignal(
         self, job_id: JobId, name: str, value: object = None, *, tx: object = None
     ) -> SignalResult:
-        """Like `signal`."""
+        """The async form of `signal`."""
         return await signals.asend(self._app_context, job_id, name, value, tx)
 
     # Waiting
 
     def wait(self, job_id: JobId, timeout: Duration | None = None) -> JobInfo:
-        """Return the job once it is final. Raises `TimeoutError`, or `NotFound`."""
+        """Poll until the job has finished, and return it, whether or not it succeeded.
+
+        Args:
+            job_id: Raises `NotFound` if the job was purged, or its enqueue has not committed.
+            timeout: Raises `TimeoutError` after this many seconds. By default, there is no limit.
+        """
         return waiting.wait(self.monitor, job_id, timeout)
 
     async def await_job(self, job_id: JobId, timeout: Duration | None = None) -> JobInfo:
-        """Like `wait`."""
+        """The async form of `wait`."""
         return await waiting.await_job(self.monitor, job_id, timeout)
 
     # Working
 
     def run(self, burst: bool = False) -> None:
-        """Work until SIGINT or SIGTERM, or with `burst` until nothing is due or running."""
+        """Run a worker until SIGINT or SIGTERM, or with `burst` until nothing is due or running."""
         run_worker(Worker(self._declarations.plan(), burst=burst, stop_when_stuck=True))
 
     async def arun(self, burst: bool = False) -> None:
-        """Like `run`, on the caller's loop. It handles no signals: cancel it to stop it."""
+        """Run a worker on the caller's event loop. It handles no signals: cancel it to stop it."""
         async with Worker(self._declarations.plan(), burst=burst).serving() as finished:
             await finished.wait()
 
     @asynccontextmanager
     async def worker(self) -> AsyncIterator[None]:
-        """Work on the running loop. Leaving the block gives running handlers their grace."""
+        """Run a worker during an `async with` block. At its end, handlers get their `grace`."""
         async with Worker(self._declarations.plan()).serving():
             yield
 

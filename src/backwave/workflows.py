@@ -27,7 +27,7 @@ class Step:
 
 
 class Workflow:
-    """Steps, each of which waits for the ones that it comes `after`."""
+    """A named graph of jobs. Build it with `add`, and store it with `app.enqueue_workflow`."""
 
     def __init__(self, name: str) -> None:
         self.name = check_text(name, "A workflow's name")
@@ -41,7 +41,15 @@ class Workflow:
         *,
         on_parent_failure: OnParentFailure | None = None,
     ) -> Step:
-        """Add `job.prepare(...)` as a step. It may also come after jobs that exist already."""
+        """Add a step, and return it for use in a later step's `after`.
+
+        Args:
+            call: The job, from `job.prepare(...)`. It cannot have a `debounce_key`.
+            after: Steps of this workflow, or the ids of existing jobs. By default, the step is due
+                at once. A step of another workflow raises `InvalidArguments`.
+            on_parent_failure: If a parent is dead-lettered or cancelled, `"cancel"` the step (the
+                default) or `"run"` it.
+        """
         check_call(call, "A workflow's step")
         parents = several(after, "after")
         steps = [-self._position(each) - 1 for each in parents if isinstance(each, Step)]
@@ -68,7 +76,7 @@ class Workflow:
 
 
 class WorkflowResult:
-    """The answer to `enqueue_workflow`. It is true only when the steps were stored."""
+    """What `enqueue_workflow` returns. It is true only when the steps were stored."""
 
     def __init__(self, workflow: Workflow, submission: Submission) -> None:
         self.status = submission.refusal or EnqueueStatus.OK
@@ -89,7 +97,7 @@ class WorkflowResult:
         return f"WorkflowResult(status={self.status!r}, workflow_id={self.workflow_id!r})"
 
     def job_id(self, step: Step) -> int | None:
-        """The step's job; for a duplicate, the same step's in the earlier workflow. Else None."""
+        """Return the step's job id, or None. For a duplicate, it is the earlier workflow's job."""
         position = self._workflow._position(step)
         return (self._ids[position] or None) if position < len(self._ids) else None
 

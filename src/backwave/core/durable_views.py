@@ -13,8 +13,11 @@ class CheckpointState(StrEnum):
     """How far a step or a wait has come."""
 
     DONE = "done"
+    """The step's result is stored, or the wait is over."""
     WAITING = "waiting"
+    """The job is suspended on this wait."""
     TIMED_OUT = "timed_out"
+    """The `receive` reached its deadline without a signal."""
     FAILED = "failed"
     """A gather whose children had all finished, and not all succeeded."""
     ABANDONED = "abandoned"

@@ -7,12 +7,19 @@ class EnqueueStatus(StrEnum):
     """Whether a job was stored, and if not, why."""
 
     OK = "ok"
+    """The job was stored."""
     DUPLICATE = "duplicate"
+    """Another job holds the key, and `job_id` is that job's."""
     UNKNOWN_PARENT = "unknown_parent"
+    """A parent never existed, was purged, or is not visible to the transaction."""
     PAYLOAD_TOO_LARGE = "payload_too_large"
+    """The arguments are larger than `Bounds.max_payload_bytes`."""
     WIRE_NAME_TOO_LONG = "wire_name_too_long"
+    """The wire name is longer than `Bounds.max_wire_name_length`."""
     TOO_MANY_PARENTS = "too_many_parents"
+    """The job has more parents than `Bounds.max_parents`."""
     COST_OVER_BUDGET = "cost_over_budget"
+    """The job costs more than a whole budget."""
 
     @property
     def advice(self) -> str:

@@ -11,7 +11,7 @@ class BackwaveError(Exception):
 
 
 class ConfigurationError(BackwaveError, ValueError):
-    """A setting or a declaration cannot work. The message names the fix."""
+    """A setting, a declaration or a DSN is invalid, or the database role lacks a right."""
 
 
 class UnknownOption(ConfigurationError, TypeError):
@@ -47,11 +47,11 @@ class NotFound(BackwaveError, LookupError):
 
 
 class OperationRefused(BackwaveError):
-    """An operator's action cannot be carried out as things stand. Nothing was changed."""
+    """An operator's action is not possible in the current state. Nothing was changed."""
 
 
 class EnqueueRejected(BackwaveError):
-    """An enqueue gave no job id. `status` says why."""
+    """`raise_for_status()` found that the enqueue has no job id. `status` says why."""
 
     def __init__(self, status: EnqueueStatus) -> None:
         super().__init__(status)
@@ -64,8 +64,9 @@ class EnqueueRejected(BackwaveError):
 class EnqueueRefused(EnqueueRejected):
     """An app with `on_refusal="raise"` could not store a job or a workflow.
 
-    `result` is the refused `EnqueueResult` or `WorkflowResult`, and `name` is its job's or
-    workflow's. After `enqueue_many` they are the first refusal's, and `results` has every call's.
+    `result` is the refused `EnqueueResult` or `WorkflowResult`, and `name` is the name of the job
+    or workflow. After `enqueue_many`, they describe the first refusal, and `results` holds the
+    result of every call.
     """
 
     def __init__(self, name: str, result: Any, results: Sequence[Any] = ()) -> None:

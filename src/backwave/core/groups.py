@@ -59,10 +59,24 @@ class Weighted:
 @reject_unknown_fields
 @dataclass(frozen=True)
 class WorkerGroup:
-    """A set of slots that serves some queues.
+    """A set of slots that serves some queues. An invalid option raises `ConfigurationError`.
 
-    `concurrency` is the number of slots, and `pumps` the number of claim loops that fill them.
-    `grace` is how long running handlers get at shutdown, and after their timeout.
+    Durations are seconds or a `timedelta`.
+
+    Args:
+        name: The name that `backwave worker --group` selects.
+        policy: Which queues the group serves, and how it shares its slots between them.
+        concurrency: The number of slots, which is the most jobs that it runs at once: 20 by
+            default, and at most 100,000. Each running plain handler has a thread.
+        lease: How long a dead worker's jobs wait to run again, 30 seconds by default. Heartbeats
+            renew it, so it does not limit a job's length. An outage or a call that holds the GIL
+            for longer than this makes running jobs count a failure and run again.
+        poll_interval: How often an idle worker looks for jobs when no hint arrives. The default is
+            1 second.
+        grace: How long running handlers get at shutdown, and after their timeout. The default is 25
+            seconds. At shutdown, a job that runs longer is interrupted and goes back to its queue.
+        pumps: How many claims may be in flight at once: 1 by default, and at most 64. More can help
+            when jobs are short and PostgreSQL is far away. They do not help on SQLite.
     """
 
     name: str

@@ -19,11 +19,11 @@ class _Signal(Exception):
 
 
 class PermanentFailure(_Signal):
-    """Dead-letter the job now, whatever attempts it has left."""
+    """Raise this in a handler to dead-letter the job now, whatever attempts it has left."""
 
 
 class Snooze(_Signal):
-    """Run the job again after `delay`, without counting a failure."""
+    """Raise this in a handler to run again after `delay` seconds, without counting a failure."""
 
     def __init__(self, delay: Duration) -> None:
         span(delay, "Snooze's delay")
@@ -36,7 +36,7 @@ class ParentOutputsUnavailable(StoreUnavailable):
 
 
 class RetryAfter(_Signal):
-    """Count a failure, and run the job again after `delay` in place of the usual backoff."""
+    """Raise this in a handler to count a failure, and retry after `delay` seconds."""
 
     def __init__(self, delay: Duration) -> None:
         span(delay, "RetryAfter's delay")

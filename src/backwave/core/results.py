@@ -9,7 +9,7 @@ from backwave.core.errors import EnqueueRejected, InvalidArguments
 
 
 class EnqueueResult(Struct, frozen=True, gc=False):
-    """The answer to one enqueue. It is true only when the job was stored."""
+    """What an enqueue returns. It is true only when the job was stored, and works as a job id."""
 
     status: EnqueueStatus
     job_id: int | None = None

@@ -15,8 +15,12 @@ from backwave.core.instants import HOUR, LONGEST, SECOND, Duration, span
 class Retry:
     """How often a job may fail, and how long it waits after each failure.
 
-    `backoff` is a duration, or a function of the number of failures so far. The default doubles
-    from a second up to six hours, with jitter.
+    Args:
+        max_attempts: The job is dead-lettered after this many failures: 20 by default, and at least
+            1. Errors, timeouts and expired leases count. Snoozes, waits and shutdowns do not.
+        backoff: Seconds or a `timedelta`, or a function that takes the number of failures so far
+            and returns one. The default doubles from 1 second up to 6 hours, less up to a fifth as
+            jitter. If your function raises, the default applies.
     """
 
     max_attempts: int = 20

@@ -7,11 +7,17 @@ class JobState(StrEnum):
     """Where a job is in its life."""
 
     PENDING = "pending"
+    """The job waits for its due time, a worker, a limit or a signal."""
     AWAITING_PARENTS = "awaiting_parents"
+    """The job waits for its parents to finish."""
     LEASED = "leased"
+    """A worker is running the job."""
     SUCCEEDED = "succeeded"
+    """The handler returned."""
     DEAD_LETTERED = "dead_lettered"
+    """The job failed, and runs again only if an operator retries it."""
     CANCELLED = "cancelled"
+    """An operator cancelled the job, it expired, or one of its parents failed."""
 
     @property
     def is_final(self) -> bool:
@@ -23,14 +29,23 @@ class Cause(StrEnum):
     """Why a transition happened, where the states alone do not say."""
 
     ERROR = "error"
+    """The handler raised an exception."""
     TIMEOUT = "timeout"
+    """The handler ran past its timeout."""
     LEASE_EXPIRED = "lease_expired"
+    """The worker stopped renewing the lease, usually because it died."""
     SNOOZE = "snooze"
+    """The handler raised `Snooze`."""
     RELEASED = "released"
+    """The worker gave the job back, for example at shutdown."""
     PARENT_FAILED = "parent_failed"
+    """A parent was dead-lettered or cancelled."""
     OPERATOR = "operator"
+    """Someone cancelled or retried the job."""
     EXPIRED = "expired"
+    """The job reached its expiry."""
     SUSPENDED = "suspended"
+    """The handler began to wait for a time, a signal or its children."""
 
 
 FINAL = frozenset({JobState.SUCCEEDED, JobState.DEAD_LETTERED, JobState.CANCELLED})

@@ -30,6 +30,7 @@ class SkipReason(StrEnum):
     OVERLAP = "overlap"
     """The schedule has `overlap=False`, and its last job had not finished."""
     PAUSED = "paused"
+    """The schedule was paused."""
 
 
 Skip: TypeAlias = tuple[int, SkipReason]

@@ -24,7 +24,7 @@ _NO_EXTRAS = Extras(None, None, None, None, None)
 
 
 class CurrentJob(Durable):
-    """One attempt at a job."""
+    """The running attempt at a job, as `current_job()` returns it."""
 
     __slots__ = ()
 
@@ -53,12 +53,12 @@ class CurrentJob(Durable):
 
     @property
     def attempt(self) -> int:
-        """How many times it has been claimed, from 1."""
+        """The number of this attempt, from 1. A run after a snooze or a wait counts too."""
         return self._lease.attempt
 
     @property
     def failures(self) -> int:
-        """How many of `max_attempts` it has spent so far."""
+        """How many attempts have failed so far. This is what `max_attempts` limits."""
         return self._lease.failures
 
     @property
@@ -68,7 +68,7 @@ class CurrentJob(Durable):
 
     @property
     def scheduled_for(self) -> datetime | None:
-        """The tick of the schedule that made it, the same on every retry."""
+        """The tick of the schedule that enqueued the job, or None. A retry keeps it."""
         return optional_datetime((self._lease.extras or _NO_EXTRAS).scheduled_for)
 
     @property
@@ -83,7 +83,7 @@ class CurrentJob(Durable):
 
     @property
     def cancelled(self) -> bool:
-        """Whether to stop now: for an operator, a timeout, a shutdown or a lost lease."""
+        """Whether the handler should stop, after a cancel, timeout, shutdown or lost lease."""
         return self._lease.stop.reason is not None
 
     @property
@@ -100,11 +100,11 @@ class CurrentJob(Durable):
         return {job_id: decode(*got) for job_id, got in lease.parent_outputs.items()}
 
     async def aparent_outputs(self) -> dict[int, Any]:
-        """Like `parent_outputs`, and the event loop runs while they are read."""
+        """The async form of `parent_outputs`."""
         return await asyncio.to_thread(lambda: self.parent_outputs)
 
     def progress(self, done: float, total: float | None = None) -> None:
-        """Say how far the work has come. It does no I/O: the next heartbeat carries it."""
+        """Report how far the work has come. It does no I/O: the next heartbeat stores it."""
         for value in (done, 0 if total is None else total):
             if not isinstance(value, int | float) or not abs(value) < 2**63 or math.isnan(value):
                 raise InvalidArguments(f"progress takes finite numbers, not {value!r:.50}.")
@@ -120,7 +120,7 @@ class CurrentJob(Durable):
         app_context.engine.complete(app_context.now(), self._worker, self._lease, output, tx)
 
     async def acomplete_in(self, tx: object, output: object = None) -> None:
-        """Like `complete_in`, on an async connection or session."""
+        """The async form of `complete_in`, for an async connection or session."""
         app_context = self._unless_suspended()
         await app_context.engine.acomplete(app_context.now(), self._worker, self._lease, output, tx)
 
@@ -167,7 +167,7 @@ on_signal.append(_note_signal)
 
 
 def current_job() -> CurrentJob:
-    """The job whose handler is running in this thread or task."""
+    """Return the job that this thread or task is running. Raises `LookupError` outside a job."""
     try:
         return running.get()
     except LookupError:

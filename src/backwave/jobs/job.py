@@ -30,27 +30,35 @@ class Enqueuer(Generic[P, R]):
         self._tx = tx
 
     def using(self, **options: Unpack[Using]) -> Enqueuer[P, R]:
-        """The same job, to be enqueued with these options. Nothing is changed in place."""
+        """Return a copy of the job with these enqueue options set.
+
+        A duration is a `timedelta` or a number of seconds. A key is a string of up to 1,024 bytes.
+        `None` leaves an option as it was. An invalid value raises `InvalidArguments`.
+        """
         tx = options.get("tx")
         return Enqueuer(self._job, changed(self._options, options), self._tx if tx is None else tx)
 
     def prepare(self, /, *args: P.args, **kwargs: P.kwargs) -> Call[R]:
-        """Check and encode the arguments now, and enqueue nothing."""
+        """Check and encode a call, for `enqueue_many`, `gather`, a workflow or a schedule."""
         return Call(self._options, self._job._spec.codec.encode(args, kwargs), self._tx)
 
     def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> EnqueueResult:
-        """Store a job that calls the handler with these arguments."""
+        """Store a job that calls the handler with these arguments.
+
+        Raises `InvalidArguments` if they do not fit the handler. After `StoreUnavailable` the job
+        may or may not be stored, so repeat the call only with an `idempotency_key`.
+        """
         call = Call(self._options, self._job._spec.codec.encode(args, kwargs))
         return submit(self._job._require_app(), (call,), self._tx).results[0]
 
     async def aenqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> EnqueueResult:
-        """Like `enqueue`. If the caller is cancelled meanwhile, the job may still be stored."""
+        """The async form of `enqueue`. If you cancel it, the job may still be stored."""
         call = Call(self._options, self._job._spec.codec.encode(args, kwargs))
         return (await asubmit(self._job._require_app(), (call,), self._tx)).results[0]
 
 
 class Job(Enqueuer[P, R]):
-    """A handler under its wire name. Calling it runs the handler, as if it were not a job."""
+    """What `@app.job` returns. Calling it runs the handler directly, and enqueues nothing."""
 
     def __init__(self, spec: JobSpec, nearby: dict[str, Any]) -> None:
         functools.update_wrapper(self, spec.function, updated=())

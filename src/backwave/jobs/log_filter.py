@@ -7,9 +7,10 @@ from backwave.jobs.current import CurrentJob, running
 
 
 class JobLogFilter(logging.Filter):
-    """Gives each log record `job_id`, `job_name` and `job_attempt`: None outside a handler."""
+    """Adds `job_id`, `job_name` and `job_attempt` to log records. Outside a job they are None."""
 
     def filter(self, record: logging.LogRecord) -> bool:
+        """Add the fields, and keep the record."""
         for name, value in log_fields(running.get(None)).items():
             record.__dict__.setdefault(name, value)
         return True

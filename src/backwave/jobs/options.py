@@ -89,29 +89,68 @@ def _cost(given: object, name: str) -> tuple[tuple[str, int], ...]:
 
 
 class Using(TypedDict, total=False):
-    """The options of an enqueue. `None` leaves one as it was."""
+    """The options of `Job.using`. Each docstring is that option's entry in the API reference."""
 
     tx: Annotated[object, lambda value, name: {}]
+    """Your open transaction, with which the job commits or rolls back. By default, the store
+    commits on its own connection. Raises `NoOpenTransaction` if the connection is in autocommit,
+    and `UnsupportedTransaction` if the store cannot write on it.
+    """
     queue: Annotated[str | None, _sets(_queue)]
+    """Replaces the declared queue. The job waits until some worker serves this queue."""
     delay: Annotated[Duration | None, _sets(span, due_at=None)]
+    """Start no sooner than this long after the enqueue. By default, the job is due at once."""
     due_at: Annotated[datetime | None, _sets(instant, delay=0)]
+    """Start no sooner than this `datetime`, which needs a time zone. Give this or `delay`."""
     after: Annotated[JobId | Iterable[JobId] | None, _sets(_parents, "parents")]
+    """The job's parents, as ids or results. It starts once all have succeeded. If one does not
+    exist, the result is `UNKNOWN_PARENT` and nothing is stored.
+    """
     on_parent_failure: Annotated[OnParentFailure | None, _flag("despite_parents", "cancel", "run")]
+    """If a parent is dead-lettered or cancelled, `"cancel"` the job (the default) or `"run"` it."""
     tags: Annotated[Iterable[str] | None, _sets(_tags)]
+    """Up to 64 strings of up to 255 bytes, by which the monitor and the dashboard find the job."""
     idempotency_key: Annotated[str | None, _sets(_key)]
+    """A second enqueue with this wire name and key is a `DUPLICATE`, until the first job has
+    finished and `idempotency_ttl` has passed. That holds even if the first job was purged.
+    """
     idempotency_ttl: Annotated[Duration | None, _sets(span)]
+    """How long the idempotency key lasts, counted from the enqueue. The default is a day."""
     unique_key: Annotated[str | None, _sets(_key)]
+    """A second enqueue with this wire name and key is a `DUPLICATE`, until `unique_until`."""
     unique_until: Annotated[
         Literal["finished", "started"] | None, _flag("unique_until_started", "finished", "started")
     ]
+    """Hold the unique key until the job has `"finished"` (the default) or `"started"`."""
     limit_key: Annotated[str | None, _sets(_key)]
+    """Groups jobs, usually by tenant, for the queue's `key_limit`, `key_rate` and `fair`. By
+    default a job has no key, and neither a key limit nor a key rate applies to it.
+    """
     order_key: Annotated[str | None, _sets(_key)]
+    """Jobs with the same queue and key run one at a time, in enqueue order. A job that waits for a
+    retry holds up the ones behind it.
+    """
     priority: Annotated[int | None, _sets(check_priority, priority_is_set=True)]
+    """Replaces the declared priority. It is from -100 to 100, and the highest starts first."""
     cost: Annotated[Mapping[str, int] | None, _sets(_cost)]
+    """What each attempt takes from up to 4 budgets, as in `{"tokens": 1_200}`. By default, a job is
+    free. If a cost is more than its whole budget, the result is `COST_OVER_BUDGET`.
+    """
     expires_in: Annotated[Duration | None, _sets(span, expires_at=None)]
+    """Start no attempt later than this after the enqueue, and cancel the job instead. By default, a
+    job never expires. It must be longer than `delay`.
+    """
     expires_at: Annotated[datetime | None, _sets(instant, expires_in=None)]
+    """The expiry as a `datetime`, which needs a time zone. Give this or `expires_in`."""
     debounce_key: Annotated[str | None, _sets(_key)]
+    """While a job with this wire name and key waits for its first attempt, another enqueue replaces
+    its arguments and restarts its `delay`. You cannot combine it with `unique_key`,
+    `idempotency_key`, `after` or `due_at`.
+    """
     max_delay: Annotated[Duration | None, _sets(span)]
+    """How far debouncing may move the start, counted from the first enqueue. It must be at least
+    `delay`. By default there is no limit, so steady enqueues keep the job waiting.
+    """
 
 
 _CHECKS: dict[str, _Check] = {

@@ -17,7 +17,7 @@ R = TypeVar("R")
 
 
 class Jobs:
-    """Jobs declared in a module that does not import the app. `app.include(jobs)` adopts them."""
+    """Declares jobs in a module that does not import the app. `app.include(jobs)` adds them."""
 
     def __init__(self) -> None:
         self._jobs: dict[str, Job[..., Any]] = {}
@@ -34,10 +34,23 @@ class Jobs:
         priority: int | None = None,
         store_output: bool = True,
     ) -> Callable[[Callable[P, R]], Job[P, R]]:
-        """Declare a handler under a wire name. A plain function runs in a thread.
+        """Declare the decorated function as a job's handler.
 
-        `priority` is from -100 to 100, and the highest goes first. With `store_output=False`,
-        what the handler returns is dropped.
+        An `async def` runs on the worker's event loop, and a plain `def` in a thread. An invalid
+        option raises `ConfigurationError`.
+
+        Args:
+            name: The wire name, under which jobs are stored. It must be unique in the app. You can
+                rename or move the function without affecting stored jobs.
+            queue: The queue in which the jobs wait, `"default"` by default.
+            retry: How often a job may fail before it is dead-lettered, and how long it waits after
+                each failure. The default is 20 attempts over more than a day.
+            timeout: The longest that one attempt may run, in seconds or as a `timedelta`. By
+                default, there is no limit. An attempt that runs longer is told to stop, and counts
+                as a failure.
+            priority: From -100 to 100, and 0 by default. In a queue, the highest starts first.
+            store_output: By default, the handler's return value is stored, and one that is too
+                large or has no JSON form dead-letters the job. With `False`, it is dropped.
         """
         if callable(name):
             raise ConfigurationError(
@@ -64,7 +77,7 @@ class Jobs:
         return declare
 
     def include(self, jobs: "Jobs") -> None:
-        """Adopt those jobs, and any that are declared there later."""
+        """Add the jobs that are declared on `jobs`, now or later."""
         if not isinstance(jobs, Jobs):
             raise ConfigurationError(f"include takes a Jobs(), not {type(jobs).__name__}.")
         for job in list(jobs._jobs.values()):
@@ -82,7 +95,7 @@ class Jobs:
 
 
 def jobs_in(jobs: Jobs) -> Mapping[str, Job[..., Any]]:
-    """By wire name."""
+    """Return the declared jobs by wire name."""
     return jobs._jobs
 
 

@@ -9,13 +9,26 @@ from backwave.store.base import Store
 
 
 class PostgresStore(Store):
-    """Jobs in a schema of a PostgreSQL database, shared by any number of hosts.
+    """Keeps jobs in one schema of a PostgreSQL database, which any number of hosts can share.
 
-    `dsn` is a libpq URL or `key=value` string. `listen_dsn` reaches the same database past a pooler
-    that cannot LISTEN. `pool_size` bounds the connections that are opened, each on first need.
+    An invalid option raises `ConfigurationError`.
 
-    Where credentials rotate, give a function for either DSN. It is called for each new connection,
-    from any thread.
+    Args:
+        dsn: A libpq URL or `key=value` string. If credentials rotate, pass a function that returns
+            one. Any thread may call it, once for each new connection.
+        auto_migrate: With `True`, the first use installs or upgrades the schema. By default, a
+            missing or outdated schema raises `SchemaError`.
+        schema: `"backwave"` by default. It has up to 63 letters, digits and underscores, and case
+            counts. Two schemas are independent.
+        bounds: The size limits, `Bounds()` by default.
+        history: What is recorded of each job's past. The default is every transition, with
+            tracebacks.
+        hints: By default, an enqueue wakes idle workers with `NOTIFY`. With `False`, a job waits
+            for up to a `poll_interval`.
+        listen_dsn: Where workers listen for hints, by default `dsn`. Behind a transaction pooler,
+            point it at the server itself, or no hint arrives.
+        pool_size: The most connections that the pool opens, 5 by default. A call waits when all are
+            busy.
     """
 
     @reject_unknown_kwargs

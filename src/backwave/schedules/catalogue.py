@@ -22,7 +22,7 @@ from backwave.store.rows import ScheduleRow
 
 
 class Schedules:
-    """The schedules in an app's store, and those that its code declares."""
+    """`app.schedules` adds, lists and changes schedules at run time."""
 
     def __init__(self, app_context: AppContext, declared: Mapping[str, Definition]) -> None:
         self._app_context = app_context
@@ -39,9 +39,17 @@ class Schedules:
         catch_up: CatchUp = "latest",
         overlap: bool = True,
     ) -> ScheduleInfo:
-        """Store a schedule that any worker fires. The options are those of `App.schedule`.
+        """Store a schedule that any worker fires. Workers notice it within a poll interval.
 
-        One that was added under this name before is replaced, and stays paused if it was.
+        It replaces a schedule that was added under the same name, and keeps that one's pause.
+
+        Args:
+            name: Raises `OperationRefused` if the code declares a schedule of this name.
+            when: See `App.schedule`.
+            call: See `App.schedule`.
+            timezone: See `App.schedule`.
+            catch_up: See `App.schedule`.
+            overlap: See `App.schedule`.
         """
         name = check_name(name)
         definition = define(name, when, call, timezone, catch_up, overlap)
@@ -69,7 +77,12 @@ class Schedules:
 
     @reject_unknown_kwargs
     def list(self, *, after: str | None = None, limit: int = 50) -> builtins.list[ScheduleInfo]:
-        """A page of schedules, by name. For the next page, pass the last name as `after`."""
+        """Return a page of schedules, sorted by name.
+
+        Args:
+            after: For the next page, pass the last name of this one.
+            limit: 50 by default, and at most `Bounds.max_page_size`.
+        """
         engine, now = self._app_context.engine, self._app_context.now()
         start = check_text(after, "after") if after else ""
         limit = min(check_count(limit, "limit", most=2**63), engine.bounds.max_page_size)

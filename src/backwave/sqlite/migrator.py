@@ -41,10 +41,15 @@ def read_migrations() -> Migrations:
 
 
 def migrate(path_or_connection: object, *, target: int | None = None) -> None:
-    """Bring the schema up to version `target`, by default `SCHEMA_VERSION`.
+    """Create or upgrade the tables, while enqueues and workers go on.
 
-    Enqueues and workers go on meanwhile, and any number of processes may do so at once. A
-    connection is left open. If it is in a transaction, the migration is part of that.
+    Any number of processes may do so at once.
+
+    Args:
+        path_or_connection: A connection stays open. If it is in a transaction, the migration joins
+            that.
+        target: The version to stop at, by default `SCHEMA_VERSION`. An unknown version, or one
+            below the file's, raises an error and changes nothing.
     """
     given, known = path_or_connection, read_migrations()
     if isinstance(given, str | os.PathLike):
@@ -74,7 +79,11 @@ def verify_schema(path_or_connection: object) -> None:
 
 
 def migration_sql(*, target: int | None = None) -> str:
-    """The migration to version `target` as one transaction, for a pipeline of your own."""
+    """Return the migration as a script of one transaction.
+
+    Args:
+        target: The version to stop at, by default `SCHEMA_VERSION`.
+    """
     return "\n\n".join(["BEGIN IMMEDIATE;", *_script(read_migrations().until(target)), "COMMIT;\n"])
 
 

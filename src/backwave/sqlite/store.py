@@ -13,11 +13,23 @@ from backwave.store.base import Store
 
 
 class SQLiteStore(Store):
-    """Jobs in a SQLite file, shared by the processes of one host. It may be the application's own.
+    """Keeps jobs in a SQLite file, which the processes of one host can share.
 
-    `":memory:"` in place of a path keeps them in this object alone. `synchronous` is SQLite's
-    setting: below `"FULL"`, a power cut can undo the last commits. `busy_timeout` is how long a
-    call waits for another transaction's write lock before it raises `StoreUnavailable`.
+    An invalid option raises `ConfigurationError`.
+
+    Args:
+        path: The file, which may be the application's own. Its folder must exist. `":memory:"`
+            keeps the jobs in this object alone.
+        auto_migrate: By default, the first use creates or upgrades the tables. With `False`,
+            missing tables raise `SchemaError`.
+        bounds: The size limits, `Bounds()` by default.
+        history: What is recorded of each job's past. The default is every transition, with
+            tracebacks.
+        synchronous: The default, `"FULL"`, flushes every commit to disk. `"NORMAL"` is faster and
+            survives a crash of the process, but a power cut can undo the last commits, so that jobs
+            vanish or run again. With `"OFF"`, a power cut can damage the file.
+        busy_timeout: How long a call waits for another transaction's write lock, 10 seconds by
+            default. It then raises `StoreUnavailable`.
     """
 
     @reject_unknown_kwargs

@@ -66,7 +66,7 @@ class Store:
         self._engine.close()
 
     async def aclose(self) -> None:
-        """Like `close`."""
+        """The async form of `close`."""
         await asyncio.to_thread(self.close)
 
     def __enter__(self) -> Self:

@@ -26,11 +26,18 @@ from backwave.testing.timers import Clock, intercepted
 
 
 class Harness:
-    """While it is open, `app` uses a virtual clock, and `store` or else a store in memory.
+    """Runs an app's jobs in a test, on a virtual clock. Use it as `with Harness(app) as h:`.
 
-    A failed attempt or observer raises its exception from `run` or `advance`, unless
-    `raise_errors` is false. An async handler that waits for anything but a sleep gets `patience`
-    of real time, and then counts as hanging: the clock moves on without it.
+    Args:
+        app: The app, whose own database is not opened.
+        start: The virtual clock's first time, as an aware `datetime`. The default is now.
+        store: By default, jobs are kept in memory, and any `tx=` is accepted and ignored. To test a
+            rollback, pass a real store, such as `app.store`.
+        raise_errors: By default, a failed attempt or observer stops the clock, and `run` or
+            `advance` raises its exception. Timeouts, `RetryAfter` and `PermanentFailure` count, and
+            `Snooze` does not. Pass `False` to test retries.
+        patience: How many real seconds an async handler may wait for anything but a sleep, 3 by
+            default. It then counts as hanging, and the clock moves on without it.
     """
 
     @reject_unknown_kwargs
@@ -65,7 +72,7 @@ class Harness:
 
     @property
     def now(self) -> datetime:
-        """The virtual instant, in UTC."""
+        """The virtual time, in UTC. `datetime.now()` is not patched."""
         return as_datetime(self._clock.now)
 
     def run(self) -> None:
@@ -73,7 +80,7 @@ class Harness:
         self.advance(0)
 
     def advance(self, duration: Duration) -> None:
-        """Move the clock on, running each retry, tick and timeout at its own instant."""
+        """Move the clock forward, and run each retry, tick, timeout and expiry at its own time."""
         until = self._clock.now + span(duration, "The duration to advance by")
         with self._exclusive_run() as stack:
             if _in_a_loop():
@@ -84,11 +91,11 @@ class Harness:
             _raise_first(driver.errors)
 
     async def arun(self) -> None:
-        """Like `run`, on the caller's loop. Plain handlers run on a thread, one at a time."""
+        """The async form of `run`. Plain handlers run on another thread, one at a time."""
         await self.aadvance(0)
 
     async def aadvance(self, duration: Duration) -> None:
-        """Like `advance`, as `arun` is like `run`."""
+        """The async form of `advance`."""
         until = self._clock.now + span(duration, "The duration to advance by")
         with self._exclusive_run():
             driver = self._current_driver()
@@ -98,7 +105,10 @@ class Harness:
             _raise_first(driver.errors)
 
     def enqueued(self, job: Job[..., Any] | str | None = None) -> list[EnqueuedCall]:
-        """The calls of a job, of a wire name or of every job that were stored, oldest first."""
+        """Return the stored calls of a job, of a wire name or of all jobs, oldest first.
+
+        A debounced job is one call, with its latest arguments.
+        """
         self._opened()
         if not isinstance(job, Job | str | None):
             raise InvalidArguments(f"enqueued takes a job or a name, not {type(job).__name__}.")
@@ -107,10 +117,14 @@ class Harness:
     def crash_after(
         self, key: str | None = None, *, job: Job[..., Any] | str | JobId | None = None
     ) -> None:
-        """End the next attempt that stores this checkpoint or wait, as if its worker were killed.
+        """End the next attempt that stores a checkpoint or a wait, as if its worker were killed.
 
-        Each call makes one crash. Without a key, any checkpoint will do. `job` narrows it to a
-        job's declaration, wire name or id.
+        Each call causes one crash. If that never happens, closing the harness raises
+        `ConfigurationError`.
+
+        Args:
+            key: The checkpoint's key. By default, any checkpoint will do.
+            job: A declared job, a wire name or an id. By default, any job will do.
         """
         self._opened()
         if key is not None:

@@ -40,9 +40,20 @@ def store(
     synchronous: Literal["OFF", "NORMAL", "FULL", "EXTRA"] = "FULL",
     busy_timeout: Duration = 10,
 ) -> Store:
-    """The store in `DATABASES[alias]`. Inside `atomic()`, its calls are part of that transaction.
+    """Return a store on one of Django's databases. Inside `atomic()`, it joins the transaction.
 
-    The options are those of `PostgresStore` and `SQLiteStore`. Each kind ignores the other's.
+    Options for the other kind of database are ignored.
+
+    Args:
+        alias: The key in `DATABASES`, `"default"` by default.
+        bounds: See `PostgresStore`.
+        history: See `PostgresStore`.
+        schema: See `PostgresStore`.
+        hints: See `PostgresStore`.
+        listen_dsn: See `PostgresStore`.
+        pool_size: See `PostgresStore`.
+        synchronous: See `SQLiteStore`.
+        busy_timeout: See `SQLiteStore`.
     """
     check_type(alias, "alias", str)
     options: dict[str, dict[str, Any]] = {

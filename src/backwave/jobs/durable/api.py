@@ -34,9 +34,11 @@ class Durable:
     _journal: Journal
 
     def checkpoint(self, key: str, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        """Call `fn` and store its result, or give the result that an earlier attempt stored.
+        """Call `fn` and store its result under `key`, or return what an earlier attempt stored.
 
-        The result passes through JSON and `fn`'s return annotation. An exception is not stored.
+        The result passes through JSON and `fn`'s return annotation. An exception is not stored. A
+        key that is used twice in a run, or a result over `max_checkpoint_bytes`, raises
+        `CheckpointError`.
         """
         result: T = self._run_step(None, key, fn, args, kwargs)
         return result
@@ -50,7 +52,7 @@ class Durable:
         self, key: str, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T: ...
     async def acheckpoint(self, key: str, fn: Any, /, *args: Any, **kwargs: Any) -> Any:
-        """Like `checkpoint`. `fn` is called on the event loop, and awaited if it is async."""
+        """The async form of `checkpoint`. It calls `fn` on the event loop, and awaits it if async."""
         return await steps.arun(self._opened(), None, key, fn, args, kwargs)
 
     def checkpoint_in(
@@ -80,12 +82,12 @@ class Durable:
     async def acheckpoint_in(
         self, tx: object, key: str, fn: Any, /, *args: Any, **kwargs: Any
     ) -> Any:
-        """Like `checkpoint_in`, on an async connection or session."""
+        """The async form of `checkpoint_in`, for an async connection or session."""
         return await steps.arun(self._opened(), _given(tx), key, fn, args, kwargs)
 
     @property
     def checkpoint_id(self) -> str:
-        """Inside a checkpoint's function: a UUID for that step, the same in every attempt."""
+        """A UUID for the running step, the same in every attempt. Read it inside the step."""
         return steps.checkpoint_id(self._lease)
 
     def sleep(self, key: str, duration: _Until) -> None:
@@ -93,7 +95,7 @@ class Durable:
         waits.run(self._opened(), waits.Sleep(key, duration))
 
     async def asleep(self, key: str, duration: _Until) -> None:
-        """Like `sleep`."""
+        """The async form of `sleep`."""
         await waits.arun(self._opened(), waits.Sleep(key, duration))
 
     @overload
@@ -101,9 +103,14 @@ class Durable:
     @overload
     def receive(self, name: str, type: Any = Any, *, timeout: _Until | None = None) -> Any: ...
     def receive(self, name: str, type: Any = Any, *, timeout: _Until | None = None) -> Any:
-        """Suspend the job until it has the signal `name`, and give its value as a `type`.
+        """Suspend the job until `app.signal` has sent it a signal, and return the value.
 
-        Raises `TimeoutError` once `timeout` has passed, and then in every later attempt too.
+        Args:
+            name: The signal's name. It is also this wait's key, so use it once in a run.
+            type: The type to decode the value as, by default plain JSON data. A value that does not
+                fit raises `CheckpointError`.
+            timeout: Seconds, a `timedelta` or an aware `datetime`. By default, the job waits for
+                ever. Past it, this call raises `TimeoutError`, in every later attempt too.
         """
         return waits.run(self._opened(), waits.Receive(name, type, timeout))
 
@@ -114,7 +121,7 @@ class Durable:
         self, name: str, type: Any = Any, *, timeout: _Until | None = None
     ) -> Any: ...
     async def areceive(self, name: str, type: Any = Any, *, timeout: _Until | None = None) -> Any:
-        """Like `receive`."""
+        """The async form of `receive`."""
         return await waits.arun(self._opened(), waits.Receive(name, type, timeout))
 
     @overload
@@ -134,10 +141,14 @@ class Durable:
         self, key: str, calls: Iterable[Call[T]], *, return_exceptions: bool
     ) -> Outputs[T | ChildFailed]: ...
     def gather(self, key: str, calls: Iterable[Call], *, return_exceptions: bool = False) -> Any:
-        """Start the calls as child jobs, once, and suspend the job until all have finished.
+        """Start child jobs, suspend this job until all have finished, and return their outputs.
 
-        Raises `ChildFailed` for the first that did not succeed. With `return_exceptions`, one
-        stands in place of each such child's output.
+        Args:
+            key: Names this gather. Later attempts find the children by it, and ignore `calls`.
+            calls: Up to 1,000,000 calls from `job.prepare(...)`.
+            return_exceptions: By default, the first child that did not succeed raises
+                `ChildFailed`. With `True`, a `ChildFailed` takes the place of each such child's
+                output.
         """
         return waits.run(self._opened(), waits.Gather(key, calls, return_exceptions))
 
@@ -160,7 +171,7 @@ class Durable:
     async def agather(
         self, key: str, calls: Iterable[Call], *, return_exceptions: bool = False
     ) -> Any:
-        """Like `gather`."""
+        """The async form of `gather`."""
         return await waits.arun(self._opened(), waits.Gather(key, calls, return_exceptions))
 
     def _run_step(self, tx: object, key: str, fn: Any, args: Any, kwargs: Any) -> Any:

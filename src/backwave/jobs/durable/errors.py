@@ -6,11 +6,11 @@ from backwave.core.states import JobState
 
 
 class Suspended(BaseException):
-    """Ends this run of the handler: the job waits, or has been told to stop. Let it pass."""
+    """Ends this run of the handler, because the job waits or must stop. Do not catch it."""
 
 
 class CheckpointError(BackwaveError, PermanentFailure):
-    """A checkpoint or a wait cannot work as it is. Uncaught, it dead-letters the job at once."""
+    """A checkpoint or a wait was used wrongly. If uncaught, it dead-letters the job at once."""
 
 
 class ChildFailed(BackwaveError):

@@ -22,14 +22,15 @@ class SignalStatus(StrEnum):
     """What became of a signal."""
 
     OK = "ok"
+    """The signal was stored."""
     DUPLICATE = "duplicate"
-    """The job has one of that name, which stands."""
+    """The job already has a signal of that name, and keeps it."""
     FINISHED = "finished"
     """The job has ended, so nothing was stored."""
 
 
 class SignalResult(Struct, frozen=True):
-    """The answer to a signal. It is true only when the signal was stored."""
+    """What `app.signal` returns. It is true only when the signal was stored."""
 
     status: SignalStatus
 

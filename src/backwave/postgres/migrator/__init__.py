@@ -24,11 +24,16 @@ _PSYCOPG2_READY = 1
 def migrate(
     dsn_or_connection: object, schema: str = "backwave", *, target: int | None = None
 ) -> None:
-    """Bring the schema up to version `target`, by default `SCHEMA_VERSION`.
+    """Install or upgrade the schema, while enqueues and workers go on.
 
-    Enqueues and workers go on meanwhile, and any number of processes may do so at once. A
-    connection is left open. If it is in a transaction, the migration is part of that, and keeps
-    the tables locked until that ends.
+    Any number of processes may do so at once.
+
+    Args:
+        dsn_or_connection: A connection stays open. If it is in a transaction, the migration joins
+            that, and the tables stay locked until it ends.
+        schema: The PostgreSQL schema, `"backwave"` by default.
+        target: The version to stop at, by default `SCHEMA_VERSION`. An unknown version, or one
+            below the database's, raises an error and changes nothing.
     """
     if sink := migrations.offline_sink(dsn_or_connection):
         sink(migration_sql(schema, target=target).rstrip(";\n"))
@@ -43,7 +48,12 @@ def verify_schema(dsn_or_connection: object, schema: str = "backwave") -> None:
 
 
 def migration_sql(schema: str = "backwave", *, target: int | None = None) -> str:
-    """The migration to version `target` as one statement, for a pipeline of your own."""
+    """Return the migration as one SQL statement, without connecting.
+
+    Args:
+        schema: The PostgreSQL schema, `"backwave"` by default.
+        target: The version to stop at, by default `SCHEMA_VERSION`.
+    """
     return script.whole(check_schema_name(schema), script.read_migrations().until(target))
 
 
