@@ -116,7 +116,7 @@ def test_the_command_refuses_in_a_sentence(shop, capsys, monkeypatch):
     for name in [name for name in sys.modules if name.startswith("backwave.dashboard")]:
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "jinja2", None)
-    assert "pip install 'backwave[dashboard]'" in refusal(shop.url)
+    assert "pip install '.[dashboard]'" in refusal(shop.url)
 
 
 @pytest.mark.parametrize("kind", ["wsgi", "asgi"])

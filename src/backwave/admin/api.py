@@ -20,7 +20,11 @@ from backwave.store.rows import QueueChanges
 
 
 class Admin:
-    """`app.admin`. What it sets is stored, and binds every worker. It needs no jobs declared."""
+    """`app.admin` changes queues and jobs. Its settings are stored, and apply to every worker.
+
+    It works without the jobs' code, and a queue needs no jobs to have settings. When a cancel or a
+    retry returns, the job's descendants have followed, even if no worker is running.
+    """
 
     def __init__(self, app_context: AppContext) -> None:
         self._app_context = app_context
@@ -42,11 +46,11 @@ class Admin:
         self._change(queue, changes.key_limit(limit))
 
     def set_rate(self, queue: str, rate: int | None, per: Duration = 1) -> None:
-        """Start at most `rate` of the queue's jobs in any stretch of `per`. None lifts it."""
+        """Start at most `rate` of the queue's jobs in any `per` seconds. None lifts it."""
         self._change(queue, changes.rate(rate, per))
 
     def set_key_rate(self, queue: str, rate: int | None, per: Duration = 1) -> None:
-        """Start at most `rate` jobs for each `limit_key` in any stretch of `per`. None lifts it."""
+        """Start at most `rate` jobs for each `limit_key` in any `per` seconds. None lifts it."""
         self._change(queue, changes.key_rate(rate, per))
 
     def set_fair(self, queue: str, fair: bool = True) -> None:
@@ -54,9 +58,9 @@ class Admin:
         self._change(queue, changes.fair(fair))
 
     def set_budget(self, name: str, amount: int | None, per: Duration = 1) -> None:
-        """Start jobs whose costs add up to at most `amount` in any stretch of `per`. None lifts it.
+        """Let the jobs that start in any `per` seconds cost at most `amount`. None lifts it.
 
-        It binds the jobs of every queue that have `name` in their `cost`.
+        It applies to the jobs of every queue that have `name` in their `cost`.
         """
         name = check_text(name, "A budget's name")
         budget = changes.budget(amount, per)
@@ -70,20 +74,28 @@ class Admin:
         BulkAction(self._app_context).set_priority(job_id, check_priority(priority))
 
     def cancel(self, job_id: JobId) -> bool:
-        """Cancel a waiting job, or tell a running one to stop. False if it was already final.
+        """Cancel a waiting job, or tell a running one to stop. Returns False if it had finished.
 
-        Raises `NotFound`, or `OperationRefused` if an open transaction keeps the job locked.
+        Raises `NotFound`, or `OperationRefused` if an open transaction keeps the job locked for 5
+        seconds, as its own `complete_in` can.
         """
         moves = BulkAction(self._app_context)
         return bool(_only(moves.cancel([moves.reader.existing(job_id).id])))
 
     def retry(self, job_id: JobId, *, from_checkpoint: str | None = None) -> None:
-        """Put back a dead-lettered or cancelled job, and the descendants that it cancelled.
+        """Run a dead-lettered or cancelled job again, with the descendants that it cancelled.
 
-        Its failures count from zero again, and its failed children are retried too. It keeps its
-        checkpoints, but for `from_checkpoint` and those after it. Raises `NotFound`, or
-        `OperationRefused` if the job is in another state or has expired, if its unique key is
-        held, or if a parent has still failed.
+        Its failures count from zero again, and its failed children are retried too.
+
+        Args:
+            job_id: The job's id or `EnqueueResult`. An unknown job raises `NotFound`.
+            from_checkpoint: Drop this checkpoint and those after it. By default, the job keeps all
+                its checkpoints, and goes on where it failed.
+
+        Raises:
+            OperationRefused: The job has succeeded, has expired or is unfinished. Or a newer job
+                holds its unique key or a descendant's, or an open transaction held that key for 5
+                seconds. Or one of its parents is still dead-lettered or cancelled.
         """
         moves = BulkAction(self._app_context)
         job = moves.reader.existing(job_id)
@@ -98,7 +110,7 @@ class Admin:
             )
 
     def replace_signal(self, job_id: JobId, name: str, value: object) -> None:
-        """Mend the value of a signal that a job has. Raises `NotFound` if it has no such one."""
+        """Change the value of a signal that the job has. Raises `NotFound` if it has none."""
         backend = self._app_context.engine.backend
         job = backend.reader.existing(job_id)
         if not backend.replace_signal(job.id, *encode_signal(self._app_context, name, value)):
@@ -113,10 +125,17 @@ class Admin:
         *,
         progress: Callable[[int, int], object] | None = None,
     ) -> BulkResult:
-        """Cancel the unfinished jobs that match every filter given. At least one is needed.
+        """Cancel the unfinished jobs that match every filter, 500 in each transaction.
 
-        It works in batches, and after each calls `progress(done, total)`. A job that is refused
-        does not stop the rest.
+        A job that is refused does not stop the rest. Without a filter, it raises
+        `InvalidArguments`.
+
+        Args:
+            state: Only jobs in this state.
+            queue: Only jobs in this queue.
+            name: Only jobs with this wire name.
+            tag: Only jobs with this tag.
+            progress: A function that is called with `(done, total)` after each batch.
         """
         if state is None and queue is None and name is None and tag is None:
             raise InvalidArguments("Say which jobs to cancel: give a state, queue, name or tag.")
@@ -136,9 +155,15 @@ class Admin:
         error: str | None = None,
         progress: Callable[[int, int], object] | None = None,
     ) -> BulkResult:
-        """Retry the dead letters that match every filter given, as `cancel_many` cancels.
+        """Retry the dead letters that match every filter, in batches as `cancel_many` does.
 
-        With `state="cancelled"` it retries cancelled jobs instead.
+        Args:
+            state: With `"cancelled"`, retry cancelled jobs instead of dead letters.
+            queue: Only jobs in this queue.
+            name: Only jobs with this wire name.
+            tag: Only jobs with this tag.
+            error: Only the jobs of the `ErrorGroup` that has this `error`.
+            progress: A function that is called with `(done, total)` after each batch.
         """
         if not matching(state, default=FAILED).states <= FAILED:
             raise InvalidArguments(
@@ -153,7 +178,7 @@ class Admin:
         return BulkAction(self._app_context).cancel(self._steps(workflow, UNFINISHED))
 
     def retry_workflow(self, workflow: WorkflowId) -> BulkResult:
-        """Retry every dead-lettered or cancelled step. Raises `NotFound` likewise."""
+        """Retry every dead-lettered or cancelled step. An unknown workflow raises `NotFound`."""
         return BulkAction(self._app_context).retry(self._steps(workflow, FAILED))
 
     def remove_observer(self, name: str) -> None:

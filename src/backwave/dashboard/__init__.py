@@ -1,4 +1,4 @@
-"""A web dashboard over the monitor and the admin. It needs the extra `backwave[dashboard]`."""
+"""A web dashboard over the monitor and the admin. It needs the package's `dashboard` extra."""
 
 from backwave.core.errors import ConfigurationError
 
@@ -6,7 +6,8 @@ try:
     from backwave.dashboard.asgi import Dashboard
 except ModuleNotFoundError as _error:
     raise ConfigurationError(
-        f"The dashboard needs {_error.name}: pip install 'backwave[dashboard]'."
+        f"The dashboard needs {_error.name}. Install backwave again with its `dashboard` extra: "
+        "in its source folder, run pip install '.[dashboard]'."
     ) from None
 
 __all__ = ["Dashboard"]

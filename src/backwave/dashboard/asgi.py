@@ -31,8 +31,12 @@ _MAX_FORM_BYTES = 4_096
 class Dashboard:
     """An ASGI app to mount under any prefix, as in `api.mount("/jobs", Dashboard(app, ...))`.
 
-    `authorize` is required. It is given Starlette's `Request` for every request, may be async, and
-    returns True, False, or a response to send instead, such as a redirect to a login page.
+    Args:
+        app: The app whose jobs it shows.
+        authorize: A function, plain or async, that gets Starlette's `Request` for every request. It
+            returns True, False, or a response to send instead, such as a redirect to a login page.
+            Without it, the constructor raises `ConfigurationError`.
+        read_only: With `True`, hide every button and refuse every change. It is off by default.
     """
 
     @reject_unknown_kwargs

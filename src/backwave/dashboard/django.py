@@ -31,10 +31,16 @@ def dashboard_urls(
     authorize: Callable[[HttpRequest], _Verdict | Awaitable[_Verdict]] | None = None,
     read_only: bool = False,
 ) -> list[URLPattern]:
-    """Patterns for `path("jobs/", include(...))`. The first page is named `backwave-dashboard`.
+    """Return patterns for `path("jobs/", include(...))`.
 
-    `authorize` is required. It is given Django's own request, may be async, and returns True,
-    False, or a response to send instead, such as `redirect_to_login(...)`.
+    The first page is named `backwave-dashboard`.
+
+    Args:
+        app: The app whose jobs it shows.
+        authorize: A function, plain or async, that gets Django's request. It returns True, False,
+            or a response to send instead, such as `redirect_to_login(...)`. Without it, this raises
+            `ConfigurationError`.
+        read_only: With `True`, hide every button and refuse every change. It is off by default.
     """
     ask, site = check_authorize(authorize), Site(app, read_only)
 

@@ -20,9 +20,10 @@ from backwave.store.reader_rows import ActivityRow
 
 
 class Monitor:
-    """`app.monitor`. It takes no lock, and works with no jobs declared.
+    """`app.monitor` reads jobs, queues and workers. It takes no lock, and needs no jobs' code.
 
-    Every `limit` is clamped to `Bounds.max_page_size`.
+    Every `limit` is lowered to `Bounds.max_page_size`. A workflow's id is that of its first step,
+    and the result of `enqueue_workflow` works in its place.
     """
 
     def __init__(self, app_context: AppContext) -> None:
@@ -57,15 +58,26 @@ class Monitor:
     ) -> list[views.JobInfo]:
         """The jobs that match every filter given, newest first.
 
-        For the next page, pass the last job's id as `before`. `error` matches the dead letters of
-        an `ErrorGroup`.
+        Args:
+            state: Only jobs in this state.
+            queue: Only jobs in this queue.
+            name: Only jobs with this wire name.
+            tag: Only jobs with this tag.
+            limit: The size of the page, 50 by default.
+            before: For the next page, pass the last id of this one.
+            error: Only the dead letters of the `ErrorGroup` that has this `error`.
         """
         match = matching(state, queue, name, tag, error)
         found = self._reader.page(match, _cursor(before), self._page_size(limit))
         return [showing.job(row, self._app_context) for row in found]
 
     def counts(self, queue: str | None = None, *, name: str | None = None) -> dict[JobState, int]:
-        """The exact number of stored jobs in each state."""
+        """The exact number of stored jobs in each state.
+
+        Args:
+            queue: Count only this queue's jobs.
+            name: Count only the jobs with this wire name.
+        """
         return self._reader.counts(matching(queue=queue, name=name))
 
     def why(self, job_id: JobId) -> list[views.Reason]:
@@ -79,7 +91,7 @@ class Monitor:
     def checkpoints(self, job_id: JobId, key: str | None = None) -> list[CheckpointInfo]:
         """The job's steps and waits, oldest first. Empty if there is no such job.
 
-        Large values are left out, unless `key` asks for that one checkpoint.
+        Values over about 2 kB are left out, unless `key` asks for that one checkpoint.
         """
         job_id, reader = job_id_of(job_id), self._reader
         key = None if key is None else check_text(key, "key", None)
@@ -92,7 +104,7 @@ class Monitor:
     def signals(self, job_id: JobId, name: str | None = None) -> list[SignalInfo]:
         """The signals that the job was sent, received or not, oldest first.
 
-        Large values are left out, unless `name` asks for that one signal.
+        Values over about 2 kB are left out, unless `name` asks for that one signal.
         """
         job_id = job_id_of(job_id)
         name = None if name is None else check_text(name, "name", None)
@@ -103,8 +115,8 @@ class Monitor:
     def tree(self, job_id: JobId, limit: int = 20) -> TreeNode:
         """The root of the job's tree, with the first `limit` children of each gather below it.
 
-        It holds at most `Bounds.max_page_size` jobs, besides those on the way to this one, which
-        are always there. The counts leave none out. Raises `NotFound` if there is no such job.
+        It holds at most `Bounds.max_page_size` jobs, nearest the root first, and always this job
+        and those above it. Its counts cover every child. An unknown job raises `NotFound`.
         """
         reader, most = self._reader, self._app_context.engine.bounds.max_page_size
         return trees.tree(reader, reader.existing(job_id), self._page_size(limit), most)
@@ -159,10 +171,14 @@ class Monitor:
         over: Duration = timedelta(hours=1),
         step: Duration = timedelta(minutes=1),
     ) -> list[views.Activity]:
-        """Throughput, failures and wait for each `step` of the last `over`, oldest first.
+        """Throughput, failures and waiting time over a recent period, oldest first.
 
-        Quiet steps are included, and the last is still under way. `step` is whole minutes, and
-        `over` is clamped to the day that is kept.
+        Args:
+            queue: Only this queue. By default, all queues together.
+            over: How far to look back, in seconds or as a `timedelta`. The default is an hour, and
+                only a day is kept.
+            step: The length of each entry, a minute by default. It must be whole minutes. Quiet
+                steps are included, and the last is still under way.
         """
         length = span(step, "step")
         if not length or length % MINUTE:

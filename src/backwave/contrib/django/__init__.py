@@ -1,7 +1,4 @@
-"""backwave in a Django project: add `"backwave.contrib.django"` to `INSTALLED_APPS`.
-
-`app` is the project's `App`: the one in its `jobs` modules, or else one on the default database.
-"""
+"""backwave in a Django project: add `"backwave.contrib.django"` to `INSTALLED_APPS`."""
 
 from typing import TYPE_CHECKING
 
@@ -13,6 +10,7 @@ __all__ = ["app", "store"]
 
 if TYPE_CHECKING:
     app: App
+    """The project's `App`: the one in its `jobs` modules, or else one on the default database."""
 else:
 
     def __getattr__(name: str) -> App:

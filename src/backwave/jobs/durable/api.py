@@ -52,7 +52,7 @@ class Durable:
         self, key: str, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T: ...
     async def acheckpoint(self, key: str, fn: Any, /, *args: Any, **kwargs: Any) -> Any:
-        """The async form of `checkpoint`. It calls `fn` on the event loop, and awaits it if async."""
+        """The async form of `checkpoint`. `fn` may be async, and runs on the event loop."""
         return await steps.arun(self._opened(), None, key, fn, args, kwargs)
 
     def checkpoint_in(
