@@ -157,7 +157,7 @@ def test_a_newer_schema_is_used_only_if_it_still_serves_this_version(declare, co
     assert declare()[1].using(tx=tx).enqueue()
     with connection:
         connection.execute("INSERT INTO backwave_schema_version VALUES (9, 9)")
-    with pytest.raises(SchemaError, match="at version 9.*install a newer release"):
+    with pytest.raises(SchemaError, match="at version 9.*upgrade backwave"):
         declare()[1].using(tx=tx).enqueue()
 
 

@@ -144,7 +144,7 @@ def check(found: Version, where: str) -> None:
     if found.serves_from > SCHEMA_VERSION:
         raise SchemaError(
             f"The backwave schema is at version {found.number} in {where}, and this release needs "
-            f"version {SCHEMA_VERSION}: install a newer release of backwave."
+            f"version {SCHEMA_VERSION}: upgrade backwave."
         )
 
 

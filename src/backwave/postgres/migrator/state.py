@@ -35,7 +35,7 @@ def verify(executor: Executor, schema: str) -> None:
     if serves_from > SCHEMA_VERSION:
         raise SchemaError(
             f"The backwave schema {schema!r} is at version {number}, and this release needs "
-            f"version {SCHEMA_VERSION}: install a newer release of backwave."
+            f"version {SCHEMA_VERSION}: upgrade backwave."
         )
 
 
