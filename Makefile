@@ -4,6 +4,7 @@ VENV ?= .venv
 TEST_PROCESSES ?= 4
 SEEDS ?= 1000
 BIN := $(VENV)/bin
+NODE := tests/extra/node
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PIN := $(BIN)/uv pip compile --quiet --python-version 3.11 --no-header --no-annotate
 
@@ -27,7 +28,7 @@ dashboard: $(VENV)/.dev ## Show the dashboard over a live sample workload (ARGS=
 test: $(VENV)/.dev ## Run the tests, on SQLite and a throwaway PostgreSQL
 	$(BIN)/pytest -n $(TEST_PROCESSES) --ignore tests/extra $(ARGS)
 
-test-extra: $(VENV)/.dev ## Run the tests that need pgbouncer and chromium on the PATH
+test-extra: $(VENV)/.dev $(NODE)/node_modules/.package-lock.json ## Run the tests that need pgbouncer, chromium, node and npm on the PATH
 	$(BIN)/pytest -n 2 tests/extra $(ARGS)
 
 test-floors: $(VENV)/.dev ## Run the core tests with every dependency at its declared minimum
@@ -83,4 +84,8 @@ $(VENV)/.base: pyproject.toml requirements/dev.txt | $(BIN)/python
 
 $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: requirements/%.txt $(VENV)/.base
 	$(INSTALL) --requirement $<
+	@touch $@
+
+$(NODE)/node_modules/.package-lock.json: $(NODE)/package-lock.json
+	cd $(NODE) && npm ci --silent --ignore-scripts --no-audit --no-fund
 	@touch $@

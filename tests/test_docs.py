@@ -5,6 +5,7 @@
 | `python`                | consecutive ones are joined, and run as one script |
 | `python title="a/b.py"` | it is written to that file; any language may have a title |
 | `sh title="run"`        | it runs in `sh -e` |
+| `sql title="run"`       | it runs on that database |
 
 `DATABASE_URL` names a migrated PostgreSQL database of the page's own.
 """
@@ -15,6 +16,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psycopg
 import pytest
 
 from backwave.postgres import migrate
@@ -49,12 +51,16 @@ def test_the_examples_run(page, pg_dsn, tmp_path):
             script.clear()
             run(sys.executable, "example.py")
 
-    for _, title, code in examples(page):
+    for language, title, code in examples(page):
         if not title:
             script.append(code)
         elif title == "run":
             run_script()
-            run("sh", "-ec", code)
+            if language == "sql":
+                with psycopg.connect(pg_dsn, autocommit=True) as connection:
+                    connection.execute(code)
+            else:
+                run("sh", "-ec", code)
         else:
             (tmp_path / title).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / title).write_text(code, encoding="utf-8")

@@ -26,6 +26,7 @@ from backwave.jobs.durable import signals
 from backwave.jobs.durable.signals import SignalResult
 from backwave.jobs.enqueueing import asubmit, submit
 from backwave.jobs.job import Job, bind, spec_of
+from backwave.jobs.named import NamedJob
 from backwave.jobs.registry import Jobs
 from backwave.jobs.store_source import StoreSource
 from backwave.monitor import Monitor, waiting
@@ -225,6 +226,15 @@ class App(Jobs):
         bind(job, self._app_context)
 
     # Enqueueing
+
+    def job_named(self, name: str) -> Job[..., Any]:
+        """A job to enqueue without importing its handler. The worker checks the arguments.
+
+        Args:
+            name: The wire name. Unless this app declares it, the job goes to the queue `"default"`
+                with priority 0, which `using` can change.
+        """
+        return NamedJob(self._app_context, name)
 
     def enqueue_many(self, calls: Iterable[Call], *, tx: object = None) -> list[EnqueueResult]:
         """Store the prepared calls in one transaction, and return their results in order.

@@ -92,3 +92,20 @@ def dump(connect, on_sqlite, prefix):
         table: connection.execute(f"SELECT * FROM {prefix}{table}").fetchall()
         for (table,) in connection.execute(listing).fetchall()
     }
+
+
+@pytest.fixture
+def heard(pg_dsn):
+    """Gives the hints that were committed since it was last called."""
+    with psycopg.connect(pg_dsn, autocommit=True) as connection:
+        connection.execute("LISTEN backwave_hints")
+
+        def heard():
+            # Notifications come in commit order, so nothing earlier can follow this one.
+            connection.execute("NOTIFY backwave_hints, 'the end'")
+            payloads = []
+            while "the end" not in payloads:
+                payloads += [each.payload for each in connection.notifies(stop_after=1)]
+            return payloads[:-1]
+
+        yield heard

@@ -1,29 +1,11 @@
 """Hints make a worker prompt, and decide nothing."""
 
 import psycopg
-import pytest
 
 from backwave import App, PostgresStore, Strict, WorkerGroup
 from support.apps import working
 from support.waiting import wait_until
 from tests.engine.stories import echo_job, standing
-
-
-@pytest.fixture
-def heard(pg_dsn):
-    """Gives the hints that were committed since it was last called."""
-    with psycopg.connect(pg_dsn, autocommit=True) as connection:
-        connection.execute("LISTEN backwave_hints")
-
-        def heard():
-            # Notifications come in commit order, so nothing earlier can follow this one.
-            connection.execute("NOTIFY backwave_hints, 'the end'")
-            payloads = []
-            while "the end" not in payloads:
-                payloads += [each.payload for each in connection.notifies(stop_after=1)]
-            return payloads[:-1]
-
-        yield heard
 
 
 def test_a_hint_names_the_queue_and_goes_out_with_the_commit_alone(pg_app, pg_dsn, heard):

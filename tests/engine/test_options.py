@@ -101,6 +101,10 @@ def sharing_a_commit(app, job, connect):
     return asyncio.run(together())[2].job_id
 
 
+def by_name(app, job, connect):
+    return app.job_named(job.plain.name).using(**job.given).enqueue().job_id
+
+
 def among_many(app, job, connect):
     other = job.plain.using(delay=3600).prepare()
     return app.enqueue_many([other, job.prepare(), other])[1].job_id
@@ -138,7 +142,8 @@ def test_each_option_has_a_sample_and_sets_a_field_that_makes_a_job_special():
 
 
 @pytest.mark.parametrize(
-    "path", [alone, on_a_transaction, sharing_a_commit, among_many, as_a_step, by_a_schedule]
+    "path",
+    [alone, on_a_transaction, sharing_a_commit, by_name, among_many, as_a_step, by_a_schedule],
 )
 def test_every_option_is_kept(app, clock, connect, path):
     lost = []
@@ -149,7 +154,7 @@ def test_every_option_is_kept(app, clock, connect, path):
             continue
         trial = Trial(app, clock, name)
         job = trial.job.using(**trial.options)
-        job.plain = trial.job
+        job.plain, job.given = trial.job, trial.options
         trial.info = app.monitor.job(path(app, job, connect))
         if not was_kept(trial):
             lost.append(name)

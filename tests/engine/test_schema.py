@@ -71,7 +71,7 @@ def role(pg_dsn):
         owner.execute(f"DROP ROLE {name}")
 
 
-def test_no_statement_reads_the_databases_clock():
+def test_only_a_caller_in_sql_reads_the_databases_clock():
     package, texts = Path(backwave.__file__).parent, []
     for path in package.rglob("*"):
         if "doctor" in path.with_suffix("").relative_to(package).parts:
@@ -83,7 +83,7 @@ def test_no_statement_reads_the_databases_clock():
             texts += [(path.name, str(n.value)) for n in nodes if isinstance(n, ast.Constant)]
     assert sum("CREATE TABLE" in text for _, text in texts) >= 2
     assert DATABASE_CLOCK.search("at timestamptz DEFAULT NOW()")
-    assert [name for name, text in texts if DATABASE_CLOCK.search(text)] == []
+    assert [name for name, text in texts if DATABASE_CLOCK.search(text)] == ["caller_stamp.sql"]
 
 
 def test_ten_processes_migrate_an_empty_database_at_once(database_url, processes, dump, dialect):

@@ -1,26 +1,22 @@
 """`backwave enqueue`."""
 
-import inspect
 import logging
 from contextlib import closing
 from datetime import datetime
-from typing import Annotated, Any, TypeAlias, Unpack
+from typing import Annotated, Any, Unpack
 
 import msgspec
 import typer
 
-from backwave import App, Call, InvalidArguments, NotFound
+from backwave import App, Call, NotFound
 from backwave.cli.options import AppName, Arguments, AsJson
 from backwave.cli.targets import load_app
 from backwave.cli.terminal import print_json, say
-from backwave.core import signatures
 from backwave.core.checks import nearest
+from backwave.core.named_calls import BY_POSITION
 from backwave.jobs.job import spec_of
 from backwave.jobs.options import Using
 from backwave.jobs.registry import jobs_in
-from backwave.jobs.spec import JobSpec
-
-_Arguments: TypeAlias = tuple[tuple[Any, ...], dict[str, Any]]
 
 
 def enqueue(
@@ -98,41 +94,9 @@ def prepare(app: App, name: str, arguments: str, **options: Unpack[Using]) -> Ca
             f"write an object or an array, as in '{{\"order_id\": 7}}' ({error}).",
             param_hint="JSON",
         ) from None
-    spec = spec_of(job)
-    args, kwargs = _in_order(spec, given) if isinstance(given, list) else _decoded(spec, given)
+    named = {BY_POSITION: given} if isinstance(given, list) else given
+    args, kwargs = spec_of(job).codec.decode(msgspec.json.encode(named).decode())
     return job.using(**options).prepare(*args, **kwargs)
-
-
-def _decoded(spec: JobSpec, named: dict[str, Any]) -> _Arguments:
-    return spec.codec.decode(msgspec.json.encode(named).decode())
-
-
-def _in_order(spec: JobSpec, values: list[msgspec.Raw]) -> _Arguments:
-    """A decorator may add parameters, or supply some, so the values go to the first that fit."""
-    signature, wrappers = inspect.signature(spec.function), signatures.wrappers(spec.function)
-    parameters = {each.name: each for each in signatures.with_extras(signature, wrappers)}
-    names = [name for name, each in parameters.items() if each.kind in signatures.POSITIONAL]
-    if not wrappers or len(values) > len(names):
-        try:
-            return _decoded(spec, signature.bind(*values).arguments)
-        except TypeError as error:
-            raise InvalidArguments(
-                f"The arguments do not fit job {spec.name!r}: {error}."
-            ) from None
-    choices = list(signatures.placements(names, len(values)))
-    if not signatures.required([*parameters.values()]) <= set(choices[0]):
-        # A parameter with no type takes anything, and is most likely the one that is supplied.
-        untyped = {x for x in names if parameters[x].annotation in (signature.empty, Any, "Any")}
-        choices.sort(key=lambda chosen: len(untyped.intersection(chosen)))
-    refusals = []
-    for chosen in choices:
-        try:
-            args, kwargs = _decoded(spec, dict(zip(chosen, values, strict=True)))
-        except InvalidArguments as refusal:
-            refusals.append(refusal)
-        else:
-            return (args, kwargs) if args else (tuple(kwargs[name] for name in chosen), {})
-    raise refusals[0]
 
 
 def _cost(parts: list[str]) -> dict[str, int]:

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import UNSET
 from msgspec.structs import asdict
 
-from backwave.core import models, signatures
+from backwave.core import models, named_calls, signatures
 from backwave.core.conversion import ERRORS, Reader, encode, readable, to_builtin
 from backwave.core.decorated_calls import DecoratedCalls
 from backwave.core.differences import Misfit, difference, fault, type_at, untyped_difference
@@ -33,7 +33,7 @@ class TooLarge(InvalidArguments):
     size: int
 
 
-class _Oversized(str):
+class Oversized(str):
     """In place of a payload that is too large. By its length, every store refuses it."""
 
     def __len__(self) -> int:
@@ -140,7 +140,7 @@ class Codec:
         """The payload of a call. Omitted arguments stay out, and take the default of the day."""
         try:
             if weigh((*args, *kwargs.values()) if kwargs else args) > CEILING:
-                return _Oversized()
+                return Oversized()
             if self._simple and len(args) <= len(self._positional):
                 named = dict(zip(self._positional, args))  # noqa: B905
                 given = self._payload(**named, **kwargs) if kwargs else self._payload(**named)
@@ -168,9 +168,7 @@ class Codec:
             if self._reader.met_models:
                 models.restore_unset(arguments, payload)
         except ERRORS as error:
-            raise InvalidArguments(
-                f"The payload does not fit job {self._name!r}{self._shape()}: {error}."
-            ) from None
+            return self._decode_rearranged(payload, error)
         values = asdict(arguments)
         if self._always_whole:
             return (), values
@@ -196,12 +194,30 @@ class Codec:
             return msgspec.json.decode(output)
         return value
 
+    def _decode_rearranged(
+        self, payload: str, error: Exception
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        refusals = []
+        try:
+            choices = named_calls.rearranged(payload, self._parameters, bool(self._wrappers))
+        except Misfit as misfit:
+            choices, error = [], misfit
+        except ERRORS:
+            choices = []
+        for choice in choices:
+            try:
+                return self.decode(choice)
+            except InvalidArguments as refusal:
+                refusals.append(refusal)
+        own = f"The payload does not fit job {self._name!r}{self._shape()}: {error}."
+        raise (refusals[0] if refusals else InvalidArguments(own)) from None
+
     def _checked(self, given: msgspec.Struct) -> str:
         try:
             encoded = encode(given)
             if (size := len(encoded)) > MAX_DEPTH:
                 if size > _CHEAP_TO_CHECK and size > self._limit():
-                    return _Oversized()
+                    return Oversized()
                 _check_depth(encoded)
             back = self._decode(encoded)
         except ERRORS as error:
@@ -276,7 +292,7 @@ class Codec:
 
 
 def _marked(payload: str, by_position: int) -> str:
-    return payload if isinstance(payload, _Oversized) else payload + "\t" * by_position
+    return payload if isinstance(payload, Oversized) else payload + "\t" * by_position
 
 
 def _explain(error: Exception, given: msgspec.Struct) -> str:

@@ -44,6 +44,9 @@ class Applying:
         return MaintenanceDone(self.spec)
 
     def apply(self, starting: bool = True) -> None:
+        if starting:
+            engine = self._app_context.engine
+            engine.backend.share_options(engine.bounds)
         # A write is dropped if the row has changed since it was read, so read until none is needed.
         written: set[Row] = set()
         while wanted := [each for each in self._wanted(starting) if each[0] not in written]:

@@ -11,6 +11,7 @@ from msgspec.json import Decoder, decode, encode
 from backwave.core import records
 from backwave.core.errors import BackwaveError, OperationRefused, UnsupportedTransaction
 from backwave.core.instants import SECOND
+from backwave.core.settings import Bounds
 from backwave.core.states import JobState
 from backwave.postgres import doctor, faults, migrator, wire
 from backwave.postgres.database import TIMEOUT, Database
@@ -327,6 +328,9 @@ class PostgresBackend:
 
     def retire(self, worker: str) -> None:
         self._call("retire", worker.encode(), timeout=1)
+
+    def share_options(self, bounds: Bounds) -> None:
+        self._call("share_options", self._stamp % 0, encode(bounds))
 
     # Orchestrating
 

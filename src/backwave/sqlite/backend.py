@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from backwave.core import records
 from backwave.core.errors import ConfigurationError
+from backwave.core.settings import Bounds
 from backwave.core.states import JobState
 from backwave.sqlite import (
     claiming,
@@ -217,6 +218,9 @@ class SQLiteBackend:
         announced_here.discard(worker)
         self._busy_queues.pop(worker, None)
         self._write(lambda: upkeep.retire(worker), timeout=1)
+
+    def share_options(self, bounds: Bounds) -> None:
+        """SQLite has no stored functions, and so no such callers."""
 
     # Orchestrating
 

@@ -16,6 +16,7 @@ from backwave.core.records import (
     Settled,
     Subscription,
 )
+from backwave.core.settings import Bounds
 from backwave.core.states import JobState
 from backwave.store import rows
 from backwave.store.durable import Checkpointing
@@ -97,6 +98,9 @@ class Housekeeping(Protocol):
     def announce(self, presence: rows.Presence, expires_at: int) -> None: ...
 
     def retire(self, worker: str) -> None: ...
+
+    def share_options(self, bounds: Bounds) -> None:
+        """Have callers in SQL follow these bounds, and this store's history policy and hints."""
 
 
 class Orchestrating(Protocol):

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
@@ -9,6 +10,7 @@ from msgspec import Struct, json
 
 from backwave.app import App, app_context_of
 from backwave.core import signatures
+from backwave.core.errors import InvalidArguments
 from backwave.core.views import JobInfo
 
 
@@ -69,8 +71,9 @@ class Ledger:
     def _call(self, info: JobInfo) -> EnqueuedCall:
         arguments = info.arguments
         if spec := app_context_of(self._app).jobs.get(info.name):
-            args, kwargs = spec.codec.decode(json.encode(arguments).decode())
-            arguments = _by_name(spec.function, args, kwargs)
+            with suppress(InvalidArguments):  # An enqueue by name checks nothing.
+                args, kwargs = spec.codec.decode(json.encode(arguments).decode())
+                arguments = _by_name(spec.function, args, kwargs)
         return EnqueuedCall(
             id=info.id,
             name=info.name,

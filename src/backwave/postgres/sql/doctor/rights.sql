@@ -17,7 +17,7 @@ WITH own AS (
     UNION ALL
     SELECT 4, 'EXECUTE', 'ALL FUNCTIONS IN SCHEMA ', proname::text
     FROM own JOIN pg_proc p ON pronamespace = own.oid
-    WHERE NOT has_function_privilege(p.oid, 'EXECUTE')
+    WHERE NOT (prosecdef OR has_function_privilege(p.oid, 'EXECUTE'))
 )
 SELECT
     string_agg(DISTINCT rights, ', '),
