@@ -5,54 +5,48 @@ import inspect
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from datetime import tzinfo
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar
 
-from backwave.admin import Admin
+from backwave.client import Client, Shard
+from backwave.client import app_context_of as app_context_of
 from backwave.core.checks import check_choice, check_type, reject_unknown_kwargs
-from backwave.core.enqueue_status import REFUSALS
-from backwave.core.errors import ConfigurationError, EnqueueRefused
+from backwave.core.errors import ConfigurationError
 from backwave.core.groups import WorkerGroup, choose_groups
-from backwave.core.instants import DAY, Clock, Duration, as_timedelta
-from backwave.core.results import EnqueueResult, JobId
+from backwave.core.instants import Clock, Duration
 from backwave.core.settings import DEFAULT_RETENTION, Retention
 from backwave.core.states import JobState
 from backwave.core.ticks import CatchUp
-from backwave.core.views import JobInfo, Transition
+from backwave.core.views import Transition
 from backwave.declarations import Declarations
 from backwave.jobs.app_context import AppContext
-from backwave.jobs.call import Call, on_one_tx
+from backwave.jobs.call import Call
 from backwave.jobs.current import Around
-from backwave.jobs.durable import signals
-from backwave.jobs.durable.signals import SignalResult
-from backwave.jobs.enqueueing import asubmit, submit
 from backwave.jobs.job import Job, bind, spec_of
 from backwave.jobs.named import NamedJob
 from backwave.jobs.registry import Jobs
+from backwave.jobs.shards import WholeContext
 from backwave.jobs.store_source import StoreSource
-from backwave.monitor import Monitor, waiting
-from backwave.schedules import Schedules
-from backwave.schedules.declaring import declare_schedule
-from backwave.store.admission import Submission
 from backwave.store.base import Store
 from backwave.store_urls import store_for
 from backwave.worker.lifespans import Lifespan, lifespan_opener
 from backwave.worker.observing import Observer
 from backwave.worker.process import run_worker
 from backwave.worker.runtime import Worker
-from backwave.workflows import Workflow, WorkflowResult, calls_of, head_of
+
+StoreLike: TypeAlias = str | Store | Callable[[], Store]
 
 A = TypeVar("A", bound=Around)
 F = TypeVar("F", bound=Callable[[Transition], object])
 
 
-class App(Jobs):
+class App(Jobs, Client):
     """An application's jobs, and the store that keeps them. Building one opens no connection.
 
     An option that cannot work raises `ConfigurationError`.
 
     Args:
         store: A `postgresql://` or `sqlite:///` URL, a `Store`, or a function that returns a store
-            on first use. It is required.
+            on first use. It is required. A dict of them, by name, gives the app several shards.
         groups: The slots and queues of the app's workers. By default, one group of 20 slots serves
             `"default"` and every declared queue equally. Jobs wait in a queue that no group serves.
         retention: How long workers keep finished jobs. By default, they keep dead letters for 14
@@ -72,7 +66,7 @@ class App(Jobs):
     @reject_unknown_kwargs
     def __init__(
         self,
-        store: str | Store | Callable[[], Store] | None = None,
+        store: StoreLike | Mapping[str, StoreLike] | None = None,
         *,
         groups: Sequence[WorkerGroup] | None = None,
         retention: Retention = DEFAULT_RETENTION,
@@ -81,32 +75,43 @@ class App(Jobs):
         context: Callable[[], Mapping[str, object]] | None = None,
         on_refusal: Literal["return", "raise"] = "return",
     ) -> None:
-        super().__init__()
+        Jobs.__init__(self)
         check_type(retention, "retention", Retention)
         check_choice(on_refusal, "on_refusal", ("return", "raise"), ConfigurationError)
         for name, function in (("clock", clock), ("context", context)):
             if function is not None and not callable(function):
                 raise ConfigurationError(f"{name} must be a function of no arguments.")
-        self._app_context = AppContext(
-            StoreSource(_source(store)), clock, retention, context, on_refusal == "raise"
-        )
-        self._declarations = Declarations(
-            self._app_context,
+        settings = clock, retention, context, on_refusal == "raise"
+        if isinstance(store, Mapping):
+            app_context: AppContext = (whole := WholeContext(StoreSource(_no_store), *settings))
+            whole.add_shards(_shard_sources(store))
+        else:
+            app_context = AppContext(StoreSource(_source(store)), *settings)
+        self._declarations = declarations = Declarations(
+            app_context,
             None if groups is None else choose_groups(groups, ()),
             lifespan_opener(lifespan, self),
         )
-        self.monitor = Monitor(self._app_context)
-        self.admin = Admin(self._app_context)
-        self.schedules = Schedules(self._app_context, self._declarations.schedules)
+        Client.__init__(self, app_context, declarations.schedules)
+        self._shards = {
+            name: Shard(shard, declarations.schedules_on(name))
+            for name, shard in app_context.shards.items()
+        }
 
     @property
-    def store(self) -> Store:
-        """Where the jobs are kept."""
-        return self._app_context.store
+    def shards(self) -> tuple[str, ...]:
+        """The names of its shards, in the order given. Empty for an app with one store."""
+        return tuple(self._shards)
+
+    def shard(self, name: str) -> Shard:
+        """That shard's `monitor`, `admin`, `schedules` and `store`, and the calls that use them."""
+        self._app_context.named(name)
+        return self._shards[name]
 
     def close(self) -> None:
         """Close the store's connections. If you passed in a `Store`, close that yourself."""
-        self._app_context.source.close()
+        for app_context in self._app_context.shards.values() or [self._app_context]:
+            app_context.source.close()
 
     async def aclose(self) -> None:
         """The async form of `close`."""
@@ -139,16 +144,15 @@ class App(Jobs):
         Args:
             name: Identifies the schedule across deploys.
             when: A cron line, or an interval of at least 0.01 seconds.
-            call: The job to enqueue, from `job.prepare(...)`.
+            call: The job to enqueue, from `job.prepare(...)`. With shards, it is enqueued on each
+                of them, unless `using(shard=...)` names one.
             timezone: The IANA zone of a cron line, UTC by default. An interval ignores it.
             catch_up: Which missed ticks run after downtime: the `"latest"` (the default), `"all"`
                 up to the last 100, or `"none"`.
             overlap: By default, every tick enqueues a job. With `False`, a tick is skipped while
                 the previous job is unfinished.
         """
-        declare_schedule(
-            self._declarations.schedules, name, when, call, timezone, catch_up, overlap
-        )
+        self._declarations.add_schedule(name, when, call, timezone, catch_up, overlap)
 
     @reject_unknown_kwargs
     def queue(
@@ -236,99 +240,6 @@ class App(Jobs):
         """
         return NamedJob(self._app_context, name)
 
-    def enqueue_many(self, calls: Iterable[Call], *, tx: object = None) -> list[EnqueueResult]:
-        """Store the prepared calls in one transaction, and return their results in order.
-
-        Args:
-            calls: Up to 1,000,000 calls from `job.prepare(...)`. A refused one does not stop the
-                rest.
-            tx: Your open transaction. By default, the store commits on its own connection.
-        """
-        return submit(self._app_context, *on_one_tx(calls, tx)).results
-
-    async def aenqueue_many(
-        self, calls: Iterable[Call], *, tx: object = None
-    ) -> list[EnqueueResult]:
-        """The async form of `enqueue_many`."""
-        return (await asubmit(self._app_context, *on_one_tx(calls, tx))).results
-
-    def enqueue_workflow(
-        self,
-        workflow: Workflow,
-        *,
-        tx: object = None,
-        idempotency_key: str | None = None,
-        idempotency_ttl: Duration = as_timedelta(DAY),
-    ) -> WorkflowResult:
-        """Store all the workflow's steps, or none of them.
-
-        Args:
-            workflow: It needs at least one step.
-            tx: Your open transaction. By default, the store commits on its own connection.
-            idempotency_key: A second workflow with the same name and key is a `DUPLICATE`, until
-                the first has finished and `idempotency_ttl` has passed.
-            idempotency_ttl: Seconds or a `timedelta`, counted from the enqueue. The default is a
-                day.
-        """
-        head = head_of(workflow, idempotency_key, idempotency_ttl)
-        calls, tx = on_one_tx(calls_of(workflow), tx)
-        return self._answer(workflow, submit(self._app_context, calls, tx, head))
-
-    async def aenqueue_workflow(
-        self,
-        workflow: Workflow,
-        *,
-        tx: object = None,
-        idempotency_key: str | None = None,
-        idempotency_ttl: Duration = as_timedelta(DAY),
-    ) -> WorkflowResult:
-        """The async form of `enqueue_workflow`."""
-        head = head_of(workflow, idempotency_key, idempotency_ttl)
-        calls, tx = on_one_tx(calls_of(workflow), tx)
-        return self._answer(workflow, await asubmit(self._app_context, calls, tx, head))
-
-    def _answer(self, workflow: Workflow, submission: Submission) -> WorkflowResult:
-        result = WorkflowResult(workflow, submission)
-        if self._app_context.raises_refusals and result.status in REFUSALS:
-            raise EnqueueRefused(workflow.name, result)
-        return result
-
-    # Signalling
-
-    def signal(
-        self, job_id: JobId, name: str, value: object = None, *, tx: object = None
-    ) -> SignalResult:
-        """Send a job the value for its `receive(name)`. The job need not be waiting yet.
-
-        Args:
-            job_id: The job's id or `EnqueueResult`. An unknown job raises `NotFound`.
-            name: A job keeps only the first signal of each name.
-            value: It is stored as JSON. One over `max_payload_bytes` raises `InvalidArguments`.
-            tx: Your open transaction. By default, the store commits on its own connection.
-        """
-        return signals.send(self._app_context, job_id, name, value, tx)
-
-    async def asignal(
-        self, job_id: JobId, name: str, value: object = None, *, tx: object = None
-    ) -> SignalResult:
-        """The async form of `signal`."""
-        return await signals.asend(self._app_context, job_id, name, value, tx)
-
-    # Waiting
-
-    def wait(self, job_id: JobId, timeout: Duration | None = None) -> JobInfo:
-        """Poll until the job has finished, and return it, whether or not it succeeded.
-
-        Args:
-            job_id: Raises `NotFound` if the job was purged, or its enqueue has not committed.
-            timeout: Raises `TimeoutError` after this many seconds. By default, there is no limit.
-        """
-        return waiting.wait(self.monitor, job_id, timeout)
-
-    async def await_job(self, job_id: JobId, timeout: Duration | None = None) -> JobInfo:
-        """The async form of `wait`."""
-        return await waiting.await_job(self.monitor, job_id, timeout)
-
     # Working
 
     def run(self, burst: bool = False) -> None:
@@ -347,12 +258,36 @@ class App(Jobs):
             yield
 
 
-def app_context_of(app: App) -> AppContext:
-    return app._app_context  # noqa: SLF001
+def clients_of(app: App) -> dict[str | None, Client]:
+    """One for each store: the shards by name, or else the app itself under None."""
+    return {name: app.shard(name) for name in app.shards} or {None: app}
 
 
 def declarations_of(app: App) -> Declarations:
     return app._declarations  # noqa: SLF001
+
+
+def _shard_sources(stores: Mapping[str, StoreLike]) -> dict[str, StoreSource]:
+    sources: dict[str, StoreSource] = {}
+    names: dict[object, str] = {}
+    for name, store in stores.items():
+        try:
+            sources[name] = StoreSource(_source(store))
+        except ConfigurationError as error:
+            raise ConfigurationError(f"Shard {name!r:.80}: {error}") from None
+        is_url = isinstance(store, str)
+        if is_url and not sources[name].build().supports_transactional_enqueue:
+            continue  # In memory, each is a new one.
+        if (other := names.setdefault(store if is_url else id(store), name)) != name:
+            raise ConfigurationError(
+                f"Shards {other!r} and {name!r} have the same store: "
+                "give each a database or a schema of its own."
+            )
+    return sources
+
+
+def _no_store() -> Store:
+    raise ConfigurationError("An app with shards has no store of its own.")
 
 
 def _source(store: object) -> Store | Callable[[], Store]:

@@ -1,18 +1,22 @@
 """What an app declares besides its jobs, and the plan of a worker that follows from it all."""
 
-from collections.abc import Sequence
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import tzinfo
 from typing import Any
 
 from backwave.core.errors import ConfigurationError
 from backwave.core.groups import WorkerGroup, choose_groups
+from backwave.core.instants import Duration
 from backwave.core.settings import HistoryPolicy
-from backwave.core.ticks import Definition
+from backwave.core.ticks import CatchUp, Definition
 from backwave.jobs.app_context import AppContext
+from backwave.jobs.call import Call, shard_of
 from backwave.jobs.current import Around
 from backwave.limits.applying import Applying
 from backwave.limits.declaring import DeclaredLimits
-from backwave.schedules.declaring import check_size
+from backwave.schedules.declaring import check_name, check_size, define
 from backwave.schedules.ticking import Ticking
 from backwave.worker.lifespans import OpenLifespan
 from backwave.worker.observing import Observer
@@ -27,6 +31,8 @@ class Declarations:
     around: list[Around] = field(default_factory=list)
     observers: dict[str, Observer] = field(default_factory=dict)
     schedules: dict[str, Definition] = field(default_factory=dict)
+    """Those that tick on every store."""
+    shard_schedules: dict[str, dict[str, Definition]] = field(default_factory=dict)
     limits: DeclaredLimits = field(default_factory=DeclaredLimits)
     queues: list[str] = field(default_factory=list)
     """Served by the default group, besides the queues of the jobs, schedules and limits."""
@@ -36,6 +42,30 @@ class Declarations:
         if self.observers.setdefault(name, observer) is not observer:
             raise ConfigurationError(f"Two observers are named {name!r}: rename one of them.")
         self.app_context.subscriptions.append(observer.subscription)
+
+    def add_schedule(
+        self,
+        name: str,
+        when: str | Duration,
+        call: Call,
+        timezone: str | tzinfo,
+        catch_up: CatchUp,
+        overlap: bool,
+    ) -> None:
+        name = check_name(name)
+        definition = define(name, when, call, timezone, catch_up, overlap)
+        own = self.shard_schedules
+        if (shard := shard_of(call)) is not None:
+            self.app_context.named(shard)
+        rivals = own.values() if shard is None else [own[shard]]
+        if any(name in declared for declared in (self.schedules, *rivals)):
+            raise ConfigurationError(f"Two schedules are named {name!r}: rename one.")
+        (self.schedules if shard is None else own[shard])[name] = definition
+
+    def schedules_on(self, shard: str | None) -> Mapping[str, Definition]:
+        if shard is None:
+            return self.schedules
+        return ChainMap(self.shard_schedules.setdefault(shard, {}), self.schedules)
 
     def plan(self, only: Sequence[str] = (), queues: Sequence[str] = (), **settings: Any) -> Plan:
         """A worker for `only` these groups, on these `queues`, with these settings overridden."""

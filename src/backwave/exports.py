@@ -1,6 +1,7 @@
 """The names that `backwave` itself offers."""
 
 from backwave.app import App
+from backwave.client import Shard
 from backwave.core.errors import (
     BackwaveError,
     ConfigurationError,
@@ -73,6 +74,7 @@ __all__ = [
     "SQLiteStore",
     "ScheduleInfo",
     "SchemaError",
+    "Shard",
     "SignalResult",
     "SignalStatus",
     "Snooze",

@@ -13,6 +13,7 @@ from backwave.core.errors import EnqueueRejected, InvalidArguments
 from backwave.core.instants import Duration, span
 from backwave.core.results import EnqueueStatus, JobId
 from backwave.jobs.call import Call, check_call, parts_of
+from backwave.jobs.destination import Destination, combined, shard_of_parents
 from backwave.jobs.options import OnParentFailure, changed, several
 from backwave.store.admission import Submission
 
@@ -55,6 +56,8 @@ class Workflow:
         steps = [-self._position(each) - 1 for each in parents if isinstance(each, Step)]
         options, payload, tx = parts_of(call)
         jobs = [*options.parents, *(x for x in parents if not isinstance(x, Step))]
+        if shard := shard_of_parents(*(getattr(each, "shard", None) for each in jobs)):
+            tx = combined(tx, Destination(parents_shard=shard))
         if parents or on_parent_failure is not None:
             options = changed(options, {"after": jobs, "on_parent_failure": on_parent_failure})
             options = replace(options, parents=(*options.parents, *dict.fromkeys(steps)))
@@ -80,6 +83,7 @@ class WorkflowResult:
 
     def __init__(self, workflow: Workflow, submission: Submission) -> None:
         self.status = submission.refusal or EnqueueStatus.OK
+        self.shard = submission.shard
         self._workflow = workflow
         ids = (
             submission.earlier_steps

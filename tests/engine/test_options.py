@@ -132,7 +132,7 @@ class Trial:
 
 
 def test_each_option_has_a_sample_and_sets_a_field_that_makes_a_job_special():
-    assert SAMPLES.keys() == Using.__optional_keys__ - {"tx"}
+    assert SAMPLES.keys() == Using.__optional_keys__ - {"tx", "shard"}
     plain, used = Options("job", "q"), {"name", "scheduled_for"}
     for name, (given, _) in SAMPLES.items():
         options = changed(plain, {k: 1 if v is PARENT else v for k, v in given.items()})

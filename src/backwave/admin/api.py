@@ -13,6 +13,7 @@ from backwave.core.workflow_ids import WorkflowId, workflow_id_of
 from backwave.jobs.app_context import AppContext
 from backwave.jobs.durable.signals import encode_signal
 from backwave.jobs.options import check_priority
+from backwave.jobs.shards import on_its_shard
 from backwave.limits import changes
 from backwave.store.async_wrappers import awaitable
 from backwave.store.filters import matching
@@ -66,6 +67,7 @@ class Admin:
         budget = changes.budget(amount, per)
         self._app_context.engine.backend.change_budget(self._app_context.now(), name, budget)
 
+    @on_its_shard
     def set_priority(self, job_id: JobId, priority: int) -> None:
         """Change the priority of a waiting job. Its retries keep the new one.
 
@@ -73,6 +75,7 @@ class Admin:
         """
         BulkAction(self._app_context).set_priority(job_id, check_priority(priority))
 
+    @on_its_shard
     def cancel(self, job_id: JobId) -> bool:
         """Cancel a waiting job, or tell a running one to stop. Returns False if it had finished.
 
@@ -82,6 +85,7 @@ class Admin:
         moves = BulkAction(self._app_context)
         return bool(_only(moves.cancel([moves.reader.existing(job_id).id])))
 
+    @on_its_shard
     def retry(self, job_id: JobId, *, from_checkpoint: str | None = None) -> None:
         """Run a dead-lettered or cancelled job again, with the descendants that it cancelled.
 
@@ -109,6 +113,7 @@ class Admin:
                 "only a dead-lettered or cancelled job can be retried."
             )
 
+    @on_its_shard
     def replace_signal(self, job_id: JobId, name: str, value: object) -> None:
         """Change the value of a signal that the job has. Raises `NotFound` if it has none."""
         backend = self._app_context.engine.backend
@@ -173,10 +178,12 @@ class Admin:
         moves = BulkAction(self._app_context, progress)
         return moves.retry(moves.find(match))
 
+    @on_its_shard
     def cancel_workflow(self, workflow: WorkflowId) -> BulkResult:
         """Cancel every unfinished step. Raises `NotFound` if there is no such workflow."""
         return BulkAction(self._app_context).cancel(self._steps(workflow, UNFINISHED))
 
+    @on_its_shard
     def retry_workflow(self, workflow: WorkflowId) -> BulkResult:
         """Retry every dead-lettered or cancelled step. An unknown workflow raises `NotFound`."""
         return BulkAction(self._app_context).retry(self._steps(workflow, FAILED))

@@ -121,5 +121,8 @@ def _as_json(value: object) -> object:
     if isinstance(value, timedelta):
         return value.total_seconds()
     if isinstance(value, msgspec.Struct):
-        return msgspec.structs.asdict(value)
+        fields = msgspec.structs.asdict(value)
+        if fields.get("shard", "") is None:
+            del fields["shard"]  # An app with one store has none.
+        return fields
     return msgspec.to_builtins(value)

@@ -30,6 +30,10 @@ class UnsupportedTransaction(BackwaveError, TypeError):
     """`tx` is not something that this store can write on."""
 
 
+class WrongDatabase(UnsupportedTransaction):
+    """`tx` is on another database than the one that the write is for. Nothing was written."""
+
+
 class NoOpenTransaction(BackwaveError):
     """A write on `tx` would commit by itself, so nothing was written."""
 

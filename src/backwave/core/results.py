@@ -14,6 +14,12 @@ class EnqueueResult(Struct, frozen=True, gc=False):
     status: EnqueueStatus
     job_id: int | None = None
     """The new job's id, or the first job's for a duplicate."""
+    shard: str | None = None
+    """None for an app with one store. An id means something only within its shard."""
+
+    def __repr__(self) -> str:
+        shard = "" if self.shard is None else f", shard={self.shard!r}"
+        return f"EnqueueResult(status={self.status!r}, job_id={self.job_id!r}{shard})"
 
     def __bool__(self) -> bool:
         return self.status is EnqueueStatus.OK

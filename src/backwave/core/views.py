@@ -50,6 +50,7 @@ class JobInfo(Struct, frozen=True, kw_only=True):
     """The job whose `gather` started this one."""
     has_due_time: bool = True
     """False if it was suspended with no deadline. `due_at` is then only far in the future."""
+    shard: str | None = None
 
 
 class Transition(Struct, frozen=True, kw_only=True):
@@ -63,6 +64,7 @@ class Transition(Struct, frozen=True, kw_only=True):
     attempt: int
     cause: Cause | None
     detail: str | None
+    shard: str | None = None
 
 
 class WorkflowInfo(Struct, frozen=True, kw_only=True):

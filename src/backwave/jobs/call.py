@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from backwave.core.enqueues import Options
 from backwave.core.errors import InvalidArguments
+from backwave.jobs.destination import combined, destination_of
 from backwave.store.admission import MAX_CALL_JOBS
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ class Call(Struct, Generic[R_co], frozen=True):
     _options: Options
     _payload: str
     _tx: object = None
+    """A transaction, or a `Destination`."""
 
     @property
     def name(self) -> str:
@@ -46,6 +48,10 @@ def parts_of(call: Call) -> tuple[Options, str, object]:
     return call._options, call._payload, call._tx
 
 
+def shard_of(call: Call) -> str | None:
+    return destination_of(call._tx).shard
+
+
 def check_call(call: object, what: str) -> None:
     if not isinstance(call, Call):
         raise InvalidArguments(
@@ -58,11 +64,11 @@ def on_one_tx(given: Iterable[Call], tx: object) -> tuple[list[Call], object]:
     if not isinstance(given, Iterable):
         raise InvalidArguments("enqueue_many takes a list of calls, as in [job.prepare(...)].")
     calls = list(itertools.islice(given, MAX_CALL_JOBS + 1))
+    last: object = None
     for call in calls:
         if type(call) is not Call:
             check_call(call, "Each job to enqueue")
-        if call._tx is not None and call._tx is not tx:
-            if tx is not None:
-                raise InvalidArguments("These calls name different transactions: give them one.")
-            tx = call._tx
+        if call._tx is not None and call._tx is not last:
+            last = call._tx
+            tx = last if tx is None else combined(tx, last)
     return calls, tx

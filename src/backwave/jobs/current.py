@@ -52,6 +52,11 @@ class CurrentJob(Durable):
         return self._lease.queue
 
     @property
+    def shard(self) -> str | None:
+        """The shard that it was claimed from. None for an app with one store."""
+        return self._app_context.shard
+
+    @property
     def attempt(self) -> int:
         """The number of this attempt, from 1. A run after a snooze or a wait counts too."""
         return self._lease.attempt

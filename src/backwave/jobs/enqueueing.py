@@ -1,15 +1,17 @@
 """Sending an enqueue to the caller's transaction, or to the store's shared commit."""
 
 import asyncio
-from collections.abc import Sequence
+import functools
+from collections.abc import Awaitable, Sequence
 
 from backwave.core.enqueue_status import REFUSALS
 from backwave.core.enqueues import WorkflowHead
 from backwave.core.errors import EnqueueRefused
 from backwave.core.results import EnqueueResult
-from backwave.jobs import costs, telemetry
+from backwave.jobs import costs, routing, telemetry
 from backwave.jobs.app_context import AppContext
 from backwave.jobs.call import Call
+from backwave.jobs.destination import Destination
 from backwave.store.admission import Submission
 from backwave.store.base import ambient_transaction
 
@@ -20,6 +22,25 @@ def submit(
     tx: object,
     workflow: WorkflowHead | None = None,
 ) -> Submission:
+    if app_context.shards or type(tx) is Destination:
+        return routing.send(app_context, tx, functools.partial(_submit, calls, workflow))
+    return _submit(calls, workflow, app_context, tx)
+
+
+def asubmit(
+    app_context: AppContext,
+    calls: Sequence[Call],
+    tx: object,
+    workflow: WorkflowHead | None = None,
+) -> Awaitable[Submission]:
+    if app_context.shards or type(tx) is Destination:
+        return routing.asend(app_context, tx, functools.partial(_asubmit, calls, workflow))
+    return _asubmit(calls, workflow, app_context, tx)
+
+
+def _submit(
+    calls: Sequence[Call], workflow: WorkflowHead | None, app_context: AppContext, tx: object
+) -> Submission:
     engine = app_context.engine
     if tx is None:
         tx = ambient_transaction(app_context.store)
@@ -28,7 +49,7 @@ def submit(
         budgets = costs.unstored(app_context, budgets, tx)
     with telemetry.sending(calls) as trace:
         origin = app_context.origin(trace)
-        submission = Submission(calls, origin, engine.bounds, workflow, budgets)
+        submission = Submission(calls, origin, engine.bounds, workflow, budgets, app_context.shard)
         while batch := submission.batch:
             if tx is None:
                 admitted = engine.writer.write(origin.at, batch)
@@ -40,11 +61,8 @@ def submit(
     return submission
 
 
-async def asubmit(
-    app_context: AppContext,
-    calls: Sequence[Call],
-    tx: object,
-    workflow: WorkflowHead | None = None,
+async def _asubmit(
+    calls: Sequence[Call], workflow: WorkflowHead | None, app_context: AppContext, tx: object
 ) -> Submission:
     engine = app_context.engine
     budgets = app_context.budgets and costs.exceeded(app_context.budgets, calls)
@@ -52,7 +70,7 @@ async def asubmit(
         budgets = await asyncio.to_thread(costs.unstored, app_context, budgets, tx)
     with telemetry.sending(calls) as trace:
         origin = app_context.origin(trace)
-        submission = Submission(calls, origin, engine.bounds, workflow, budgets)
+        submission = Submission(calls, origin, engine.bounds, workflow, budgets, app_context.shard)
         while batch := submission.batch:
             if tx is None:
                 admitted = await engine.writer.awrite(origin.at, batch)

@@ -13,8 +13,9 @@ from backwave.core.results import EnqueueResult
 from backwave.core.weighing import CEILING
 from backwave.jobs.app_context import AppContext
 from backwave.jobs.call import Call
+from backwave.jobs.destination import redirected
 from backwave.jobs.enqueueing import asubmit, submit
-from backwave.jobs.options import Using, changed
+from backwave.jobs.options import Using, changed, take_parents
 from backwave.jobs.spec import JobSpec
 
 P = ParamSpec("P")
@@ -35,8 +36,9 @@ class Enqueuer(Generic[P, R]):
         A duration is a `timedelta` or a number of seconds. A key is a string of up to 1,024 bytes.
         `None` leaves an option as it was. An invalid value raises `InvalidArguments`.
         """
-        tx = options.get("tx")
-        return Enqueuer(self._job, changed(self._options, options), self._tx if tx is None else tx)
+        parents_shard = take_parents(options) if "after" in options else None
+        tx = redirected(self._tx, options.get("tx"), options.get("shard"), parents_shard)
+        return Enqueuer(self._job, changed(self._options, options), tx)
 
     def prepare(self, /, *args: P.args, **kwargs: P.kwargs) -> Call[R]:
         """Check and encode a call, for `enqueue_many`, `gather`, a workflow or a schedule."""
@@ -87,7 +89,7 @@ class Job(Enqueuer[P, R]):
     def _max_payload_bytes(self) -> int:
         if self._app_context is None:
             return CEILING
-        return self._app_context.store.bounds.max_payload_bytes
+        return self._app_context.max_payload_bytes
 
     def _require_app(self) -> AppContext:
         if self._app_context is None:

@@ -12,6 +12,7 @@ from backwave.core.enqueues import EXPIRES_TOO_SOON, Options
 from backwave.core.errors import BackwaveError, InvalidArguments, UnknownOption
 from backwave.core.instants import Duration, instant, span
 from backwave.core.results import JobId, job_id_of
+from backwave.jobs.destination import shard_of_parents
 
 MAX_TAGS = 64
 MAX_PRIORITY = 100
@@ -38,6 +39,11 @@ def _key(value: object, name: str) -> str:
 
 def _queue(value: object, name: str) -> str:
     return check_text(value, "A queue's name")
+
+
+def _shard(value: object, name: str) -> dict[str, Any]:
+    check_text(value, "A shard's name")
+    return {}  # Like `tx`, it says where the job is stored, and is not stored with it.
 
 
 def _parents(value: object, name: str) -> tuple[int, ...]:
@@ -95,6 +101,10 @@ class Using(TypedDict, total=False):
     """Your open transaction, with which the job commits or rolls back. By default, the store
     commits on its own connection. Raises `NoOpenTransaction` if the connection is in autocommit,
     and `UnsupportedTransaction` if the store cannot write on it.
+    """
+    shard: Annotated[str | None, _shard]
+    """For an app with shards, the one that stores the job. By default, that is the shard that `tx`
+    is on, or else the running job's. Raises `ConfigurationError` if it cannot be known.
     """
     queue: Annotated[str | None, _sets(_queue)]
     """Replaces the declared queue. The job waits until some worker serves this queue."""
@@ -171,6 +181,14 @@ def changed(options: Options, given: Using) -> Options:
     if changes and (options := replace(options, **changes)).is_extended:
         _check_together(options)
     return options
+
+
+def take_parents(given: Using) -> str | None:
+    """The shard of the parents, if they are results. An iterator of them is replaced by a list."""
+    if given["after"] is None:
+        return None
+    parents = given["after"] = several(given["after"], "after")
+    return shard_of_parents(*(getattr(parent, "shard", None) for parent in parents))
 
 
 def _check_together(options: Options) -> None:

@@ -12,6 +12,7 @@ from backwave.core.settings import HistoryPolicy
 from backwave.core.states import JobState
 from backwave.core.workflow_ids import WorkflowId, workflow_id_of
 from backwave.jobs.app_context import AppContext
+from backwave.jobs.shards import on_its_shard
 from backwave.monitor import checkpoints, reasons, showing, trees
 from backwave.store.async_wrappers import awaitable
 from backwave.store.filters import matching
@@ -34,16 +35,18 @@ class Monitor:
         """How much of each job's past this app's store records."""
         return self._app_context.store.history
 
+    @on_its_shard
     def job(self, job_id: JobId) -> views.JobInfo | None:
         """The job, or None if there is none with that id."""
         found = self._reader.jobs([job_id_of(job_id)])
         return showing.job(found[0], self._app_context) if found else None
 
+    @on_its_shard
     def history(self, job_id: JobId) -> list[views.Transition]:
         """The job's recorded transitions, oldest first. Empty if there is no such job."""
         job_id = job_id_of(job_id)
         found = self._reader.history(job_id)
-        return showing.transitions(job_id, *found) if found else []
+        return showing.transitions(self._app_context.shard, job_id, *found) if found else []
 
     def jobs(
         self,
@@ -80,6 +83,7 @@ class Monitor:
         """
         return self._reader.counts(matching(queue=queue, name=name))
 
+    @on_its_shard
     def why(self, job_id: JobId) -> list[views.Reason]:
         """Everything that keeps a job from running. Empty if it is running or final.
 
@@ -88,6 +92,7 @@ class Monitor:
         reader, now = self._reader, self._app_context.now()
         return reasons.explain(reader, now, reader.existing(job_id))
 
+    @on_its_shard
     def checkpoints(self, job_id: JobId, key: str | None = None) -> list[CheckpointInfo]:
         """The job's steps and waits, oldest first. Empty if there is no such job.
 
@@ -101,6 +106,7 @@ class Monitor:
         counts = reader.durable.counts([job_id] if any(row.children for row in rows) else [])
         return [checkpoints.checkpoint(row, state, counts[row.id]) for row in rows]
 
+    @on_its_shard
     def signals(self, job_id: JobId, name: str | None = None) -> list[SignalInfo]:
         """The signals that the job was sent, received or not, oldest first.
 
@@ -112,6 +118,7 @@ class Monitor:
             return []
         return checkpoints.signals(rows, self._app_context.engine.backend.checkpoints(job_id, name))
 
+    @on_its_shard
     def tree(self, job_id: JobId, limit: int = 20) -> TreeNode:
         """The root of the job's tree, with the first `limit` children of each gather below it.
 
@@ -121,6 +128,7 @@ class Monitor:
         reader, most = self._reader, self._app_context.engine.bounds.max_page_size
         return trees.tree(reader, reader.existing(job_id), self._page_size(limit), most)
 
+    @on_its_shard
     def children(
         self,
         job_id: JobId,
@@ -206,12 +214,14 @@ class Monitor:
         """The workflows, newest first. For the next page, pass the last one's id as `before`."""
         return showing.workflows(self._reader.workflows(1, _cursor(before), self._page_size(limit)))
 
+    @on_its_shard
     def workflow(self, workflow: WorkflowId) -> views.WorkflowInfo | None:
         """The workflow with this id, or the one that `enqueue_workflow` stored. Else None."""
         workflow_id = workflow_id_of(workflow)
         found = self._reader.workflows(workflow_id, min(workflow_id + 1, NEWEST), 1)
         return showing.workflows(found)[0] if found else None
 
+    @on_its_shard
     def steps(self, workflow: WorkflowId) -> list[views.StepInfo]:
         """All of a workflow's jobs, parents first. Empty if there is no such workflow."""
         return self._reader.steps(workflow_id_of(workflow))

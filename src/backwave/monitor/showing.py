@@ -59,10 +59,13 @@ def job(row: JobRow, app_context: AppContext) -> views.JobInfo:
         expires_at=optional_datetime(row.expires_at),
         gathered_by=row.spawner,
         has_due_time=row.due_at != END_OF_TIME,
+        shard=app_context.chosen().shard,
     )
 
 
-def transitions(job_id: int, name: str, queue: str, entries: list[Entry]) -> list[views.Transition]:
+def transitions(
+    shard: str | None, job_id: int, name: str, queue: str, entries: list[Entry]
+) -> list[views.Transition]:
     return [
         views.Transition(
             job_id=job_id,
@@ -73,6 +76,7 @@ def transitions(job_id: int, name: str, queue: str, entries: list[Entry]) -> lis
             attempt=entry.attempt,
             cause=entry.cause,
             detail=entry.detail,
+            shard=shard,
         )
         for entry in entries
     ]

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, TypeAlias
 
 import psycopg
@@ -10,6 +10,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from backwave.core.errors import BackwaveError, ConfigurationError, StoreUnavailable
 from backwave.postgres.sqlalchemy_urls import as_libpq
+from backwave.store.places import server_address
 
 Dsn: TypeAlias = str | Callable[[], str]
 
@@ -37,6 +38,13 @@ class Address:
             )
         self._what = what
         self._source = dsn if callable(dsn) else _parse(dsn, what)
+
+    @property
+    def server(self) -> Hashable:
+        """Its host, port and database. None if a function gives them."""
+        if callable(self._source):
+            return None
+        return server_address(*map(self._source.get, ("host", "port", "dbname")))
 
     def connect(self, role: str = "backwave") -> psycopg.Connection[Any]:
         """A connection in autocommit that prepares no statements, as PgBouncer may have none."""

@@ -18,6 +18,7 @@ from backwave.postgres.database import TIMEOUT, Database
 from backwave.postgres.migrator.script import read_migrations
 from backwave.postgres.migrator.state import verify
 from backwave.postgres.names import qualify
+from backwave.postgres.place import Server
 from backwave.postgres.reader import PostgresReader
 from backwave.postgres.wire import number, numbers, texts
 from backwave.store import durable, rows
@@ -93,6 +94,7 @@ class PostgresBackend:
     def __init__(self, database: Database, recording: rows.Recording) -> None:
         self.database = database
         self.reader = PostgresReader(database)
+        self.place = Server(database)
         self._call = database.call
         self._stamp = f"(%d,{recording.keep},{recording.detail},{database.hints})".encode()
 
@@ -101,6 +103,7 @@ class PostgresBackend:
             self.migrate()
         self.verify()
         self.database.learn_isolation()
+        self.place.learn()
 
     def migrate(self, target: int | None = None, progress: Progress = log_progress) -> None:
         database = self.database
@@ -152,14 +155,13 @@ class PostgresBackend:
                 sql, values = _in_ascii(sql, values)
                 break
         try:
-            answer = yield qualify(sql, schema), ((self._stamp % now).decode(), *values)
+            stamp = (self._stamp % now).decode()
+            return (yield from self.place.select(qualify(sql, schema), (stamp, *values)))
         except Exception as error:
             # The transaction is the caller's, and so are its deadlocks and lost connections.
             if fault := faults.lasting(error, schema):
                 raise fault from error
             raise
-        text = answer[0][0]  # On a SQL_ASCII database, psycopg gives bytes.
-        return text.decode() if isinstance(text, bytes) else str(text)
 
     # Leasing
 

@@ -48,6 +48,7 @@ class PostgresStore(Store):
         address = Address(dsn)
         listen_address = address if listen_dsn is None else Address(listen_dsn, "listen_dsn")
         size = check_count(pool_size, "pool_size")
+        self._address = address.server
         database = Database(address, listen_address, schema, hints, size)
         super().__init__(
             lambda recording: PostgresBackend(database, recording), auto_migrate, bounds, history

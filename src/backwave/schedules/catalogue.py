@@ -12,7 +12,7 @@ from backwave.core.instants import Duration
 from backwave.core.results import EnqueueResult, EnqueueStatus
 from backwave.core.ticks import CatchUp, Definition, SkipReason
 from backwave.jobs.app_context import AppContext
-from backwave.jobs.call import Call
+from backwave.jobs.call import Call, shard_of
 from backwave.jobs.options import MAX_AMOUNT
 from backwave.schedules import stored
 from backwave.schedules.declaring import check_name, check_size, define
@@ -53,6 +53,9 @@ class Schedules:
         """
         name = check_name(name)
         definition = define(name, when, call, timezone, catch_up, overlap)
+        if (shard := shard_of(call)) and shard != self._app_context.shard:
+            add = Schedules(self._app_context.named(shard), self._definitions).add
+            return add(name, when, call, timezone=timezone, catch_up=catch_up, overlap=overlap)
         engine, budgets = self._app_context.engine, dict(self._app_context.budgets)
         if definition.options.cost:
             for each in engine.backend.reader.budgets().values():
@@ -133,7 +136,9 @@ class Schedules:
                     "finished: wait for that job, or cancel it."
                 )
             if saved := backend.save_schedules(now, [stored.change(read, row, [now], now)]):
-                return EnqueueResult(EnqueueStatus.OK, saved[name][0])
+                return EnqueueResult(
+                    EnqueueStatus.OK, saved[name][0], self._app_context.chosen().shard
+                )
 
     def remove(self, name: str) -> bool:
         """Delete a schedule, and say whether there was one. The jobs that it made stay."""

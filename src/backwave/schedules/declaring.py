@@ -11,26 +11,12 @@ from backwave.core.settings import Bounds
 from backwave.core.ticks import CatchUp, Definition
 from backwave.core.timetable import timetable
 from backwave.jobs.call import Call, parts_of
+from backwave.jobs.destination import destination_of
 from backwave.store.admission import oversize
 
 
 def check_name(name: object) -> str:
     return check_text(name, "A schedule's name", error=ConfigurationError)
-
-
-def declare_schedule(
-    declared: dict[str, Definition],
-    name: str,
-    when: str | Duration,
-    call: Call,
-    timezone: str | tzinfo,
-    catch_up: CatchUp,
-    overlap: bool,
-) -> None:
-    name = check_name(name)
-    if name in declared:
-        raise ConfigurationError(f"Two schedules are named {name!r}: rename one.")
-    declared[name] = define(name, when, call, timezone, catch_up, overlap)
 
 
 def define(
@@ -51,7 +37,7 @@ def define(
         )
     options, payload, tx = parts_of(call)
     for option, given, why in (
-        ("tx", tx is not None, "each tick commits by itself"),
+        ("tx", destination_of(tx).tx is not None, "each tick commits by itself"),
         ("delay", options.delay != 0, "its job is due at the tick"),
         ("due_at", options.due_at is not None, "its job is due at the tick"),
         ("after", bool(options.parents), "let its job enqueue the dependent one"),

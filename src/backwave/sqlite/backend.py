@@ -26,6 +26,7 @@ from backwave.sqlite import (
     watcher,
 )
 from backwave.sqlite.connections import Connections
+from backwave.sqlite.place import File
 from backwave.sqlite.presence import announced_here
 from backwave.sqlite.reader import SQLiteReader
 from backwave.sqlite.statements import Stamp
@@ -47,6 +48,7 @@ class SQLiteBackend:
         self, connections: Connections, recording: rows.Recording, auto_migrate: bool
     ) -> None:
         self.connections = connections
+        self.place = File(connections)
         self.reader = SQLiteReader(connections)
         self.can_enlist = not connections.in_memory
         self._recording = recording

@@ -5,14 +5,14 @@ import os
 import random
 import sqlite3
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
 from backwave.core.errors import ConfigurationError, StoreUnavailable
 from backwave.sqlite import faults
 from backwave.sqlite.locked_connection import LockedConnection
-from backwave.store.scripts import Script
+from backwave.store.scripts import Rows, Script, Statement
 
 T = TypeVar("T")
 
@@ -133,12 +133,13 @@ class Connections:
 
 def _transact(connection: sqlite3.Connection, script: Script[T], writes: bool) -> T:
     execute = connection.execute
+    statements: Generator[Statement, Rows, T] = script  # type: ignore[assignment]  # None blocks.
     try:
         execute("BEGIN IMMEDIATE" if writes else "BEGIN")
         try:
-            sql, values = next(script)
+            sql, values = next(statements)
             while writes or sql.startswith(_READS):
-                sql, values = script.send(execute(sql, values).fetchall())
+                sql, values = statements.send(execute(sql, values).fetchall())
         except StopIteration as end:
             execute("COMMIT")
             return end.value  # type: ignore[no-any-return]

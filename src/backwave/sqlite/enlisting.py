@@ -4,10 +4,9 @@ The caller may hold the file's only write lock, so nothing here uses a connectio
 Nothing is remembered either, since whatever was seen or created may yet be rolled back.
 """
 
-import os
-
 from backwave.core.errors import UnsupportedTransaction
 from backwave.sqlite import faults, migrator
+from backwave.sqlite.place import is_same_file
 from backwave.store.migrations import SCHEMA_VERSION, Version
 from backwave.store.scripts import Script
 
@@ -29,9 +28,7 @@ def join(path: str, auto_migrate: bool) -> Script[None]:
 
 
 def _check_file(path: str, theirs: str) -> None:
-    if theirs == path or (
-        os.path.exists(theirs) and os.path.exists(path) and os.path.samefile(theirs, path)
-    ):
+    if is_same_file(path, theirs):
         return
     raise UnsupportedTransaction(
         f"The transaction is on {theirs or 'a database in memory'}, but the store is on {path}: "

@@ -54,6 +54,7 @@ class Submission:
         bounds: Bounds,
         workflow: WorkflowHead | None = None,
         budgets: Mapping[str, int] | None = None,
+        shard: str | None = None,
     ) -> None:
         if len(calls) > MAX_CALL_JOBS:
             raise _too_much(f"{len(calls):,} jobs")
@@ -62,6 +63,7 @@ class Submission:
         self.refusal: EnqueueStatus | None = None
         """For a workflow: why none of its steps was stored."""
         self.earlier_steps: list[int] = []
+        self.shard = shard
         self._calls = calls
         self._origin = origin
         self._bounds = bounds
@@ -76,7 +78,8 @@ class Submission:
         if admitted.earlier_steps is not None:
             self.refusal, self.earlier_steps = EnqueueStatus.DUPLICATE, admitted.earlier_steps
             return
-        results = [EnqueueResult(_OK, job_id) for job_id in ids]
+        shard = self.shard
+        results = [EnqueueResult(_OK, job_id, shard) for job_id in ids]
         again = self._judge(runs, ids, verdicts, results) if verdicts else []
         if not self.results:
             self.results = results
@@ -113,7 +116,9 @@ class Submission:
         if weight > MAX_CALL_BYTES:
             raise _too_much(f"{weight // 2**20:,} MiB of arguments")
         if refused:
-            self.results = [EnqueueResult(refused.get(place, _OK)) for place in self._places]
+            self.results = [
+                EnqueueResult(refused.get(place, _OK), None, self.shard) for place in self._places
+            ]
             self._places = [place for place in self._places if place not in refused]
         if runs and not (refused and self._workflow):
             self.batch = Batch(runs, len(self._places), self._workflow)
@@ -131,11 +136,11 @@ class Submission:
             size, verdict = len(run.payloads), verdicts[first]
             if verdict in _REFUSALS:
                 status = self._refuse(run.options, _REFUSALS[verdict])
-                results[first : first + size] = [EnqueueResult(status)] * size
+                results[first : first + size] = [EnqueueResult(status, None, self.shard)] * size
             elif verdict is not None and run.options.debounce_key is not None:
-                results[first] = EnqueueResult(_OK, verdict)
+                results[first] = EnqueueResult(_OK, verdict, self.shard)
             elif verdict is not None:
-                results[first] = EnqueueResult(EnqueueStatus.DUPLICATE, verdict or None)
+                results[first] = EnqueueResult(EnqueueStatus.DUPLICATE, verdict or None, self.shard)
                 self.refusal = self.refusal or EnqueueStatus.DUPLICATE
             first += size
         # A job with two keys may take one from another job of the batch, and then lose the other.

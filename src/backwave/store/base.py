@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Self, TypeVar
 
 from backwave.core.checks import check_type
@@ -34,6 +34,9 @@ class Store:
     _engine: Engine
     _hooks: Sequence[Callable[[Any], Any]] = ()
     """Like the app's `around_job` hooks, and outside them. Observers run inside them too."""
+
+    _address: Hashable = None
+    """What the application's own connections to this database may be known by."""
 
     def __init__(
         self,
@@ -85,9 +88,13 @@ class Store:
         """The transaction that an enqueue with no `tx=` joins."""
         return None
 
-    async def _on_ambient_transaction(self, work: Callable[[object], T]) -> T | None:
-        """Do `work` on that of a thread that waits for this coroutine. None if there is none."""
+    async def _on_waiting_thread(self, work: Callable[[], T]) -> T | None:
+        """Do `work` on a thread that waits for this coroutine. None if there is none."""
         return None
+
+    def _is_in_own_transaction(self) -> bool:
+        """Whether the ambient transaction is the application's, and not one around a whole test."""
+        return False
 
     def _is_in_atomic_block(self) -> bool:
         """Whether each of this thread's calls to the store could yet be rolled back."""
@@ -107,7 +114,28 @@ def ambient_transaction(store: Store) -> object | None:
 
 
 async def on_ambient_transaction(store: Store, work: Callable[[object], T]) -> T | None:
-    return await store._on_ambient_transaction(work)  # noqa: SLF001
+    """Do `work` on that of a thread that waits for this coroutine. None if there is none."""
+
+    def on_that_thread() -> T | None:
+        return None if (tx := ambient_transaction(store)) is None else work(tx)
+
+    return await on_waiting_thread(store, on_that_thread)
+
+
+async def on_waiting_thread(store: Store, work: Callable[[], T]) -> T | None:
+    return await store._on_waiting_thread(work)  # noqa: SLF001
+
+
+def has_ambient_transactions(store: Store) -> bool:
+    return type(store)._ambient_transaction is not Store._ambient_transaction  # noqa: SLF001
+
+
+def is_in_own_transaction(store: Store) -> bool:
+    return store._is_in_own_transaction()  # noqa: SLF001
+
+
+def address_of(store: Store) -> Hashable:
+    return store._address  # noqa: SLF001
 
 
 def is_in_atomic_block(store: Store) -> bool:

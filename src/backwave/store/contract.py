@@ -22,6 +22,7 @@ from backwave.store import rows
 from backwave.store.durable import Checkpointing
 from backwave.store.findings import Check
 from backwave.store.migrations import Progress, log_progress
+from backwave.store.places import Place
 from backwave.store.reader import Reader
 from backwave.store.scripts import Dialect, Script
 
@@ -178,6 +179,9 @@ class Backend(
     can_enlist: bool
     enlists_unopened: bool
     """`enlist` checks the schema and subscribes by itself, as its caller may hold the only lock."""
+
+    @property
+    def place(self) -> Place: ...
 
     @property
     def reader(self) -> Reader: ...

@@ -1,6 +1,7 @@
 """Logic that runs on a caller's transaction is written once, as a generator of statements."""
 
-from collections.abc import Generator, Sequence
+import asyncio
+from collections.abc import Callable, Generator, Sequence
 from typing import Any, Literal, Protocol, TypeAlias, TypeVar
 
 T = TypeVar("T")
@@ -9,8 +10,11 @@ Dialect: TypeAlias = Literal["PostgreSQL", "SQLite"]
 Rows: TypeAlias = Sequence[Sequence[Any]]
 Statement: TypeAlias = tuple[str, Sequence[str | int | None]]
 """SQL whose only `?` are placeholders and that has no `%`, and a value for each placeholder."""
-Script: TypeAlias = Generator[Statement, Rows, T]
-"""It is sent each statement's rows, or thrown the error that the statement raised."""
+Script: TypeAlias = Generator[Statement | Callable[[], None], Rows, T]
+"""It is sent each statement's rows, or thrown the error that the statement raised.
+
+A function that it yields is one that blocks, and is called where that holds up no event loop.
+"""
 
 
 class Executor(Protocol):
@@ -27,7 +31,11 @@ def run(script: Script[T], executor: Executor) -> T:
         statement = next(script)
         while True:
             try:
-                rows = executor.execute(*statement)
+                rows = (
+                    executor.execute(*statement)
+                    if isinstance(statement, tuple)
+                    else _call(statement)
+                )
             except Exception as error:
                 statement = script.throw(error)
             else:
@@ -41,10 +49,18 @@ async def arun(script: Script[T], executor: AsyncExecutor) -> T:
         statement = next(script)
         while True:
             try:
-                rows = await executor.execute(*statement)
+                if isinstance(statement, tuple):
+                    rows = await executor.execute(*statement)
+                else:
+                    rows = await asyncio.to_thread(_call, statement)
             except Exception as error:
                 statement = script.throw(error)
             else:
                 statement = script.send(rows)
     except StopIteration as end:
         return end.value  # type: ignore[no-any-return]
+
+
+def _call(function: Callable[[], None]) -> Rows:
+    function()
+    return ()

@@ -16,6 +16,7 @@ from backwave.core.retry import default_delay
 from backwave.core.states import JobState
 from backwave.core.views import Transition
 from backwave.jobs.app_context import AppContext
+from backwave.jobs.shards import observed
 from backwave.store.base import hooks_of
 from backwave.store.rows import Delivery
 from backwave.worker.forked_children import call_app
@@ -87,6 +88,7 @@ class Delivering:
             # What is due but was not handed out is being taken by another worker this instant.
             return MaintenanceDone(self.spec, wait=self._wait(next_at, least=SECOND // 50))
         with ExitStack() as stack:
+            stack.callback(observed.reset, observed.set(self._app_context))
             for hook in hooks_of(self._app_context.store):
                 stack.enter_context(hook(None))
             self._deliver(deliveries)
@@ -119,7 +121,9 @@ class Delivering:
                 self._limit = count
                 break
             try:
-                result = call_app(self._observer.function, [_transition(delivery)], {})
+                result = call_app(
+                    self._observer.function, [_transition(delivery, self._app_context.shard)], {}
+                )
                 if inspect.isawaitable(result):
                     self._wait_for(result)
             except BaseException as error:  # Even `SystemExit` fails only this delivery.
@@ -147,7 +151,7 @@ class Delivering:
             )
 
 
-def _transition(delivery: Delivery) -> Transition:
+def _transition(delivery: Delivery, shard: str | None) -> Transition:
     entry = delivery.entry
     return Transition(
         job_id=delivery.job_id,
@@ -158,4 +162,5 @@ def _transition(delivery: Delivery) -> Transition:
         attempt=entry.attempt,
         cause=entry.cause,
         detail=entry.detail,
+        shard=shard,
     )

@@ -13,7 +13,7 @@ from django.apps import apps
 from django.conf import settings
 from django.utils.module_loading import module_has_submodule
 
-from backwave.app import App
+from backwave.app import App, clients_of
 from backwave.contrib.django.stores import store
 from backwave.core.errors import ConfigurationError
 from backwave.jobs.registry import Jobs, is_included
@@ -65,7 +65,8 @@ def the_app() -> App:
 def build_stores() -> None:
     """An app may have been given a function that makes its store."""
     for app in (*_apps().values(), *members("jobs", App).values()):
-        app.store  # noqa: B018
+        for client in clients_of(app).values():
+            client.store  # noqa: B018
 
 
 def task_aliases() -> list[str]:

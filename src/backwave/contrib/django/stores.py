@@ -74,7 +74,7 @@ class DjangoStore(Store):
     def __init__(
         self, alias: str, bounds: Bounds, history: HistoryPolicy, options: dict[str, dict[str, Any]]
     ) -> None:
-        self._alias = alias
+        self._alias = self._address = alias
         self._bounds = bounds
         self._history, self._recording = recording_for(bounds, history)
         self._options = options
@@ -105,11 +105,13 @@ class DjangoStore(Store):
             return None if connection.settings_dict["AUTOCOMMIT"] else connection
         return None if connection.autocommit else connection
 
-    async def _on_ambient_transaction(self, work: Callable[[object], T]) -> T | None:
-        def on_that_thread() -> T | None:
-            return None if (tx := self._ambient_transaction()) is None else work(tx)
+    async def _on_waiting_thread(self, work: Callable[[], T]) -> T | None:
+        return await sync_to_async(work)() if is_awaited_by_a_thread() else None
 
-        return await sync_to_async(on_that_thread)() if is_awaited_by_a_thread() else None
+    def _is_in_own_transaction(self) -> bool:
+        if connections[self._alias].in_atomic_block:
+            return self._is_in_atomic_block()
+        return self._ambient_transaction() is not None
 
     def _is_in_atomic_block(self) -> bool:
         return is_in_own_atomic_block(self._alias)

@@ -11,6 +11,7 @@ from backwave.core.enqueues import Options
 from backwave.core.errors import InvalidArguments
 from backwave.core.states import JobState
 from backwave.jobs.call import Call, on_one_tx, parts_of
+from backwave.jobs.destination import destination_of
 from backwave.jobs.durable.errors import CheckpointError, ChildFailed
 from backwave.jobs.durable.journal import Journal
 from backwave.store.admission import Submission
@@ -36,7 +37,12 @@ def batch_of(journal: Journal, key: str, given: Iterable[Call]) -> Batch | None:
         calls, tx = on_one_tx(given, None)
     except InvalidArguments as error:
         raise CheckpointError(f"Gather {key!r} cannot start its children. {error}") from None
-    if tx is not None:
+    where = destination_of(tx)
+    if where.shard not in (None, journal.app_context.shard):
+        raise CheckpointError(
+            f"The children of {key!r} are stored with it, and not on shard {where.shard!r}."
+        )
+    if where.tx is not None:
         raise CheckpointError(f"The children of {key!r} are stored with it: leave out `tx=`.")
     if not calls:
         return None

@@ -1,6 +1,7 @@
 """Sending a job a value that it may be waiting for."""
 
 import asyncio
+import functools
 import time
 from enum import StrEnum
 
@@ -9,7 +10,9 @@ from msgspec import Struct
 from backwave.core.checks import check_text
 from backwave.core.errors import InvalidArguments, NotFound
 from backwave.core.results import JobId, job_id_of
+from backwave.jobs import routing
 from backwave.jobs.app_context import AppContext
+from backwave.jobs.destination import Destination
 from backwave.jobs.durable.types import encode_value
 from backwave.store.base import ambient_transaction, on_ambient_transaction
 from backwave.store.contract import KeyBusy
@@ -29,10 +32,11 @@ class SignalStatus(StrEnum):
     """The job has ended, so nothing was stored."""
 
 
-class SignalResult(Struct, frozen=True):
+class SignalResult(Struct, frozen=True, repr_omit_defaults=True):
     """What `app.signal` returns. It is true only when the signal was stored."""
 
     status: SignalStatus
+    shard: str | None = None
 
     def __bool__(self) -> bool:
         return self.status is SignalStatus.OK
@@ -45,6 +49,24 @@ def encode_signal(app_context: AppContext, name: str, value: object) -> tuple[st
 
 
 def send(app_context: AppContext, job: JobId, name: str, value: object, tx: object) -> SignalResult:
+    to = _destination(app_context, job, tx)
+    return routing.send(app_context, to, functools.partial(_send, job, name, value))
+
+
+async def asend(
+    app_context: AppContext, job: JobId, name: str, value: object, tx: object
+) -> SignalResult:
+    to = _destination(app_context, job, tx)
+    return await routing.asend(app_context, to, functools.partial(_asend, job, name, value))
+
+
+def _destination(app_context: AppContext, job: JobId, tx: object) -> Destination:
+    return Destination(tx, getattr(job, "shard", None) if app_context.shards else None)
+
+
+def _send(
+    job: JobId, name: str, value: object, app_context: AppContext, tx: object
+) -> SignalResult:
     engine, signal = app_context.engine, _Signal(app_context, job, name, value)
     if tx is None:
         tx = ambient_transaction(app_context.store)
@@ -55,8 +77,8 @@ def send(app_context: AppContext, job: JobId, name: str, value: object, tx: obje
     return signal.result(sent)
 
 
-async def asend(
-    app_context: AppContext, job: JobId, name: str, value: object, tx: object
+async def _asend(
+    job: JobId, name: str, value: object, app_context: AppContext, tx: object
 ) -> SignalResult:
     engine, signal = app_context.engine, _Signal(app_context, job, name, value)
     if tx is not None and (tx := engine.joined(tx)) is not None:
@@ -99,4 +121,4 @@ class _Signal:
                 f"Job {self._job_id} has {self._most:,} signals, which is max_signals_per_job: "
                 "send it fewer, or raise the bound."
             )
-        return SignalResult(SignalStatus(sent))
+        return SignalResult(SignalStatus(sent), self._app_context.shard)

@@ -3,6 +3,8 @@
 import asyncio
 import functools
 import importlib
+from collections.abc import Sequence
+from contextlib import suppress
 from weakref import WeakValueDictionary
 
 from backwave.core.errors import UnsupportedTransaction
@@ -45,6 +47,14 @@ def sync_handle(tx: object, dialect: Dialect) -> SyncHandle:
             f"{named(tx)} is async: await the method with the `a` prefix, such as `aenqueue`."
         )
     return handle
+
+
+def handle_for(tx: object, dialects: Sequence[Dialect]) -> SyncHandle | AsyncHandle:
+    """For an app whose stores may be of either kind."""
+    for dialect in dialects[:-1]:
+        with suppress(UnsupportedTransaction):
+            return _handle(tx, dialect)
+    return _handle(tx, dialects[-1])
 
 
 def _handle(tx: object, dialect: Dialect) -> SyncHandle | AsyncHandle:

@@ -1,7 +1,7 @@
 """The little that each driver has to add: whether a write would commit, and how to run one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import closing
 from typing import Any, TypeAlias
 
@@ -9,8 +9,15 @@ from backwave.core.errors import NoOpenTransaction
 from backwave.store.scripts import Dialect, Rows
 
 
-class SyncHandle(ABC):
+class Handle:
     dialect: str
+
+    def address(self) -> Hashable:
+        """What it was connected to, if that is known without asking. It serves only as a guess."""
+        return None
+
+
+class SyncHandle(Handle, ABC):
     advice: str
     """How to open a transaction on this kind of handle."""
 
@@ -23,8 +30,7 @@ class SyncHandle(ABC):
         """With no values, `sql` goes to the database untouched."""
 
 
-class AsyncHandle(ABC):
-    dialect: str
+class AsyncHandle(Handle, ABC):
     advice: str
     connection: Any
 

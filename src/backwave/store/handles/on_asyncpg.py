@@ -1,11 +1,12 @@
 """asyncpg. What a pool lends passes for a connection."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from asyncpg import Connection, Record
 
 from backwave.store.handles.kinds import AsyncHandle, with_dollar_marks
+from backwave.store.places import server_address
 from backwave.store.scripts import Dialect, Rows
 
 
@@ -19,6 +20,14 @@ class _Async(AsyncHandle):
 
     def __init__(self, connection: Any) -> None:
         self.connection = connection
+
+    def address(self) -> Hashable:
+        # asyncpg does not publish these. Without them, the database is asked each time.
+        peer, given = (getattr(self.connection, name, None) for name in ("_addr", "_params"))
+        if peer is None or (database := getattr(given, "database", None)) is None:
+            return None
+        host, port = peer if isinstance(peer, tuple) else (peer, None)
+        return server_address(host, port, database)
 
     async def commits_by_itself(self) -> bool:
         return not self.connection.is_in_transaction()

@@ -1,6 +1,6 @@
 """Django's `connection`, or one of its `connections`."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.utils.connection import ConnectionProxy
@@ -20,6 +20,9 @@ class _Sync(SyncHandle):
         self._connection = connection
         self.dialect = dialect_of(connection.vendor)
         self.advice = f"make the call inside `with transaction.atomic(using={connection.alias!r}):`"
+
+    def address(self) -> Hashable:
+        return self._connection.alias
 
     def commits_by_itself(self) -> bool:
         return self._connection.get_autocommit()

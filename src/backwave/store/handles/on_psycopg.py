@@ -1,6 +1,6 @@
 """psycopg 3. Cursors are made here, because the caller's row and cursor factories may be any."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from psycopg import AsyncConnection, AsyncCursor, Connection, Cursor
@@ -8,6 +8,7 @@ from psycopg.pq import TransactionStatus
 from psycopg.rows import tuple_row
 
 from backwave.store.handles.kinds import AsyncHandle, SyncHandle, with_percent_marks
+from backwave.store.places import server_address
 from backwave.store.scripts import Dialect, Rows
 
 
@@ -21,12 +22,20 @@ def _commits_by_itself(connection: Connection[Any] | AsyncConnection[Any]) -> bo
     return connection.autocommit and connection.pgconn.transaction_status == TransactionStatus.IDLE
 
 
+def _address(connection: Connection[Any] | AsyncConnection[Any]) -> Hashable:
+    link = connection.pgconn
+    return server_address(*(x.decode(errors="replace") for x in (link.host, link.port, link.db)))
+
+
 class _Sync(SyncHandle):
     dialect = "PostgreSQL"
     advice = "make the call inside `with conn.transaction():`"
 
     def __init__(self, connection: Connection[Any]) -> None:
         self._connection = connection
+
+    def address(self) -> Hashable:
+        return _address(self._connection)
 
     def commits_by_itself(self) -> bool:
         return _commits_by_itself(self._connection)
@@ -43,6 +52,9 @@ class _Async(AsyncHandle):
 
     def __init__(self, connection: AsyncConnection[Any]) -> None:
         self.connection = connection
+
+    def address(self) -> Hashable:
+        return _address(self.connection)
 
     async def commits_by_itself(self) -> bool:
         return _commits_by_itself(self.connection)

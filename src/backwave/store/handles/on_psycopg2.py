@@ -1,11 +1,12 @@
 """psycopg2."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from psycopg2 import extensions
 
 from backwave.store.handles.kinds import SyncHandle, behind_proxy, with_percent_marks
+from backwave.store.places import server_address
 from backwave.store.scripts import Dialect, Rows
 
 
@@ -19,6 +20,10 @@ class _Sync(SyncHandle):
 
     def __init__(self, connection: Any) -> None:
         self._connection = connection
+
+    def address(self) -> Hashable:
+        info = self._connection.info
+        return server_address(info.host, info.port, info.dbname)
 
     def commits_by_itself(self) -> bool:
         if not (self._connection.autocommit and self._is_idle()):

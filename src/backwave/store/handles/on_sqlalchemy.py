@@ -1,7 +1,8 @@
 """SQLAlchemy 2. Statements go through it, since its driver may not have begun yet."""
 
 import sys
-from collections.abc import Sequence
+import weakref
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from sqlalchemy import __version__, event, table
@@ -19,6 +20,7 @@ from backwave.store.handles.kinds import (
     with_dollar_marks,
     with_percent_marks,
 )
+from backwave.store.places import server_address
 from backwave.store.scripts import Dialect, Rows
 
 _A_WRITE = table("backwave").update()
@@ -66,6 +68,13 @@ class _Sync(SyncHandle):
             return self._tx.connection({"bind": self._bind})
         return self._tx
 
+    def address(self) -> Hashable:
+        engine = self._bind.engine
+        if self.dialect == "SQLite":
+            return None
+        url = engine.url
+        return server_address(url.host, url.port, url.database) if url.host else weakref.ref(engine)
+
     def commits_by_itself(self) -> bool:
         connection = self._connection
         if self.dialect != "SQLite":
@@ -98,6 +107,9 @@ class _Async(AsyncHandle):
         self.connection = tx
         self._inner = inner
         self.dialect = inner.dialect
+
+    def address(self) -> Hashable:
+        return self._inner.address()
 
     async def commits_by_itself(self) -> bool:
         return bool(await self.connection.run_sync(lambda _: self._inner.commits_by_itself()))

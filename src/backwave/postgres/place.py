@@ -1,0 +1,122 @@
+"""Telling whether a caller's transaction is on the store's database.
+
+Anything stored would be copied with a template, a dump or a disk, and an address may be a pooler's.
+So a location is the instant at which the server started, and the database's name there. When a
+caller's differs from the store's, the store asks again: its server may have restarted, or its
+address may now lead to a restored dump or a promoted replica.
+"""
+
+import functools
+import logging
+import time
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+from backwave.core.errors import BackwaveError, StoreUnavailable, WrongDatabase
+from backwave.postgres.database import Database
+from backwave.store.scripts import Script
+
+logger = logging.getLogger("backwave")
+
+# In hex, so that no setting, encoding or codec of the caller's connection has a say.
+_HERE = (
+    "encode(byteacat(timestamptz_send(pg_postmaster_start_time()), "
+    "convert_to(current_database(), 'SQL_ASCII')), 'hex')"
+)
+_SCHEMAS_HERE = (
+    f"SELECT {_HERE}, CAST(nspname AS text) FROM pg_catalog.pg_namespace "
+    "WHERE nspname = ANY (string_to_array(CAST(? AS text), ','))"
+)
+_MAY_READ_LINEAGE = "SELECT 1 WHERE has_function_privilege('pg_control_system()', 'EXECUTE')"
+_LINEAGE = (
+    "SELECT system_identifier || '/' || oid FROM pg_control_system(), pg_catalog.pg_database "
+    "WHERE datname = current_database()"
+)
+"""A physical replica has its primary's."""
+
+_ASK_AGAIN_SECONDS = 60
+
+
+class Server:
+    is_remote = True
+
+    def __init__(self, database: Database) -> None:
+        self.schema = database.schema
+        self.is_shard = False
+        self._database = database
+        self._location = ""
+        self._lineage: str | None = None
+        self._quiet_until: dict[str, float] = {}
+
+    def become_shard(self, connections: dict[Hashable, Any]) -> None:
+        self.is_shard = True
+
+    def learn(self) -> None:
+        query = self._database.query
+        [(location,)] = query(f"SELECT {_HERE}")
+        if self.is_shard and (location != self._location or self._lineage is None):
+            self._lineage = _text(query(_LINEAGE)[0][0]) if query(_MAY_READ_LINEAGE) else None
+        self._location = _text(location)
+
+    def is_at(self, location: str) -> bool:
+        return location == self._location
+
+    def ask(self, schemas: Sequence[str]) -> Script[tuple[str, Sequence[str]]]:
+        rows = yield _SCHEMAS_HERE, (",".join(schemas),)
+        return _text(rows[0][0]) if rows else "", [_text(schema) for _, schema in rows]
+
+    def follow_replica(self, location: str) -> Script[bool]:
+        if self._lineage is None or not (yield _MAY_READ_LINEAGE, ()):
+            return False
+        if is_replica := _text((yield _LINEAGE, ())[0][0]) == self._lineage:
+            self._location = location
+        return is_replica
+
+    def select(self, call: str, values: Sequence[str | int | None]) -> Script[str]:
+        """Run `SELECT function(...)` on a caller's transaction, and check its place on the way."""
+        if not self.is_shard:
+            [(answer, theirs)] = yield f"{call}, {_HERE}", values
+            if theirs != self._location:
+                theirs = _text(theirs)
+                if theirs != self._location and time.monotonic() > self._quiet_until.get(theirs, 0):
+                    yield functools.partial(self._warn_if_elsewhere, theirs)
+            return _text(answer)
+        while not (rows := (yield f"{call} WHERE {_HERE} = '{self._location}'", values)):
+            if not (yield from self._has_moved_to(_text((yield f"SELECT {_HERE}", ())[0][0]))):
+                raise WrongDatabase(
+                    "The transaction is not on the database of the job's shard, so nothing was "
+                    "written: pass one on `current_job().shard`."
+                )
+        return _text(rows[0][0])
+
+    def _has_moved_to(self, location: str) -> Script[bool]:
+        try:
+            yield self.learn
+        except StoreUnavailable:
+            return (yield from self.follow_replica(location))
+        return self.is_at(location)
+
+    def _warn_if_elsewhere(self, theirs: str) -> None:
+        self._quiet_until[theirs] = time.monotonic() + _ASK_AGAIN_SECONDS
+        try:
+            self.learn()
+        except BackwaveError:
+            return  # The caller may have followed a failover first.
+        if not self.is_at(theirs):
+            ours = self._location
+            logger.warning(
+                "The transaction given as tx= is on another database (%s) than the store (%s). "
+                "The write goes to the transaction's database, where this app's workers do not "
+                "look. If both hold jobs, make them shards: App({name: url, ...}).",
+                repr(_name(theirs)) + (" on another server" if theirs[:16] != ours[:16] else ""),
+                repr(_name(ours)),
+            )
+
+
+def _text(value: object) -> str:
+    """On a SQL_ASCII database, psycopg gives bytes."""
+    return value.decode() if isinstance(value, bytes) else str(value)
+
+
+def _name(location: str) -> str:
+    return bytes.fromhex(location[16:]).decode(errors="replace")

@@ -1,0 +1,40 @@
+"""A SQLite store's place is its file."""
+
+import os
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+from backwave.sqlite import migrator
+from backwave.sqlite.connections import Connections
+from backwave.store.scripts import Script
+
+
+class File:
+    schema = "main"
+    is_remote = False
+
+    def __init__(self, connections: Connections) -> None:
+        self.is_shard = False
+        self._connections = connections
+
+    def become_shard(self, connections: dict[Hashable, Any]) -> None:
+        self.is_shard = True  # It refuses another file anyway, and has nothing to share.
+
+    def ask(self, schemas: Sequence[str]) -> Script[tuple[str, Sequence[str]]]:
+        return (yield migrator.sql.files())[0][2], schemas
+
+    def learn(self) -> None:
+        """The path says it all."""
+
+    def is_at(self, location: str) -> bool:
+        return is_same_file(self._connections.path, location)
+
+    def follow_replica(self, location: str) -> Script[bool]:
+        yield from ()
+        return False
+
+
+def is_same_file(path: str, theirs: str) -> bool:
+    return theirs == path or (
+        os.path.exists(theirs) and os.path.exists(path) and os.path.samefile(theirs, path)
+    )
