@@ -36,6 +36,10 @@ class Case:
     """How many enqueue at once in each process."""
     hints: bool = True
     round_trip: float = 0
+    flush: float = 0
+    """Seconds that the server adds to each flush of its log."""
+    served: bool = False
+    """A worker runs the jobs while they are being enqueued."""
     old_snapshot: bool = False
     paced: bool = False
     """Jobs arrive one by one at an idle worker."""

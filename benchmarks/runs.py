@@ -92,6 +92,9 @@ def staged(server: str, case: Case) -> Iterator[Stage]:
         else:
             url = enter(scratch_database(server))
             sql = enter(psycopg.connect(url, autocommit=True, options="-c jit=off"))
+            if case.flush:  # Whoever flushes sleeps first, and the others wait as for a slow disk.
+                for setting in (f"commit_delay = {case.flush * 1e6:.0f}", "commit_siblings = 0"):
+                    sql.execute(f"ALTER DATABASE {sql.info.dbname} SET {setting}")
         steward = enter(Child(roles.steward, url, case))
         steward.receive()
         if sql:
@@ -156,13 +159,17 @@ def partial_drain(server: str, case: Case) -> Figures:
 
 
 def enqueue(server: str, case: Case, *, call: roles.Call, seconds: float) -> Figures:
-    """Enqueue flat out, with no worker."""
+    """Enqueue flat out, with no worker unless the case is `served`."""
     with staged(server, case) as stage:
         if call == "business":
             stage.sql.execute("CREATE TABLE orders (id bigserial PRIMARY KEY, number int)")
+        if case.served:
+            worker = stage.exits.enter_context(Child(roles.work, stage.url, case, Tally(2**22)))
+            worker.receive()
+            worker.send()
         reports = [child.receive() for child in stage.start(roles.flood, call, seconds)]
         rate, sent = map(sum, zip(*reports, strict=True))
-        if (stored := stage.ask()[0]) != sent:
+        if (stored := sum(filter(None, stage.ask()))) != sent:
             raise RunFailed(f"{sent} jobs were sent, but {stored} were stored")
         if call == "business" and stage.one("SELECT count(*) FROM orders") != sent:
             raise RunFailed("a job was stored without its business row")

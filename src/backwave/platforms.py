@@ -26,6 +26,9 @@ else:
 SHUTDOWN_ENDS_WAITS = sys.platform != "win32"
 """Whether shutting a socket down is sure to wake a thread that waits on it."""
 
+LOOPS_WATCH_SOCKETS = sys.platform != "win32"
+"""Whether every event loop has `add_reader`."""
+
 
 def is_readable(descriptors: Sequence[int], timeout: float) -> bool:
     """Wait up to `timeout` seconds for one of these sockets to have data, or to be closed."""

@@ -47,7 +47,7 @@ class Address:
         return server_address(*map(self._source.get, ("host", "port", "dbname")))
 
     def connect(self, role: str = "backwave") -> psycopg.Connection[Any]:
-        """A connection in autocommit that prepares no statements, as PgBouncer may have none."""
+        """A connection in autocommit, on which psycopg prepares nothing: it may be a pooler's."""
         defaults: dict[str, Any] = {**_DEFAULTS, "fallback_application_name": role}
         if "PGCONNECT_TIMEOUT" not in os.environ:
             defaults["connect_timeout"] = CONNECT_TIMEOUT

@@ -140,6 +140,13 @@ class PostgresBackend:
                 raise KeyBusy from None
             raise
 
+    async def try_enqueue(self, now: int, batch: rows.Batch) -> rows.Admitted | None:
+        if (run := wire.plain_run(batch)) is None:
+            return None
+        values = [text.encode() if text else None for text in run]
+        reply = await self.database.try_call("enqueue_run", self._stamp % now, *values)
+        return None if reply is None else _admitted(reply)
+
     def enlist(
         self, now: int, batch: rows.Batch, subscriptions: Sequence[records.Subscription]
     ) -> Script[rows.Admitted]:

@@ -4,15 +4,16 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import psycopg
-from psycopg.errors import error_from_result
-from psycopg.pq import ExecStatus
 
-from backwave.core.errors import StoreUnavailable
+from backwave.core.errors import BackwaveError, StoreUnavailable
+from backwave.platforms import LOOPS_WATCH_SOCKETS
 from backwave.postgres import faults
 from backwave.postgres.address import Address
 from backwave.postgres.listener import Listener, hints_arrive
 from backwave.postgres.names import check_schema_name, qualify
 from backwave.postgres.pool import Connection, Pool
+from backwave.postgres.statements import Statement, value_of
+from backwave.postgres.waiting import aresult_of
 
 T = TypeVar("T")
 
@@ -28,7 +29,7 @@ class Database:
         self.hints = hints
         self._listen_address = listen_address
         self._pool = Pool(address, pool_size)
-        self._calls: dict[str, bytes] = {}
+        self._calls: dict[str, Statement] = {}
         self._reads_committed = False
 
     def learn_isolation(self) -> None:
@@ -39,23 +40,32 @@ class Database:
     def call(
         self, function: str, *values: bytes | None, timeout: float = TIMEOUT, urgent: bool = False
     ) -> bytes:
-        """Call one of the schema's functions, and return its result as text.
-
-        This goes straight to libpq, which waits with the GIL released and converts nothing.
-        """
-        if (sql := self._calls.get(function)) is None:
-            places = ", ".join(f"${n}" for n in range(1, len(values) + 1))
-            sql = qualify(f"SELECT backwave.{function}({places})", self.schema).encode()
-            self._calls[function] = sql
+        """Call one of the schema's functions, and return its result as text."""
+        if (statement := self._calls.get(function)) is None:
+            statement = self._calls[function] = Statement(self.schema, function, len(values))
 
         def select(connection: Connection) -> bytes:
             # A list, since psycopg 3.2 takes no tuple here.
-            result = self._pool.execute(connection.pgconn, sql, [*values])
-            if result.status != ExecStatus.TUPLES_OK:
-                raise error_from_result(result)
-            return result.get_value(0, 0) or b""
+            return self._pool.session(connection).run(connection.pgconn, statement, [*values])
 
         return self.use(select, timeout, urgent, writes=True)
+
+    async def try_call(self, function: str, *values: bytes | None) -> bytes | None:
+        """`call` on the event loop. None, with nothing sent, if that could block the loop."""
+        statement, pool = self._calls.get(function), self._pool
+        if not (statement and self._reads_committed and LOOPS_WATCH_SOCKETS):
+            return None
+        if (connection := pool.borrow_ready(statement, TIMEOUT)) is None:
+            return None
+        reuse = True
+        try:
+            pool.session(connection).send(connection.pgconn, statement, [*values])
+            return value_of(await aresult_of(connection.pgconn))
+        except psycopg.Error as error:
+            reuse = error.sqlstate != faults.READ_ONLY
+            raise self._fault(error, connection, TIMEOUT) from error
+        finally:
+            pool.give_back(connection, reuse)
 
     def query(
         self,
@@ -87,13 +97,16 @@ class Database:
                 connection.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
                 return work(connection)
         except psycopg.Error as error:
-            if self._pool.is_overdue(connection):
-                raise StoreUnavailable(f"PostgreSQL did not answer within {timeout:g} s.") from None
             # After a failover, a new connection may find the server that takes writes.
             reuse = error.sqlstate != faults.READ_ONLY
-            raise faults.translate(error, self.schema) from error
+            raise self._fault(error, connection, timeout) from error
         finally:
             self._pool.give_back(connection, reuse)
+
+    def _fault(self, error: psycopg.Error, connection: Connection, timeout: float) -> BackwaveError:
+        if self._pool.is_overdue(connection):
+            return StoreUnavailable(f"PostgreSQL did not answer within {timeout:g} s.")
+        return faults.translate(error, self.schema)
 
     def listen(self, hint: Callable[[str | None], None]) -> Callable[[], None]:
         return Listener(self._listen_address, hint).close if self.hints else lambda: None

@@ -4,6 +4,7 @@ import logging
 import secrets
 import socket
 import threading
+import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from typing import Any
@@ -16,16 +17,16 @@ from backwave.core.errors import BackwaveError, StoreUnavailable
 from backwave.platforms import is_readable
 from backwave.postgres.address import Address
 from backwave.postgres.inherited import disown
+from backwave.postgres.relay import CHANNEL, CROWDED, Relay
 from backwave.store.forks import reset_after_fork
 
 logger = logging.getLogger("backwave")
 
-CHANNEL = "backwave_hints"
 PROBE_AFTER = 4.0
 """Seconds of silence after which the server is asked something, and then has to answer."""
 RECONNECT_AFTER = 1.0
 
-_LISTEN = f"LISTEN {CHANNEL}".encode()
+_LISTEN = f"LISTEN {CHANNEL}; LISTEN {CROWDED}".encode()
 _SILENT = "the server stopped answering."
 _SHARING_TRIES = 8
 
@@ -100,52 +101,70 @@ class Listener:
     def _session(self, link: PGconn) -> int | None:
         """The id of the server's process that answers, or None if none does in time."""
         link.send_query(b"SELECT pg_backend_pid()")
-        session = None
+        answer = self._answer(link)
+        return None if answer is None else int(answer)
+
+    def _answer(self, link: PGconn) -> bytes | None:
+        """The first value of what was sent, or None if the server does not answer in time."""
+        answer = b""
         while True:
             while link.is_busy():
                 link.flush()
-                if not self._hears(link) or self._closed.is_set():
+                if not self._hears(link, PROBE_AFTER) or self._closed.is_set():
                     return None
                 link.consume_input()
             if (result := link.get_result()) is None:
-                return session
-            if result.status != ExecStatus.TUPLES_OK:
+                return answer
+            if result.status == ExecStatus.TUPLES_OK:
+                answer = result.get_value(0, 0) or b""
+            elif result.status != ExecStatus.COMMAND_OK:
                 raise psycopg.errors.error_from_result(result)
-            session = int(result.get_value(0, 0) or 0)
 
-    def _hears(self, link: PGconn) -> bool:
-        return is_readable((link.socket, self._alarm.fileno()), PROBE_AFTER)
+    def _hears(self, link: PGconn, seconds: float) -> bool:
+        return is_readable((link.socket, self._alarm.fileno()), seconds)
 
     def _listen(self, link: PGconn) -> None:
+        def ask(sql: bytes, values: Sequence[bytes] = ()) -> bytes:
+            if values:
+                link.send_query_params(sql, [*values])
+            else:
+                link.send_query(sql)
+            if (answer := self._answer(link)) is None:
+                raise StoreUnavailable(_SILENT)
+            return answer
+
         link.notify_handler = None
-        link.send_query(_LISTEN)
-        asked, listening = True, False
-        while True:
-            link.flush()
-            heard = self._hears(link)
-            if self._closed.is_set():
-                return
-            if not heard:
-                if asked:
-                    raise StoreUnavailable(_SILENT)
-                link.send_query(_LISTEN)
-                asked = True
-                continue
-            link.consume_input()
-            while asked and not link.is_busy():
-                result = link.get_result()
-                if result is None:
-                    asked = False
-                elif result.status != ExecStatus.COMMAND_OK:
-                    raise psycopg.errors.error_from_result(result)
-            if not (asked or listening):
-                if self._deaf:
-                    logger.info("Hints arrive again.")
-                listening, self._deaf = True, False
-                self._hint(None)  # For whatever was sent while nobody listened.
-            queues = {notice.extra: None for notice in iter(link.notifies, None)}
+        ask(_LISTEN)
+        if self._deaf:
+            logger.info("Hints arrive again.")
+        self._deaf = False
+        self._hint(None)  # For whatever was sent while nobody listened.
+        relay = Relay(ask, lambda: self._hint(None))
+        relay.heard_notice("")
+        session = int(ask(b"SELECT pg_backend_pid()"))
+        probe_at = time.monotonic() + PROBE_AFTER
+        while not self._closed.is_set():
+            queues: dict[str, None] = {}
+            for notice in iter(link.notifies, None):
+                queue = notice.extra.decode(errors="replace")
+                if notice.relname == CROWDED.encode():
+                    relay.heard_notice(queue)
+                    continue
+                queues[queue] = None
+                if notice.be_pid != session:
+                    relay.heard_hint(queue)
             for queue in queues:
-                self._hint(queue.decode(errors="replace"))
+                self._hint(queue)
+            now = time.monotonic()
+            if now >= relay.due_at:
+                relay.send_due()
+            elif now >= probe_at:
+                ask(_LISTEN)
+            elif self._hears(link, min(relay.due_at, probe_at) - now):
+                link.consume_input()
+            else:
+                continue
+            probe_at = time.monotonic() + PROBE_AFTER
 
 
 def hints_arrive(

@@ -17,8 +17,8 @@ from psycopg.pq import TransactionStatus
 from backwave.core.errors import StoreUnavailable
 from backwave.platforms import is_readable
 from backwave.postgres.address import Address
-from backwave.postgres.cooperative import fitting_execute
 from backwave.postgres.inherited import disown
+from backwave.postgres.statements import Session, Statement
 from backwave.store.forks import reset_after_fork
 
 Connection = psycopg.Connection[Any]
@@ -30,8 +30,7 @@ class Pool:
     def __init__(self, address: Address, size: int) -> None:
         self._address = address
         self._size = size
-        self.execute = fitting_execute()
-        """Chosen again with each new connection, as gevent may patch the process late."""
+        self._sessions = weakref.WeakKeyDictionary[Connection, Session]()
         self._idle: list[Connection] = []
         self._lent: dict[Connection, float] = {}
         self._start_afresh()
@@ -62,12 +61,34 @@ class Pool:
             if connection is None or not _is_quiet(connection):
                 stale, connection = connection, None
                 connection = self._replace(stale, timeout)
-            if not self._patrolling:
-                self._start_patrol()
+            self._keep_patrol()
         except BaseException:
             self.give_back(connection, reuse=False)
             raise
         return connection
+
+    def borrow_ready(self, statement: Statement, timeout: float) -> Connection | None:
+        """An idle connection that has often run this, for an event loop, which must not wait.
+
+        It leaves a place in the pool, or a call that blocks that loop could wait for this one.
+        """
+        with self._changed:
+            if not self._idle or self._out + 1 >= self._size:
+                return None
+            connection = self._idle[-1]
+            if statement not in self.session(connection).is_prepared or not _is_quiet(connection):
+                return None
+            self._out += 1
+            self._lent[self._idle.pop()] = time.monotonic() + timeout
+        try:
+            self._keep_patrol()
+        except BaseException:
+            self.give_back(connection)
+            raise
+        return connection
+
+    def session(self, connection: Connection) -> Session:
+        return self._sessions.get(connection) or self._sessions.setdefault(connection, Session())
 
     def give_back(self, connection: Connection | None, reuse: bool = True) -> None:
         """None gives back only the place in the pool."""
@@ -107,6 +128,7 @@ class Pool:
         self._out = 0
         self._waiting = 0
         self._patrolling = False
+        self._was_used = False
 
     def _replace(self, stale: Connection | None, timeout: float) -> Connection:
         """Lend a new connection. One that the server has hung up on is closed first."""
@@ -116,12 +138,14 @@ class Pool:
                 self._overdue.discard(stale)
                 stale.close()
         connection = self._address.connect()
-        self.execute = fitting_execute()
         with self._changed:
             self._lent[connection] = time.monotonic() + timeout
         return connection
 
-    def _start_patrol(self) -> None:
+    def _keep_patrol(self) -> None:
+        self._was_used = True
+        if self._patrolling:
+            return
         with self._changed:
             started, self._patrolling = self._patrolling, True
         if not started:
@@ -135,9 +159,10 @@ class Pool:
                 if overdue := [each for each, deadline in self._lent.items() if deadline <= now]:
                     self._overdue.update(overdue)
                     self._cut_off(overdue)
-                if not self._lent:
+                if not (self._lent or self._was_used):
                     self._patrolling = False
                     return
+                self._was_used = False
 
     def _cut_off(self, connections: list[Connection]) -> None:
         """Shutting a socket wakes the thread that waits on it. Idle links are as likely frozen."""

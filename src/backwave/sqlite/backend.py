@@ -98,6 +98,10 @@ class SQLiteBackend:
     def enqueue(self, now: int, batch: rows.Batch) -> rows.Admitted:
         return self._write(lambda: enqueueing.enqueue(self._at(now), batch))
 
+    async def try_enqueue(self, now: int, batch: rows.Batch) -> rows.Admitted | None:
+        """A commit waits for the disk, so it always needs a thread."""
+        return None
+
     def enlist(
         self, now: int, batch: rows.Batch, subscriptions: Sequence[records.Subscription]
     ) -> Script[rows.Admitted]:

@@ -44,6 +44,9 @@ class Producing(Protocol):
     def enqueue(self, now: int, batch: rows.Batch) -> rows.Admitted:
         """Write on a connection of the store's own. Raises `KeyBusy` in place of a long wait."""
 
+    async def try_enqueue(self, now: int, batch: rows.Batch) -> rows.Admitted | None:
+        """`enqueue` with no thread. None, with nothing written, if it could block the loop."""
+
     def enlist(
         self, now: int, batch: rows.Batch, subscriptions: Sequence[Subscription]
     ) -> Script[rows.Admitted]:

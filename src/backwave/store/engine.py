@@ -29,7 +29,7 @@ class Engine:
         self.can_enlist = backend.can_enlist
         self.is_open = False
         self.unsubscribed: list[Subscription] = []
-        self.writer = Writer(lambda: self.backend)
+        self.writer = Writer(lambda: self.backend, lambda: self.is_open)
         self.saver = Saver(lambda: self.backend)
         self._verified = False
         self._subscriptions: set[Subscription] = set()

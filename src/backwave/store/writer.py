@@ -20,6 +20,7 @@ from backwave.store.shared_commits import SHARED_WEIGHT, SharedCommits, Ticket, 
 _THREAD = "backwave-enqueue"
 _MOMENT = SECOND // 100
 _KEY_PAUSE = 0.05
+_SURELY_LONE = 3
 
 
 class _PendingWrite(Ticket):
@@ -48,8 +49,11 @@ class _PendingWrite(Ticket):
 
 
 class Writer:
-    def __init__(self, backend: Callable[[], Producing]) -> None:
+    _is_on_loop: bool
+
+    def __init__(self, backend: Callable[[], Producing], is_open: Callable[[], bool]) -> None:
         self._backend = backend
+        self._is_open = is_open
         self._commits = SharedCommits(_THREAD, self._commit)
         self.close = self._commits.close
         self.after_fork()
@@ -65,6 +69,17 @@ class Writer:
         return ticket.result()
 
     async def awrite(self, now: int, batch: Batch) -> Admitted:
+        # A lone caller saves waking a thread and being woken by it. It takes no turn, since a
+        # loop that stalls would keep that. Callers who meet it share their commits as usual.
+        if self._is_on_loop:
+            self._lone_commits = 0
+        elif self._lone_commits >= _SURELY_LONE and batch.size == 1 and self._is_open():
+            self._is_on_loop = True
+            try:
+                if admitted := await self._backend().try_enqueue(now, batch):
+                    return admitted
+            finally:
+                self._is_on_loop = False
         future = asyncio.get_running_loop().create_future()
         ticket = _PendingWrite(now, batch, future)
         if ticket.goes_alone:
@@ -78,11 +93,15 @@ class Writer:
         self._lock = threading.Lock()
         self._held_up: list[_PendingWrite] = []
         self._retrying = False
+        self._is_on_loop = False
+        self._lone_commits = 0
+        """How many in a row have worked, each for one caller."""
 
     def _commit(self, tickets: list[_PendingWrite]) -> None:
         now = max(ticket.now for ticket in tickets)  # Or a job that is due might send no hint.
         try:
             _share_out(tickets, self._backend().enqueue(now, _merged(tickets)))
+            self._lone_commits = self._lone_commits + 1 if len(tickets) == 1 else 0
         except KeyBusy:
             self._hold_up([ticket for ticket in tickets if _has_key(ticket)] or tickets)
             keyless = [ticket for ticket in tickets if not _has_key(ticket)]

@@ -77,7 +77,7 @@ class JoiningWriter(Writer):
     """Under `async_to_sync`, `aenqueue` joins the waiting thread's transaction, as the ORM does."""
 
     def __init__(self, alias: str, engine: Engine) -> None:
-        super().__init__(lambda: engine.backend)
+        super().__init__(lambda: engine.backend, lambda: engine.is_open)
         self._alias = alias
         self._engine = engine
 

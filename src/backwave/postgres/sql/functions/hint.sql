@@ -2,6 +2,6 @@ CREATE OR REPLACE FUNCTION backwave.hint(s backwave.stamp, p_queues text[]) RETU
 LANGUAGE plpgsql AS $$
 BEGIN
     IF s.hints AND cardinality(p_queues) > 0 THEN
-        PERFORM pg_notify('backwave_hints', queue) FROM unnest(p_queues) queue;
+        PERFORM backwave.hint_queue(s.now, queue) FROM (SELECT DISTINCT unnest(p_queues)) due (queue);
     END IF;
 END $$;
