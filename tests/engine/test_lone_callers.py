@@ -43,7 +43,7 @@ def test_a_call_that_blocks_the_loop_does_not_wait_for_it(far_app):
         echo = await warm(far_app)
         task = await under_way(far_app, echo)
         blocking, *shared = echo.enqueue(), *await asyncio.gather(echo.aenqueue(), echo.aenqueue())
-        return {job.id for job in (await task, blocking, *shared)}
+        return {job.job_id for job in (await task, blocking, *shared)}
 
     assert len(asyncio.run(story())) == 4
     assert far_app.monitor.counts()["pending"] == PREPARE_AFTER + 4
@@ -59,7 +59,7 @@ def test_a_cancelled_caller_leaves_no_reply_for_the_next(far_app, proxy):
         proxy.restore()
         return await echo.aenqueue("next")
 
-    assert "next" in str(far_app.monitor.job(asyncio.run(story())).payload)
+    assert "next" in str(far_app.monitor.job(asyncio.run(story())).arguments)
 
 
 def test_a_lost_reply_raises_and_the_job_is_not_sent_again(far_app, proxy):

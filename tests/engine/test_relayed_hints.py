@@ -10,7 +10,6 @@ from backwave.postgres import relay
 from support.apps import working
 from support.waiting import wait_until
 from tests.engine.stories import echo_job
-from tests.engine.test_hints import heard  # noqa: F401
 
 LOCKS = """
     SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND classid = %s
@@ -52,13 +51,13 @@ def start_relay(sleepy, echo, sql):
     wait_until(crowd_in)
 
 
-def test_with_no_worker_one_writer_of_a_crowd_notifies(echo, heard):  # noqa: F811
+def test_with_no_worker_one_writer_of_a_crowd_notifies(echo, heard):
     echo.enqueue()
     echo.using(tags=["by the longer way"]).enqueue()
     assert heard() == []
 
 
-def test_a_snapshot_that_may_hide_a_worker_notifies(echo, connect, heard):  # noqa: F811
+def test_a_snapshot_that_may_hide_a_worker_notifies(echo, connect, heard):
     tx = connect()
     tx.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
     echo.using(tx=tx).enqueue()
@@ -110,7 +109,7 @@ def test_a_silent_transaction_that_outlasts_its_relay_still_wakes_the_worker(
         assert sleepy.wait(job, 60).state == "succeeded"
 
 
-def test_a_relay_ends_with_the_crowd_and_writers_notify_again(sleepy, echo, connect, heard):  # noqa: F811
+def test_a_relay_ends_with_the_crowd_and_writers_notify_again(sleepy, echo, connect, heard):
     sql = connect(autocommit=True)
     with working(sleepy):
         start_relay(sleepy, echo, sql)

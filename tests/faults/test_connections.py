@@ -15,7 +15,8 @@ from tests.faults.subject import declare
 NO_POLLS = 3_600
 LISTENERS = """
     SELECT pid FROM pg_stat_activity
-    WHERE datname = current_database() AND query LIKE 'LISTEN%' AND state = 'idle'
+    WHERE datname = current_database() AND state = 'idle' AND query ~ '^LISTEN|backwave_hints'
+        AND application_name = 'backwave listener'
 """
 
 

@@ -134,6 +134,7 @@ class Listener:
             return answer
 
         link.notify_handler = None
+        session = int(ask(b"SELECT pg_backend_pid()"))
         ask(_LISTEN)
         if self._deaf:
             logger.info("Hints arrive again.")
@@ -141,7 +142,6 @@ class Listener:
         self._hint(None)  # For whatever was sent while nobody listened.
         relay = Relay(ask, lambda: self._hint(None))
         relay.heard_notice("")
-        session = int(ask(b"SELECT pg_backend_pid()"))
         probe_at = time.monotonic() + PROBE_AFTER
         while not self._closed.is_set():
             queues: dict[str, None] = {}
