@@ -11,7 +11,7 @@ PIN := $(BIN)/uv pip compile --quiet --python-version 3.11 --no-header --no-anno
 # The tests start hundreds of processes, each of which would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test test-extra test-floors test-newest test-versions simulate mutants chaos lint bench bench-upgrade bench-dashboard dashboard soak lock
+.PHONY: help demo test test-extra test-floors test-newest test-versions simulate mutants chaos lint docs bench bench-upgrade bench-dashboard dashboard soak lock
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 18
@@ -54,6 +54,9 @@ lint: $(VENV)/.dev ## Check style, types and layers
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.dev ## Build the manual's site in build/site, and check its links and the docstrings
+	@$(BIN)/python -m support.manual
 
 bench: $(VENV)/.dev $(VENV)/.bench ## Measure backwave beside pgqueuer, huey, DBOS and the release (ARGS=--help)
 	@$(BIN)/python -m benchmarks $(ARGS)
