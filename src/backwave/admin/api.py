@@ -2,21 +2,20 @@
 
 from collections.abc import Callable
 
-from backwave.admin.moves import FAILED, UNFINISHED, BulkAction
+from backwave.admin.moves import FAILED, UNFINISHED, BulkAction, to_cancel, to_retry
 from backwave.core.checks import check_text, nearest
-from backwave.core.errors import InvalidArguments, NotFound, OperationRefused
+from backwave.core.errors import NotFound, OperationRefused
 from backwave.core.instants import Duration
 from backwave.core.results import JobId
 from backwave.core.states import JobState
 from backwave.core.views import BulkResult
-from backwave.core.workflow_ids import WorkflowId, workflow_id_of
+from backwave.core.workflow_ids import WorkflowId
 from backwave.jobs.app_context import AppContext
 from backwave.jobs.durable.signals import encode_signal
 from backwave.jobs.options import check_priority
 from backwave.jobs.shards import on_its_shard
 from backwave.limits import changes
 from backwave.store.async_wrappers import awaitable
-from backwave.store.filters import matching
 from backwave.store.rows import QueueChanges
 
 
@@ -142,11 +141,7 @@ class Admin:
             tag: Only jobs with this tag.
             progress: A function that is called with `(done, total)` after each batch.
         """
-        if state is None and queue is None and name is None and tag is None:
-            raise InvalidArguments("Say which jobs to cancel: give a state, queue, name or tag.")
-        match = matching(state, queue, name, tag, default=UNFINISHED)
-        if not match.states <= UNFINISHED:
-            raise InvalidArguments(f"A {state} job is final, so it cannot be cancelled.")
+        match = to_cancel(state, queue, name, tag)
         moves = BulkAction(self._app_context, progress)
         return moves.cancel(moves.find(match))
 
@@ -170,23 +165,30 @@ class Admin:
             error: Only the jobs of the `ErrorGroup` that has this `error`.
             progress: A function that is called with `(done, total)` after each batch.
         """
-        if not matching(state, default=FAILED).states <= FAILED:
-            raise InvalidArguments(
-                f"Only dead_lettered and cancelled jobs can be retried, not {state} ones."
-            )
-        match = matching(state or JobState.DEAD_LETTERED, queue, name, tag, error)
+        match = to_retry(state, queue, name, tag, error)
         moves = BulkAction(self._app_context, progress)
         return moves.retry(moves.find(match))
 
     @on_its_shard
     def cancel_workflow(self, workflow: WorkflowId) -> BulkResult:
         """Cancel every unfinished step. Raises `NotFound` if there is no such workflow."""
-        return BulkAction(self._app_context).cancel(self._steps(workflow, UNFINISHED))
+        moves = BulkAction(self._app_context)
+        return moves.cancel(moves.steps(workflow, UNFINISHED))
 
     @on_its_shard
     def retry_workflow(self, workflow: WorkflowId) -> BulkResult:
         """Retry every dead-lettered or cancelled step. An unknown workflow raises `NotFound`."""
-        return BulkAction(self._app_context).retry(self._steps(workflow, FAILED))
+        moves = BulkAction(self._app_context)
+        return moves.retry(moves.steps(workflow, FAILED))
+
+    @on_its_shard
+    def run_now(self, job_id: JobId) -> None:
+        """Make a job due that is delayed, snoozed or backing off. Limits and pauses still apply.
+
+        Raises `NotFound`, or `OperationRefused` if the job is not pending, is due already, or is
+        suspended at a sleep, a signal or a gather.
+        """
+        BulkAction(self._app_context).run_now(job_id)
 
     def remove_observer(self, name: str) -> None:
         """Drop a retired observer's subscription and backlog. Raises `NotFound` if there is none.
@@ -208,6 +210,7 @@ class Admin:
     aset_fair = awaitable(set_fair)
     aset_budget = awaitable(set_budget)
     aset_priority = awaitable(set_priority)
+    arun_now = awaitable(run_now)
     acancel = awaitable(cancel)
     aretry = awaitable(retry)
     acancel_many = awaitable(cancel_many)
@@ -217,17 +220,13 @@ class Admin:
     aremove_observer = awaitable(remove_observer)
 
     def _change(self, queue: str, settings: QueueChanges) -> None:
-        queue = check_text(queue, "A queue's name")
-        self._app_context.engine.backend.change_queue(self._app_context.now(), queue, settings)
+        change_queue(self._app_context, queue, settings)
 
-    def _steps(self, workflow: WorkflowId, states: frozenset[JobState]) -> list[int]:
-        steps = self._app_context.engine.backend.reader.steps(workflow_id_of(workflow))
-        if not steps:
-            shown = getattr(workflow, "workflow_id", workflow)
-            raise NotFound(
-                f"There is no workflow {shown}: check the id, or it may have been purged."
-            )
-        return [step.id for step in steps if step.state in states]
+
+def change_queue(app_context: AppContext, queue: str, settings: QueueChanges) -> None:
+    """Several settings in one transaction."""
+    queue = check_text(queue, "A queue's name")
+    app_context.engine.backend.change_queue(app_context.now(), queue, settings)
 
 
 def _only(result: BulkResult) -> int:

@@ -4,13 +4,14 @@ import time
 from collections.abc import Callable, Sequence
 
 from backwave.core.checks import nearest
-from backwave.core.errors import NotFound, OperationRefused
+from backwave.core.errors import InvalidArguments, NotFound, OperationRefused
 from backwave.core.results import JobId
 from backwave.core.states import FINAL, JobState
 from backwave.core.views import BulkResult
+from backwave.core.workflow_ids import WorkflowId, workflow_id_of
 from backwave.jobs.app_context import AppContext
 from backwave.store.contract import KeyHeld
-from backwave.store.filters import EVERY_STATE, Match
+from backwave.store.filters import EVERY_STATE, Match, matching
 from backwave.store.reader import NEWEST
 
 UNFINISHED = EVERY_STATE - FINAL
@@ -32,8 +33,12 @@ class BulkAction:
     """One call of the admin's."""
 
     def __init__(
-        self, app_context: AppContext, progress: Callable[[int, int], object] | None = None
+        self,
+        app_context: AppContext,
+        progress: Callable[[int, int], object] | None = None,
+        is_stopped: Callable[[], bool] = lambda: False,
     ) -> None:
+        self._is_stopped = is_stopped
         self._now = app_context.now
         self._backend = app_context.engine.backend
         self.reader = self._backend.reader
@@ -49,6 +54,14 @@ class BulkAction:
             page = self.reader.ids(match, page[-1], IDS_PER_READ)
             ids = ids + page
         return ids
+
+    def steps(self, workflow: WorkflowId, states: frozenset[JobState]) -> list[int]:
+        if not (steps := self.reader.steps(workflow_id_of(workflow))):
+            shown = getattr(workflow, "workflow_id", workflow)
+            raise NotFound(
+                f"There is no workflow {shown}: check the id, or it may have been purged."
+            )
+        return [step.id for step in steps if step.state in states]
 
     def cancel(self, ids: Sequence[int]) -> BulkResult:
         # Newest first, so that no job is let loose by the end of its parent or of its key's holder.
@@ -67,22 +80,47 @@ class BulkAction:
         return self.retry([job_id])
 
     def set_priority(self, job: JobId, priority: int) -> None:
-        job_id, deadline = self.reader.existing(job).id, time.monotonic() + LOCK_PATIENCE
-        while (changed := self._backend.set_priority(self._now(), job_id, priority)) is None:
-            if time.monotonic() > deadline:
-                raise OperationRefused(_LOCKED.format(job_id))
-            time.sleep(0.02)
-        if not changed:
+        job_id = self.reader.existing(job).id
+        if not self._once_unlocked(self._backend.set_priority, job_id, priority):
             raise OperationRefused(
                 f"Job {job_id} is {self.reader.existing(job_id).state}: "
                 "only a waiting job's priority can be changed."
             )
+
+    def run_now(self, job_id: JobId) -> None:
+        while True:
+            job = self.reader.existing(job_id)
+            if job.state is not JobState.PENDING:
+                raise OperationRefused(
+                    f"Job {job.id} is {job.state}: only a pending job can be made due."
+                )
+            if job.due_at <= self._now():
+                raise OperationRefused(f"Job {job.id} is due already.")
+            if self.reader.durable.suspending_waits(job):
+                raise OperationRefused(
+                    f"Job {job.id} is suspended, and would only wait again: it goes on when its "
+                    "sleep, signal or children allow."
+                )
+            if self._once_unlocked(self._backend.make_due, job.id, job.due_at):
+                return
+
+    def _once_unlocked(
+        self, change: Callable[[int, int, int], bool | None], job_id: int, value: int
+    ) -> bool:
+        deadline = time.monotonic() + LOCK_PATIENCE
+        while (changed := change(self._now(), job_id, value)) is None:
+            if time.monotonic() > deadline:
+                raise OperationRefused(_LOCKED.format(job_id))
+            time.sleep(0.02)
+        return changed
 
     def _in_batches(self, ids: list[int], move: Callable[[list[int]], None]) -> BulkResult:
         self._progress(0, len(ids))
         for start in range(0, len(ids), BATCH):
             move(ids[start : start + BATCH])
             self._progress(min(start + BATCH, len(ids)), len(ids))
+            if self._is_stopped():
+                break
         if self._changed:
             self._settle()
         return BulkResult(len(ids), len(self._changed.intersection(ids)), self._refused)
@@ -152,3 +190,28 @@ class BulkAction:
             settled = self._backend.settle(self._now(), BATCH)
             if not (settled.progressed and settled.remaining):
                 return
+
+
+def to_cancel(
+    state: JobState | str | None, queue: str | None, name: str | None, tag: str | None
+) -> Match:
+    if state is None and queue is None and name is None and tag is None:
+        raise InvalidArguments("Say which jobs to cancel: give a state, queue, name or tag.")
+    match = matching(state, queue, name, tag, default=UNFINISHED)
+    if not match.states <= UNFINISHED:
+        raise InvalidArguments(f"A {state} job is final, so it cannot be cancelled.")
+    return match
+
+
+def to_retry(
+    state: JobState | str | None,
+    queue: str | None,
+    name: str | None,
+    tag: str | None,
+    error: str | None,
+) -> Match:
+    if not matching(state, default=FAILED).states <= FAILED:
+        raise InvalidArguments(
+            f"Only dead_lettered and cancelled jobs can be retried, not {state} ones."
+        )
+    return matching(state or JobState.DEAD_LETTERED, queue, name, tag, error)

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from backwave.cli import (
+    actions,
     budgets,
     dashboard,
     doctor,
@@ -36,6 +37,7 @@ for _command in (
     enqueue.enqueue,
     status.status,
     doctor.doctor,
+    actions.actions,
     dashboard.dashboard,
 ):
     commands.command()(_command)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from backwave import NotFound
+from backwave.cli.actions import recorded
 from backwave.cli.options import AsJson, New, Per, Schema, Target, count_or_none
 from backwave.cli.reports import report_overrides
 from backwave.cli.targets import opened
@@ -14,6 +15,7 @@ from backwave.core.checks import nearest
 from backwave.core.instants import as_timedelta, positive_span
 from backwave.core.phrases import allowance, declared, period
 from backwave.jobs.options import MAX_AMOUNT
+from backwave.limits import changes
 from backwave.monitor import BudgetInfo
 
 commands = typer.Typer(name="budgets", help="List and set the budgets that queues share.")
@@ -50,7 +52,9 @@ def set_budget(
                 raise NotFound(f"There is no budget {name!r}: {advice} If not, add --new.")
         elif per is None:
             length = _period(known[name]) or length
-        app.admin.set_budget(name, count, length)
+        what = f"Set budget {name!r}: {changes.described(changes.budget(count, length))}"
+        with recorded(app, f"budget {name}", what):
+            app.admin.set_budget(name, count, length)
         overrides = {each.name: each.overrides for each in app.monitor.budgets()}
     say(f"Budget {name!r}: {allowance(count, length) if count else 'no limit'}.")
     report_overrides(overrides.get(name, ()))

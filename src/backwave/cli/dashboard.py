@@ -1,6 +1,7 @@
 """`backwave dashboard`."""
 
 import logging
+import os
 from typing import Annotated
 
 import typer
@@ -31,6 +32,8 @@ def dashboard(
     """Serve the web dashboard, and Prometheus metrics at /metrics."""
     from backwave.dashboard import Dashboard, standalone  # Only this command needs the extra.
 
+    if credentials is None:  # Typer takes an empty variable for one that is not set.
+        credentials = os.environ.get(standalone.CREDENTIALS)
     authorize = standalone.guard(host, credentials)
     with opened(target, schema) as app, standalone.listen(host, port) as listener:
         if not (logger := logging.getLogger("backwave")).hasHandlers():

@@ -10,7 +10,11 @@ from msgspec.structs import asdict, replace
 
 from backwave import App, JobInfo, NotFound, OperationRefused, Transition
 from backwave.admin import BulkResult
+from backwave.admin.moves import to_cancel, to_retry
+from backwave.admin.plans import described
 from backwave.cli import options
+from backwave.cli.actions import recorded
+from backwave.cli.bulk import DryRun, UpTo, planned, run_plan, show_plan
 from backwave.cli.checkpoints import print_checkpoints, print_children, print_signals
 from backwave.cli.options import AsJson, ByName, ByQueue, ByState, ByTag, Schema, Target
 from backwave.cli.reports import collect, report_bulk
@@ -21,7 +25,6 @@ from backwave.cli.terminal import (
     print_fields,
     print_json,
     print_table,
-    progress_bar,
     say,
     warn,
 )
@@ -169,12 +172,14 @@ def retry(
     from_checkpoint: Annotated[
         str | None, typer.Option(metavar="KEY", help="Forget this checkpoint and those after it.")
     ] = None,
+    dry_run: DryRun = False,
+    up_to: UpTo = None,
 ) -> None:
     """Retry jobs by id, or the dead letters that match the filters."""
-    _check_chosen(ids, state, queue, name, tag, error)
+    _check_chosen(ids, dry_run or up_to is not None, state, queue, name, tag, error)
     if from_checkpoint is not None and len(set(ids or ())) != 1:
         raise typer.BadParameter("give the id of one job.", param_hint="--from-checkpoint")
-    with opened(target, schema) as app, progress_bar("Retrying") as progress:
+    with opened(target, schema) as app:
         if ids:
             # A child that came back with its parent, earlier in the list, counts as retried.
             final = {job.id for job in map(app.monitor.job, ids) if job and job.state.is_final}
@@ -182,11 +187,20 @@ def retry(
             def retry_one(job_id: int) -> None:
                 job = app.monitor.job(job_id)
                 if job_id not in final or job is None or job.state.is_final:
-                    app.admin.retry(job_id, from_checkpoint=from_checkpoint)
+                    start = "" if from_checkpoint is None else f" from {from_checkpoint!r}"
+                    with recorded(app, f"job {job_id}", f"Retry job {job_id}{start}"):
+                        app.admin.retry(job_id, from_checkpoint=from_checkpoint)
 
             result = _each(sorted(set(ids)), retry_one)
         else:
-            result = app.admin.retry_many(state, queue, name, tag, error=error, progress=progress)
+            match = to_retry(state, queue, name, tag, error)
+            plan = planned(app, "retry", lambda moves: moves.find(match), up_to)
+            if dry_run:
+                raise show_plan(plan, as_json)
+            which = described(
+                state=min(match.states, default=state), queue=queue, name=name, tag=tag, error=error
+            )
+            result = run_plan(app, plan, "jobs", which)
         if not result.matched:
             _suggest(app, queue, name)
     report_bulk("Retried", result, as_json)
@@ -202,19 +216,28 @@ def cancel(
     tag: ByTag = None,
     schema: Schema = None,
     as_json: AsJson = False,
+    dry_run: DryRun = False,
+    up_to: UpTo = None,
 ) -> None:
     """Cancel jobs by id, or the unfinished ones that match the filters."""
-    _check_chosen(ids, state, queue, name, tag)
-    with opened(target, schema) as app, progress_bar("Cancelling") as progress:
+    _check_chosen(ids, dry_run or up_to is not None, state, queue, name, tag)
+    with opened(target, schema) as app:
 
         def cancel_one(job_id: int) -> None:
-            if not app.admin.cancel(job_id):
-                raise OperationRefused(f"Job {job_id} has already finished.")
+            with recorded(app, f"job {job_id}", f"Cancel job {job_id}"):
+                if not app.admin.cancel(job_id):
+                    raise OperationRefused(f"Job {job_id} has already finished.")
 
         if ids:
             result = _each(sorted(set(ids), reverse=True), cancel_one)
         else:
-            result = app.admin.cancel_many(state, queue, name, tag, progress=progress)
+            match = to_cancel(state, queue, name, tag)
+            plan = planned(app, "cancel", lambda moves: moves.find(match), up_to)
+            if dry_run:
+                raise show_plan(plan, as_json)
+            result = run_plan(
+                app, plan, "jobs", described(state=state, queue=queue, name=name, tag=tag)
+            )
         if not result.matched:
             _suggest(app, queue, name)
     report_bulk("Cancelled", result, as_json)
@@ -229,9 +252,20 @@ def set_priority(
     schema: Schema = None,
 ) -> None:
     """Change a waiting job's priority. The highest goes first."""
-    with opened(target, schema) as app:
+    what = f"Give job {job_id} priority {priority}"
+    with opened(target, schema) as app, recorded(app, f"job {job_id}", what):
         app.admin.set_priority(job_id, priority)
     say(f"Job {job_id} has priority {priority}.")
+
+
+@commands.command("run-now")
+def run_now(
+    target: Target, job_id: Annotated[int, typer.Argument(metavar="ID")], schema: Schema = None
+) -> None:
+    """Make a delayed or backing-off job due."""
+    with opened(target, schema) as app, recorded(app, f"job {job_id}", f"Run job {job_id} now"):
+        app.admin.run_now(job_id)
+    say(f"Made job {job_id} due.")
 
 
 def _cost(job: JobInfo) -> tuple[str, ...]:
@@ -251,7 +285,9 @@ def _as_json(job: JobInfo) -> dict[str, object]:
     return {**asdict(_as_stored(job)), "due_at": _due(job)}
 
 
-def _check_chosen(ids: list[int] | None, *filters: str | None) -> None:
+def _check_chosen(ids: list[int] | None, is_planned: bool, *filters: str | None) -> None:
+    if ids and is_planned:
+        raise typer.BadParameter("--dry-run and --up-to go with filters, not with job ids.")
     if bool(ids) == any(each is not None for each in filters):
         raise typer.BadParameter("give either job ids, or filters such as --state and --queue.")
 

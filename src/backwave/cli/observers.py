@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from backwave.cli.actions import recorded
 from backwave.cli.options import AsJson, Schema, Target
 from backwave.cli.targets import opened
 from backwave.cli.terminal import print_json, print_table, say
@@ -24,7 +25,10 @@ def remove(
     target: Target, name: Annotated[str, typer.Argument(metavar="NAME")], schema: Schema = None
 ) -> None:
     """Drop a retired observer's subscription and backlog."""
-    with opened(target, schema) as app:
+    with (
+        opened(target, schema) as app,
+        recorded(app, f"observer {name}", f"Remove observer {name!r}"),
+    ):
         app.admin.remove_observer(name)
     say(f"Removed observer {name!r}.")
 

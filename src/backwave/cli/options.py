@@ -27,7 +27,9 @@ ByState = Annotated[JobState | None, typer.Option(help="Only jobs in this state.
 ByQueue = Annotated[str | None, typer.Option(help="Only jobs of this queue.")]
 ByName = Annotated[str | None, typer.Option(help="Only jobs with this wire name.")]
 ByTag = Annotated[str | None, typer.Option(help="Only jobs with this tag.")]
-ByError = Annotated[str | None, typer.Option(help="Only dead letters with exactly this error.")]
+ByError = Annotated[
+    str | None, typer.Option(help="Only dead letters with this error, as `jobs errors` gives it.")
+]
 
 
 def count_or_none(text: str, what: str, most: int = MAX_COUNT) -> int | None:

@@ -5,14 +5,19 @@ from typing import Annotated
 import typer
 
 from backwave import App, JobState, NotFound
+from backwave.admin.api import change_queue
+from backwave.cli.actions import recorded
 from backwave.cli.options import AsJson, New, Per, Schema, Target, count_or_none
 from backwave.cli.reports import report_overrides
 from backwave.cli.targets import opened
 from backwave.cli.terminal import print_json, print_table, say, warn
+from backwave.client import Client, app_context_of
 from backwave.core.checks import nearest
 from backwave.core.instants import positive_span
 from backwave.core.phrases import declared, period
+from backwave.limits import changes
 from backwave.monitor import QueueInfo
+from backwave.store.rows import QueueChanges
 
 commands = typer.Typer(name="queues", help="Pause, resume and limit queues, for every worker.")
 
@@ -39,7 +44,8 @@ def pause(target: Target, queue: Queue, new: New = False, schema: Schema = None)
     """Start none of a queue's jobs. Running ones finish."""
     with opened(target, schema) as app:
         _check_known(app, queue, new)
-        app.admin.pause(queue)
+        with recorded(app, f"queue {queue}", f"Pause queue {queue!r}"):
+            app.admin.pause(queue)
     say(f"Paused queue {queue!r}.")
 
 
@@ -48,7 +54,8 @@ def resume(target: Target, queue: Queue, new: New = False, schema: Schema = None
     """Undo a pause."""
     with opened(target, schema) as app:
         _check_known(app, queue, new)
-        app.admin.resume(queue)
+        with recorded(app, f"queue {queue}", f"Resume queue {queue!r}"):
+            app.admin.resume(queue)
     say(f"Resumed queue {queue!r}.")
 
 
@@ -81,14 +88,16 @@ def limit(
     positive_span(per, "--per")  # Before anything is changed.
     with opened(target, schema) as app:
         _check_known(app, queue, new)
+        settings: QueueChanges = {}
         if jobs is not None:
-            app.admin.set_limit(queue, counts["N"])
+            settings |= changes.limit(counts["N"])
         if key is not None:
-            app.admin.set_key_limit(queue, counts["--key"])
+            settings |= changes.key_limit(counts["--key"])
         if rate is not None:
-            app.admin.set_rate(queue, counts["--rate"], per)
+            settings |= changes.rate(counts["--rate"], per)
         if key_rate is not None:
-            app.admin.set_key_rate(queue, counts["--key-rate"], per)
+            settings |= changes.key_rate(counts["--key-rate"], per)
+        _change(app, queue, settings)
         _say_settings(app, queue)
 
 
@@ -103,7 +112,7 @@ def fair(
     """Serve a queue's limit keys in turn."""
     with opened(target, schema) as app:
         _check_known(app, queue, new)
-        app.admin.set_fair(queue, not off)
+        _change(app, queue, changes.fair(not off))
         _say_settings(app, queue)
 
 
@@ -138,6 +147,11 @@ def print_queues(queues: list[QueueInfo]) -> None:
         ],
         "There are no queues yet: one appears with its first job.",
     )
+
+
+def _change(app: Client, queue: str, settings: QueueChanges) -> None:
+    with recorded(app, f"queue {queue}", f"Set queue {queue!r}: {changes.described(settings)}"):
+        change_queue(app_context_of(app), queue, settings)
 
 
 def _say_settings(app: App, queue: str) -> None:

@@ -1,13 +1,15 @@
 """`backwave schedules`."""
 
 import re
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from enum import StrEnum
 from typing import Annotated
 
 import typer
 
 from backwave import App, NotFound, ScheduleInfo
+from backwave.admin.recording import Record
+from backwave.cli.actions import recorded
 from backwave.cli.enqueue import prepare
 from backwave.cli.options import AppName, Arguments, AsJson, Limit, Schema, Target
 from backwave.cli.reports import collect
@@ -21,6 +23,7 @@ from backwave.cli.terminal import (
     say,
     warn,
 )
+from backwave.client import Client
 from backwave.core.checks import nearest
 
 commands = typer.Typer(name="schedules", help="List, add, pause, trigger and remove schedules.")
@@ -84,7 +87,7 @@ def add(
     as_json: AsJson = False,
 ) -> None:
     """Add a schedule, or replace one that was added under this name."""
-    with closing(load_app(target)) as app:
+    with closing(load_app(target)) as app, _recorded(app, "Add", name):
         added = app.schedules.add(
             name,
             float(when) if _SECONDS.fullmatch(when) else when,
@@ -99,7 +102,7 @@ def add(
 @commands.command()
 def pause(target: Target, name: Name, schema: Schema = None) -> None:
     """Make no more jobs until it is resumed."""
-    with opened(target, schema) as app:
+    with opened(target, schema) as app, _recorded(app, "Pause", name):
         app.schedules.pause(_existing(app, name).name)
     say(f"Paused schedule {name!r}.")
 
@@ -107,7 +110,7 @@ def pause(target: Target, name: Name, schema: Schema = None) -> None:
 @commands.command()
 def resume(target: Target, name: Name, schema: Schema = None) -> None:
     """Go on from the next tick."""
-    with opened(target, schema) as app:
+    with opened(target, schema) as app, _recorded(app, "Resume", name):
         app.schedules.resume(_existing(app, name).name)
     say(f"Resumed schedule {name!r}.")
 
@@ -115,8 +118,9 @@ def resume(target: Target, name: Name, schema: Schema = None) -> None:
 @commands.command()
 def trigger(target: Target, name: Name, schema: Schema = None, as_json: AsJson = False) -> None:
     """Enqueue the schedule's job now."""
-    with opened(target, schema) as app:
+    with opened(target, schema) as app, _recorded(app, "Run", name) as record:
         result = app.schedules.trigger(_existing(app, name).name)
+        record.outcome = f"It made job {result.job_id}."
     if as_json:
         print_json(result)
     else:
@@ -126,9 +130,13 @@ def trigger(target: Target, name: Name, schema: Schema = None, as_json: AsJson =
 @commands.command()
 def remove(target: Target, name: Name, schema: Schema = None) -> None:
     """Delete a schedule. The jobs that it made stay."""
-    with opened(target, schema) as app:
+    with opened(target, schema) as app, _recorded(app, "Remove", name):
         app.schedules.remove(_existing(app, name).name)
     say(f"Removed schedule {name!r}.")
+
+
+def _recorded(app: Client, verb: str, name: str) -> AbstractContextManager[Record]:
+    return recorded(app, f"schedule {name}", f"{verb} schedule {name!r}")
 
 
 def _listed(app: App, after: str | None, limit: int) -> list[ScheduleInfo]:

@@ -6,6 +6,7 @@ import msgspec
 import typer
 
 from backwave import OperationRefused, SignalResult, SignalStatus
+from backwave.cli.actions import recorded
 from backwave.cli.options import AsJson, Schema, Target
 from backwave.cli.targets import opened
 from backwave.cli.terminal import print_json, say
@@ -31,14 +32,21 @@ def signal(
         raise typer.BadParameter(
             f"write a value, as in '{{\"ok\": true}}' or '\"yes\"' ({error}).", param_hint="JSON"
         ) from None
-    with opened(target, schema) as app:
+    what = (
+        f"Replace signal {name!r} of job {job_id}"
+        if replace
+        else f"Send job {job_id} the signal {name!r}"
+    )
+    with opened(target, schema) as app, recorded(app, f"job {job_id}", what) as record:
         if replace:
             app.admin.replace_signal(job_id, name, given)
             result = SignalResult(SignalStatus.OK)
         else:
             result = app.signal(job_id, name, given)
-    if result.status is SignalStatus.FINISHED:
-        raise OperationRefused(f"Job {job_id} has finished, so the signal was not stored.")
+        if result.status is SignalStatus.FINISHED:
+            raise OperationRefused(f"Job {job_id} has finished, so the signal was not stored.")
+        if not result:
+            record.outcome = "The job already had that signal, which stands."
     if as_json:
         print_json(result)
     elif replace:

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
@@ -23,6 +24,7 @@ _COLOURS = {
     JobState.CANCELLED: "yellow",
 }
 _UNWRAPPED = 100_000
+BETWEEN_LINES = 5.0
 
 
 def say(*parts: str | tuple[str, str]) -> None:
@@ -78,14 +80,22 @@ def print_fields(fields: dict[str, object]) -> None:
 
 @contextmanager
 def progress_bar(what: str) -> Iterator[Callable[[int, int], None]]:
-    """On a terminal's stderr; elsewhere nothing."""
-    console = _console(sys.stderr)
+    """On stderr: a bar on a terminal, and elsewhere a line every few seconds."""
+    console, said_at = _console(sys.stderr), time.monotonic()
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(
         *columns, console=console, transient=True, disable=not console.is_terminal
     ) as bar:
         task = bar.add_task(what, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+        def advance(done: int, total: int) -> None:
+            nonlocal said_at
+            bar.update(task, completed=done, total=total)
+            if not console.is_terminal and time.monotonic() - said_at >= BETWEEN_LINES:
+                said_at = time.monotonic()
+                warn(f"{what}: {done:,} of {total:,}")
+
+        yield advance
 
 
 def _console(file: TextIO) -> Console:

@@ -6,10 +6,14 @@ import typer
 from msgspec.structs import asdict, astuple
 
 from backwave import NotFound, WorkflowInfo
+from backwave.admin.moves import FAILED, UNFINISHED
+from backwave.admin.plans import DONE, Plan
+from backwave.cli.bulk import DryRun, UpTo, planned, run_plan, show_plan
 from backwave.cli.options import AsJson, Before, Limit, Schema, Target
 from backwave.cli.reports import collect, report_bulk
 from backwave.cli.targets import opened
 from backwave.cli.terminal import heading, print_fields, print_json, print_table
+from backwave.client import Client
 
 commands = typer.Typer(name="workflows", help="List, inspect, retry and cancel workflows.")
 
@@ -54,17 +58,40 @@ def show(target: Target, workflow_id: Id, schema: Schema = None, as_json: AsJson
 
 
 @commands.command()
-def retry(target: Target, workflow_id: Id, schema: Schema = None, as_json: AsJson = False) -> None:
+def retry(
+    target: Target,
+    workflow_id: Id,
+    schema: Schema = None,
+    as_json: AsJson = False,
+    dry_run: DryRun = False,
+    up_to: UpTo = None,
+) -> None:
     """Retry every dead-lettered or cancelled step."""
     with opened(target, schema) as app:
-        report_bulk("Retried", app.admin.retry_workflow(workflow_id), as_json)
+        plan = planned(app, "retry", lambda moves: moves.steps(workflow_id, FAILED), up_to)
+        _change(app, workflow_id, plan, dry_run, as_json)
 
 
 @commands.command()
-def cancel(target: Target, workflow_id: Id, schema: Schema = None, as_json: AsJson = False) -> None:
+def cancel(
+    target: Target,
+    workflow_id: Id,
+    schema: Schema = None,
+    as_json: AsJson = False,
+    dry_run: DryRun = False,
+    up_to: UpTo = None,
+) -> None:
     """Cancel every unfinished step."""
     with opened(target, schema) as app:
-        report_bulk("Cancelled", app.admin.cancel_workflow(workflow_id), as_json)
+        plan = planned(app, "cancel", lambda moves: moves.steps(workflow_id, UNFINISHED), up_to)
+        _change(app, workflow_id, plan, dry_run, as_json)
+
+
+def _change(app: Client, workflow_id: int, plan: Plan, dry_run: bool, as_json: bool) -> None:
+    if dry_run:
+        raise show_plan(plan, as_json)
+    subject = f"workflow {workflow_id}"
+    report_bulk(DONE[plan.verb], run_plan(app, plan, subject, f"of {subject}"), as_json)
 
 
 def _summary(workflow: WorkflowInfo) -> dict[str, object]:

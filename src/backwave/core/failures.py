@@ -1,5 +1,6 @@
 """Turning whatever a handler raised into text that any store can keep."""
 
+import re
 import traceback
 from types import TracebackType
 
@@ -7,8 +8,13 @@ from backwave.core.attempts import Stack
 
 UNREADABLE = "[The rest of this exception cannot be read.]"
 
+MAX_HEADLINE, KEPT_OF_CUT_LINE = 200, 100
+WILDCARD = "<*>"
+VARYING = "[A-Za-z0-9_-]*[0-9](?:[A-Za-z0-9_-]|[.,:][0-9])*"
+"""A number, or a word with a digit in it. PostgreSQL reads the same expression."""
+
 _GAP = b"\n[...]\n"
-_MAX_HEADLINE = 200
+_varying = re.compile(f"(?<![A-Za-z0-9_-]){VARYING}")
 
 
 def storable(text: str) -> str:
@@ -20,7 +26,7 @@ def describe(error: BaseException) -> str:
     """The exception's own line, then its traceback. Any code of its own may raise."""
     name = type.__dict__["__name__"].__get__(type(error))
     try:
-        line = f"{name}: {error}".removesuffix(": ")
+        line = f"{name}: {f'{error}'.lstrip()}".removesuffix(": ")
     except BaseException:
         line = f"{name}: <unprintable>"
     if (frames := traceback_of(error)) is None:
@@ -61,5 +67,17 @@ def truncate(detail: str, max_bytes: int) -> str:
 
 
 def headline(detail: str) -> str:
-    """The line under which dead letters are grouped."""
-    return detail.partition("\n")[0][:_MAX_HEADLINE]
+    """A job's `error`."""
+    return detail.partition("\n")[0].rstrip()[:MAX_HEADLINE]
+
+
+def error_pattern(error: str | None) -> str | None:
+    """What the errors of one group share. The first word, which is the exception's class, stays.
+
+    A line that was cut ends wherever the length of its ids made it end, so only its start counts.
+    """
+    if error is None:
+        return None
+    first, space, rest = error.partition(" ")
+    pattern = first + space + _varying.sub(WILDCARD, rest)
+    return pattern if len(error) < MAX_HEADLINE else pattern[:KEPT_OF_CUT_LINE] + WILDCARD

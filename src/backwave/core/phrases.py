@@ -2,12 +2,13 @@
 
 import re
 from datetime import datetime, timedelta
+from itertools import pairwise
 
 from backwave.core.views import Override
 
 # Control characters, the marks that reorder or break a line, and lone surrogates.
 _UNSEEN = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_UNITS = (("d", 86_400), ("h", 3_600), ("min", 60))
+_UNITS = (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
 
 
 def harmless(text: str, keep: str = "") -> str:
@@ -20,11 +21,13 @@ def counted(count: int, noun: str) -> str:
 
 
 def length(span: timedelta) -> str:
-    """Rounded, so not for a setting."""
+    """Rounded, so not for a setting. Below ten of a unit, the next smaller one is given too."""
     seconds = abs(span.total_seconds())
-    for unit, size in _UNITS:
+    for (unit, size), (lesser, step) in pairwise(_UNITS):
         if seconds >= 2 * size or (seconds and not seconds % size):
-            return f"{seconds // size:,.0f} {unit}"
+            step = size if seconds >= 10 * size else step
+            whole, rest = divmod(round(seconds / step), size // step)
+            return f"{whole:,} {unit}" + f" {rest} {lesser}" * bool(rest)
     if seconds < 0.9995:
         return f"{seconds * 1_000:.0f} ms"
     return f"{seconds:.2g} s" if seconds < 10 else f"{seconds:.0f} s"

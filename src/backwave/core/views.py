@@ -170,14 +170,16 @@ class Activity(Struct, frozen=True, kw_only=True):
 
 
 class ErrorGroup(Struct, frozen=True, kw_only=True):
-    """The dead letters that share a wire name and an error."""
+    """The dead letters that share a wire name and, but for its numbers and ids, an error."""
 
     name: str
     error: str
-    """Empty where the history policy recorded none."""
+    """If their errors differ, `<*>` stands for each number and id. Empty if none was recorded."""
     count: int
     last_at: datetime
     last_job_id: int
+    example: str = ""
+    """One of the errors in full."""
 
 
 class ObserverInfo(Struct, frozen=True, kw_only=True):
@@ -258,6 +260,55 @@ class Reason(Struct, frozen=True):
     obstacle: Obstacle
     message: str
     job_ids: tuple[int, ...] = ()
+
+
+class Hold(Struct, frozen=True, kw_only=True):
+    """One reason why jobs of a queue are not running."""
+
+    queue: str
+    obstacle: Obstacle
+    message: str
+    name: str | None = None
+    """The wire name, if it is one that no worker knows."""
+    jobs: int | None = None
+    """How many it holds. None for a limit, a budget or an order key, which hold jobs in turn."""
+    due: int | None = None
+    """How many of those are due."""
+    oldest_due_at: datetime | None = None
+    job_ids: tuple[int, ...] = ()
+    """A job that it holds, and then those that this job waits for."""
+
+
+class KeyBacklog(Struct, frozen=True, kw_only=True):
+    """The unfinished jobs of a queue that have one limit key, such as a tenant's."""
+
+    key: str | None
+    """None stands for the jobs that have no key."""
+    waiting: int
+    """All that are not running, due or not."""
+    due: int
+    running: int
+    oldest_due_age: timedelta | None
+    """How long the oldest of its due jobs has waited."""
+
+
+class ActionInfo(Struct, frozen=True, kw_only=True):
+    """Something that an operator did from the dashboard or the command line."""
+
+    id: int
+    at: datetime
+    operator: str
+    source: str
+    """`dashboard` or `command line`."""
+    subject: str
+    """Such as `job 7`, `queue emails`, `schedule nightly` or `budget tokens`; `jobs` for many."""
+    description: str
+    """What was asked for."""
+    outcome: str | None
+    """What came of it. None while it is under way, and if its process died."""
+    progress: tuple[int, int] | None
+    """Of an action on many jobs: done, and total."""
+    updated_at: datetime
 
 
 class BulkResult(Struct, frozen=True):

@@ -75,7 +75,10 @@ async def _addressed_to_loopback(request: Request) -> bool | Response:
 def _login(credentials: str) -> Authorize:
     user, _, password = credentials.partition(":")
     if not (user and password):
-        raise ConfigurationError("The credentials must be USER:PASSWORD, with neither part empty.")
+        raise ConfigurationError(
+            f"The credentials ({CREDENTIALS} or --credentials) must be USER:PASSWORD, with neither "
+            "part empty."
+        )
     # Digests are of one length, so comparing them tells nothing of the password's.
     expected = hashlib.sha256(base64.b64encode(credentials.encode(errors="surrogateescape")))
 

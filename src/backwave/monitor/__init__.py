@@ -8,9 +8,12 @@ from backwave.core.durable_views import (
     TreeNode,
 )
 from backwave.core.views import (
+    ActionInfo,
     Activity,
     BudgetInfo,
     ErrorGroup,
+    Hold,
+    KeyBacklog,
     Known,
     ObserverInfo,
     Obstacle,
@@ -23,12 +26,15 @@ from backwave.core.views import (
 from backwave.monitor.api import Monitor
 
 __all__ = [
+    "ActionInfo",
     "Activity",
     "BudgetInfo",
     "CheckpointInfo",
     "CheckpointState",
     "ErrorGroup",
     "GatherInfo",
+    "Hold",
+    "KeyBacklog",
     "Known",
     "Monitor",
     "ObserverInfo",

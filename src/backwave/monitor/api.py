@@ -14,6 +14,7 @@ from backwave.core.workflow_ids import WorkflowId, workflow_id_of
 from backwave.jobs.app_context import AppContext
 from backwave.jobs.shards import on_its_shard
 from backwave.monitor import checkpoints, reasons, showing, trees
+from backwave.monitor.holds import Survey
 from backwave.store.async_wrappers import awaitable
 from backwave.store.filters import matching
 from backwave.store.reader import NEWEST, Reader
@@ -74,14 +75,17 @@ class Monitor:
         found = self._reader.page(match, _cursor(before), self._page_size(limit))
         return [showing.job(row, self._app_context) for row in found]
 
-    def counts(self, queue: str | None = None, *, name: str | None = None) -> dict[JobState, int]:
+    def counts(
+        self, queue: str | None = None, *, name: str | None = None, tag: str | None = None
+    ) -> dict[JobState, int]:
         """The exact number of stored jobs in each state.
 
         Args:
             queue: Count only this queue's jobs.
             name: Count only the jobs with this wire name.
+            tag: Count only the jobs with this tag. That costs a lookup for each of them.
         """
-        return self._reader.counts(matching(queue=queue, name=name))
+        return self._reader.counts(matching(queue=queue, name=name, tag=tag))
 
     @on_its_shard
     def why(self, job_id: JobId) -> list[views.Reason]:
@@ -159,6 +163,40 @@ class Monitor:
             now, reader.depths(now), reader.totals(), reader.rules(), self._workers({})
         )
 
+    def holds(self, queue: str | None = None) -> list[views.Hold]:
+        """Why jobs of this queue, or of any, are not running. It gives the reasons of `why`."""
+        reader, now = self._reader, self._app_context.now()
+        return Survey(reader, now, reader.cohorts(now)).holds(matching(queue=queue).queue)
+
+    def backlogs(
+        self, queue: str, key: str | None = None, limit: int = 50
+    ) -> list[views.KeyBacklog]:
+        """The queue's unfinished jobs by limit key, such as a tenant, longest wait first.
+
+        Args:
+            queue: It need not be fair, or have a key limit.
+            key: Only this limit key.
+            limit: The most keys to return, 50 by default.
+        """
+        queue, now = check_text(queue, "queue", None), self._app_context.now()
+        key = None if key is None else check_text(key, "key", None)
+        rows = self._reader.keys(now, queue, key, self._page_size(limit))
+        return [showing.key_backlog(now, row) for row in rows]
+
+    def actions(
+        self, subject: str | None = None, limit: int = 50, before: int | None = None
+    ) -> list[views.ActionInfo]:
+        """What operators did from the dashboard or the command line, newest first.
+
+        Args:
+            subject: Only the actions on this, such as `"job 7"` or `"queue emails"`.
+            limit: The size of the page, 50 by default.
+            before: For the next page, pass the last id of this one.
+        """
+        subject = None if subject is None else check_text(subject, "subject", None)
+        log = self._app_context.engine.backend.actions
+        return [*map(showing.action, log.newest(subject, _cursor(before), self._page_size(limit)))]
+
     def budgets(self) -> list[views.BudgetInfo]:
         """The budgets that are set or declared, by name, with what has been spent of each."""
         reader = self._reader
@@ -205,9 +243,14 @@ class Monitor:
         found = self._reader.errors(matching(queue=queue, name=name), self._page_size(limit))
         return [
             views.ErrorGroup(
-                name=name, error=error, count=count, last_at=as_datetime(at), last_job_id=job_id
+                name=name,
+                error=error,
+                example=example,
+                count=count,
+                last_at=as_datetime(at),
+                last_job_id=job_id,
             )
-            for name, error, count, at, job_id in found
+            for name, error, example, count, at, job_id in found
         ]
 
     def workflows(self, limit: int = 50, before: int | None = None) -> list[views.WorkflowInfo]:
@@ -256,6 +299,9 @@ class Monitor:
     atree = awaitable(tree)
     achildren = awaitable(children)
     aqueues = awaitable(queues)
+    aholds = awaitable(holds)
+    abacklogs = awaitable(backlogs)
+    aactions = awaitable(actions)
     abudgets = awaitable(budgets)
     aexpired = awaitable(expired)
     aworkers = awaitable(workers)

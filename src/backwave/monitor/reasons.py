@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from backwave.core.instants import as_datetime, as_timedelta
 from backwave.core.phrases import counted, instant, period
 from backwave.core.states import JobState, Stage
-from backwave.core.views import Obstacle, Reason, WorkerInfo
+from backwave.core.views import Obstacle, Reason
 from backwave.monitor import showing, suspensions
 from backwave.monitor.budgets import Budgets
 from backwave.store.durable import END_OF_TIME
 from backwave.store.reader import Reader
-from backwave.store.reader_backlogs import MAX_AHEAD, BacklogReader
+from backwave.store.reader_backlogs import Ahead, BacklogReader
 from backwave.store.reader_rows import ClaimObstacles, JobRow, QueueSettings
 from backwave.store.rows import EXPIRED
 
@@ -44,50 +44,81 @@ def explain(reader: Reader, now: int, job: JobRow) -> list[Reason]:
     return [*reasons, Reason(Obstacle.EXPIRES, f"It expires at {at}, {outlook}.")]
 
 
+class Circumstances:
+    """The rules, workers and budgets as they stand at one instant."""
+
+    def __init__(self, reader: Reader, now: int) -> None:
+        self._reader = reader
+        self._now = now
+        self.rules = reader.rules()
+        self.workers = [showing.worker(each, 0) for each in reader.workers(now)]
+        self.budgets = Budgets(reader, now, self.rules, self.workers)
+
+    def rules_of(self, queue: str) -> QueueSettings:
+        return self.rules.get(queue) or QueueSettings(queue)
+
+    def obstacles(self, job: JobRow) -> list[Reason]:
+        """All that holds a waiting job, but for the jobs ahead of it."""
+        reader, now, rules = self._reader, self._now, self.rules_of(job.queue)
+        around = reader.surroundings(now, job, rules)
+        return [
+            *_own(reader, now, job, around),
+            *self.of_pause(job.queue),
+            *_of_limits(job, rules, around),
+            *_of_key_rate(reader.backlogs, now, job, rules),
+            *self.budgets.reasons(job),
+            *self.of_workers(job.queue, job.name),
+        ]
+
+    def of_pause(self, queue: str) -> Iterator[Reason]:
+        if self.rules_of(queue).paused:
+            yield Reason(Obstacle.PAUSED, f"Queue {queue!r} is paused.")
+
+    def of_workers(self, queue: str, name: str) -> Iterator[Reason]:
+        serving = [each for each in self.workers if each.serves(queue)]
+        if not serving:
+            yield Reason(Obstacle.UNSERVED_QUEUE, f"No live worker serves queue {queue!r}.")
+        if self.workers and not any(name in each.names for each in serving or self.workers):
+            which = f" of queue {queue!r}" if serving else ""
+            yield Reason(Obstacle.UNKNOWN_NAME, f"No live worker{which} knows the name {name!r}.")
+
+
 def _of_waiting(reader: Reader, now: int, job: JobRow) -> list[Reason]:
-    every_queue = reader.rules()
-    rules = every_queue.get(job.queue, QueueSettings(job.queue))
-    around = reader.surroundings(now, job, rules)
-    workers = [showing.worker(each, 0) for each in reader.workers(now)]
-    budgets = Budgets(reader, now, every_queue, workers)
-    return [
-        *_own(reader, now, job, around),
-        *_of_queue(job, rules, around),
-        *_of_key_rate(reader.backlogs, now, job, rules),
-        *budgets.reasons(job),
-        *_of_workers(job, workers),
-    ] or [*_in_line(reader.backlogs, now, job, rules, budgets)]
+    around = Circumstances(reader, now)
+    return around.obstacles(job) or [*_in_line(reader.backlogs, now, job, around)]
 
 
 def _in_line(
-    backlogs: BacklogReader, now: int, job: JobRow, rules: QueueSettings, budgets: Budgets
+    backlogs: BacklogReader, now: int, job: JobRow, around: Circumstances
 ) -> Iterator[Reason]:
-    rivals = backlogs.of_queue(job.queue, job.priority)
-    rivals = [each for each in rivals if each.holds(job) or not budgets.is_spent_for(each)]
+    """A job that no worker knows delays no other, so it is not counted."""
+    queue, fair = job.queue, around.rules_of(job.queue).fair
+    names = list({name for each in around.workers if each.serves(queue) for name in each.names})
+    rivals = backlogs.of_queue(queue, job.priority)
+    rivals = [each for each in rivals if each.holds(job) or not around.budgets.is_spent_for(each)]
     above = [each for each in rivals if each.priority > job.priority]
-    if higher := backlogs.count(job.queue, above, (now + 1, 0), plain=job.priority < 0):
+    higher = backlogs.count(queue, above, (now + 1, 0), names, plain=job.priority < 0)
+    if higher.jobs:
         message = (
             f"It is due, and waits behind {_many(higher)} with a priority above {job.priority}."
         )
         yield Reason(Obstacle.PRIORITY, message)
 
     level, place = [x for x in rivals if x.priority == job.priority], (job.due_at, job.id)
-    if rules.fair and job.limit_key is not None:
-        ahead = sum(backlogs.count_of_key(each, job.limit_key, place) for each in level)
+    if fair and job.limit_key is not None:
+        ahead = Ahead.total([backlogs.count_of_key(x, job.limit_key, place, names) for x in level])
     else:
-        ahead = backlogs.count(
-            job.queue, level, place, plain=not job.priority, keyed=not rules.fair
-        )
-    if rules.fair:
+        ahead = backlogs.count(queue, level, place, names, plain=not job.priority, keyed=not fair)
+    if fair:
         among = "with no key" if job.limit_key is None else f"of key {job.limit_key!r}"
-        where = f"behind {_many(ahead)}" if ahead else "the first of those"
-        message = f"Queue {job.queue!r} serves its limit keys in turn, and it is {where} {among}."
+        where = f"behind {_many(ahead)}" if ahead.jobs else "the first of those"
+        message = f"Queue {queue!r} serves its limit keys in turn, and it is {where} {among}."
         yield Reason(Obstacle.FAIR_TURN, message)
-    elif ahead and higher:
+    elif ahead.jobs and higher.jobs:
         yield Reason(Obstacle.IN_LINE, f"Then it waits behind {_many(ahead)} of its own priority.")
-    elif ahead:
+    elif ahead.jobs:
         yield Reason(Obstacle.IN_LINE, f"It is due, and waits its turn behind {_many(ahead)}.")
-    elif not higher:
+    elif not higher.jobs:
         yield Reason(Obstacle.IN_LINE, "It is due, and runs as soon as a worker has a free slot.")
 
 
@@ -135,10 +166,8 @@ def _parents(job: JobRow, states: dict[int, JobState]) -> Reason:
     return Reason(Obstacle.PARENTS, f"It waits for its {parents}: {named}{more}.", tuple(unmet))
 
 
-def _of_queue(job: JobRow, rules: QueueSettings, around: ClaimObstacles) -> Iterator[Reason]:
+def _of_limits(job: JobRow, rules: QueueSettings, around: ClaimObstacles) -> Iterator[Reason]:
     queue = f"Queue {job.queue!r}"
-    if rules.paused:
-        yield Reason(Obstacle.PAUSED, f"{queue} is paused.")
     if rules.job_limit and around.running >= rules.job_limit:
         yield Reason(
             Obstacle.LIMIT, f"{queue} is at its limit of {_jobs(rules.job_limit)} at once."
@@ -166,21 +195,12 @@ def _of_key_rate(
         yield Reason(Obstacle.KEY_RATE, message)
 
 
-def _of_workers(job: JobRow, workers: list[WorkerInfo]) -> Iterator[Reason]:
-    serving = [each for each in workers if each.serves(job.queue)]
-    if not serving:
-        yield Reason(Obstacle.UNSERVED_QUEUE, f"No live worker serves queue {job.queue!r}.")
-    if workers and not any(job.name in each.names for each in serving or workers):
-        which = f" of queue {job.queue!r}" if serving else ""
-        yield Reason(Obstacle.UNKNOWN_NAME, f"No live worker{which} knows the name {job.name!r}.")
-
-
 def _jobs(count: int) -> str:
     return counted(count, "job")
 
 
-def _many(count: int) -> str:
-    return f"{'at least ' * (count >= MAX_AHEAD)}{_jobs(count)}"
+def _many(ahead: Ahead) -> str:
+    return f"{'at least ' * ahead.is_partial}{_jobs(ahead.jobs)}"
 
 
 def _clock(at: int) -> str:

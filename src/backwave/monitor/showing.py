@@ -1,6 +1,7 @@
 """From what a reader answers to what the monitor shows."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from datetime import timedelta
 from itertools import groupby
 
@@ -11,12 +12,14 @@ from backwave.core.queue_patterns import entry_of
 from backwave.core.states import JobState, Stage
 from backwave.jobs.app_context import AppContext
 from backwave.limits import stored
+from backwave.store.actions import ActionRow
 from backwave.store.durable import END_OF_TIME
 from backwave.store.reader_rows import (
     ActivityRow,
     BudgetSettings,
     Depth,
     JobRow,
+    KeyRow,
     QueueSettings,
     StepCount,
     Total,
@@ -99,7 +102,7 @@ def worker(presence: Presence, running: int) -> views.WorkerInfo:
 
 def queues(
     now: int,
-    depths: list[Depth],
+    depths: Iterable[Depth],
     totals: list[Total],
     rules: dict[str, QueueSettings],
     workers: list[views.WorkerInfo],
@@ -144,6 +147,27 @@ def queues(
     return [
         queue(rules.get(name, QueueSettings(name))) for name in sorted({*counts, *rules, *serving})
     ]
+
+
+def key_backlog(now: int, row: KeyRow) -> views.KeyBacklog:
+    age = None if row.first_due_at is None else as_timedelta(now - row.first_due_at)
+    return views.KeyBacklog(
+        key=row.key, waiting=row.waiting, due=row.due, running=row.running, oldest_due_age=age
+    )
+
+
+def action(row: ActionRow) -> views.ActionInfo:
+    return views.ActionInfo(
+        id=row.id,
+        at=as_datetime(row.at),
+        operator=row.operator,
+        source=row.source,
+        subject=row.subject,
+        description=row.description,
+        outcome=row.outcome,
+        progress=None if row.total is None else (row.done or 0, row.total),
+        updated_at=as_datetime(row.updated_at),
+    )
 
 
 def budgets(settings: dict[str, BudgetSettings], spent: Counter[str]) -> list[views.BudgetInfo]:

@@ -4,7 +4,7 @@ from backwave.core.instants import as_datetime
 from backwave.core.phrases import instant
 from backwave.core.views import Obstacle, Reason
 from backwave.monitor.checkpoints import deadline_of
-from backwave.store.durable import END_OF_TIME, CheckpointRow, Kind
+from backwave.store.durable import CheckpointRow, Kind
 from backwave.store.reader import Reader
 from backwave.store.reader_rows import JobRow
 
@@ -13,14 +13,9 @@ _UNSEEN = "and a worker has yet to see that."
 
 def reasons(reader: Reader, job: JobRow) -> list[Reason]:
     """For a job that is not due. Empty if it is something else that delays it."""
-    waits = reader.durable.open_waits(job) if job.attempt else []
-    deadlines = [END_OF_TIME if row.deadline is None else row.deadline for row in waits]
-    # An attempt that failed can leave waits open too, but it is then due after its backoff.
-    if min(deadlines, default=None) != job.due_at:
-        return []
     return [
         _children(reader, job, row) if row.kind is Kind.GATHER else _sleep_or_signal(row)
-        for row in waits
+        for row in reader.durable.suspending_waits(job)
     ]
 
 

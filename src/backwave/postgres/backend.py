@@ -19,7 +19,7 @@ from backwave.postgres.migrator.script import read_migrations
 from backwave.postgres.migrator.state import verify
 from backwave.postgres.names import qualify
 from backwave.postgres.place import Server
-from backwave.postgres.reader import PostgresReader
+from backwave.postgres.reader import PostgresReader, action_log
 from backwave.postgres.wire import number, numbers, texts
 from backwave.store import durable, rows
 from backwave.store.contract import KeyBusy, KeyHeld
@@ -95,6 +95,7 @@ class PostgresBackend:
         self.database = database
         self.reader = PostgresReader(database)
         self.place = Server(database)
+        self.actions = action_log(database)
         self._call = database.call
         self._stamp = f"(%d,{recording.keep},{recording.detail},{database.hints})".encode()
 
@@ -328,9 +329,9 @@ class PostgresBackend:
         stamp = self._stamp % now
         return int(self._call("sweep", stamp, state.encode(), encode(cutoffs), number(limit)))
 
-    def tidy(self, now: int, minutes_before: int, limit: int) -> bool:
-        stamp = self._stamp % now
-        return self._call("tidy", stamp, number(minutes_before), number(limit)) == b"true"
+    def tidy(self, now: int, minutes_before: int, limit: int, actions_before: int = 0) -> bool:
+        values = map(number, (minutes_before, limit, actions_before))
+        return self._call("tidy_all", self._stamp % now, *values) == b"true"
 
     def announce(self, presence: rows.Presence, expires_at: int) -> None:
         self._call("announce", presence.id.encode(), number(expires_at), encode(presence))
@@ -430,6 +431,10 @@ class PostgresBackend:
 
     def set_priority(self, now: int, job_id: int, priority: int) -> bool | None:
         answer = self._call("set_priority", self._stamp % now, number(job_id), number(priority))
+        return None if answer == b"locked" else answer == b"changed"
+
+    def make_due(self, now: int, job_id: int, due_at: int) -> bool | None:
+        answer = self._call("make_due", self._stamp % now, number(job_id), number(due_at))
         return None if answer == b"locked" else answer == b"changed"
 
     def checks(

@@ -7,9 +7,12 @@ from typing import Any
 import msgspec
 from psycopg import ClientCursor
 
+from backwave.core.failures import KEPT_OF_CUT_LINE, MAX_HEADLINE, VARYING, WILDCARD
 from backwave.postgres.database import TIMEOUT, Database
 from backwave.postgres.names import qualify
 from backwave.postgres.pool import Connection
+from backwave.store.actions import ActionLog
+from backwave.store.listing import ERROR_PATTERN
 from backwave.store.reader import Reader, statement
 from backwave.store.rows import Entry, Presence
 
@@ -22,6 +25,10 @@ _ALWAYS = (
     f"SET LOCAL statement_timeout = {TIMEOUT * 1000:.0f}; SET LOCAL enable_sort = off; "
 )
 _BY_INDEX = "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; "
+
+_ERROR_PATTERN = statement("error_pattern", "postgres/sql/reader").format(
+    varying=VARYING, wildcard=WILDCARD, longest=MAX_HEADLINE, kept=KEPT_OF_CUT_LINE
+)
 
 
 class PostgresReader(Reader):
@@ -36,6 +43,7 @@ class PostgresReader(Reader):
         self.database = database
 
     def _query(self, sql: str, values: Mapping[str, object], scan: bool) -> list[tuple[Any, ...]]:
+        sql = sql.replace(ERROR_PATTERN, _ERROR_PATTERN)
         script = _ALWAYS + ("" if scan else _BY_INDEX) + _PLACEHOLDER.sub(r"%(\1)s", sql)
 
         def select(connection: Connection) -> list[tuple[Any, ...]]:
@@ -59,3 +67,10 @@ class PostgresReader(Reader):
         sql = "SELECT description FROM backwave.workers WHERE expires_at > :now ORDER BY id"
         found = self._query(sql, {"now": now}, True)
         return [msgspec.json.decode(description, type=Presence) for (description,) in found]
+
+
+def action_log(database: Database) -> ActionLog:
+    def run(sql: str, values: Mapping[str, object], writes: bool = False) -> list[tuple[Any, ...]]:
+        return database.query(_PLACEHOLDER.sub(r"%(\1)s", sql), values, writes=writes)
+
+    return ActionLog(run, lambda sql, values: run(sql, values, writes=True))

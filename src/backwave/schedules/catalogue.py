@@ -71,12 +71,12 @@ class Schedules:
                 )
             return stored.defined(read, name, definition, now, in_code=False)
 
-        return describe(self._write(name, added))
+        return self._describe(self._write(name, added))
 
     def get(self, name: str) -> ScheduleInfo | None:
         """The schedule of this name, if there is one."""
         row = self._read(check_name(name)) or self._unstored(name, self._app_context.now())
-        return describe(row) if row else None
+        return self._describe(row) if row else None
 
     @reject_unknown_kwargs
     def list(self, *, after: str | None = None, limit: int = 50) -> builtins.list[ScheduleInfo]:
@@ -91,7 +91,7 @@ class Schedules:
         limit = min(check_count(limit, "limit", most=2**63), engine.bounds.max_page_size)
         rows = {row.name: row for row in engine.backend.schedule_page(start, limit)}
         names = sorted({*rows, *(name for name in self._definitions if name > start)})[:limit]
-        return [describe(self._existing(name, rows.get(name), now)) for name in names]
+        return [self._describe(self._existing(name, rows.get(name), now)) for name in names]
 
     def pause(self, name: str) -> ScheduleInfo:
         """Make no more jobs until `resume`, across restarts too. Raises `NotFound`."""
@@ -99,7 +99,7 @@ class Schedules:
         def paused(read: ScheduleRow | None, now: int) -> ScheduleRow:
             return replace(self._existing(name, read, now), paused=True, next_at=None)
 
-        return describe(self._write(check_name(name), paused))
+        return self._describe(self._write(check_name(name), paused))
 
     def resume(self, name: str) -> ScheduleInfo:
         """Go on from the next tick. Those that fell in the pause are recorded as skipped.
@@ -113,9 +113,7 @@ class Schedules:
             ahead = row.passed > now + stored.MAX_SKEW
             if not (row.paused or ahead):
                 return row
-            definition = stored.definition_of(row)
-            ticks = definition.timetable.last_ticks(row.passed, now, keep)
-            row = stored.with_skips(row, [(tick, SkipReason.PAUSED) for tick in ticks], keep)
+            definition, row = stored.definition_of(row), _with_paused_ticks(row, now, keep)
             passed = now if ahead else max(row.passed, now)
             return stored.moved(replace(row, paused=False), definition, passed)
 
@@ -157,6 +155,12 @@ class Schedules:
     atrigger = awaitable(trigger)
     aremove = awaitable(remove)
 
+    def _describe(self, row: ScheduleRow) -> ScheduleInfo:
+        """The ticks of a pause are stored only when it ends, and are shown before."""
+        keep = self._app_context.engine.bounds.max_recorded_skipped_ticks
+        now = self._app_context.now()
+        return describe(_with_paused_ticks(row, now, keep) if row.paused else row)
+
     def _read(self, name: str) -> ScheduleRow | None:
         return next(iter(self._app_context.engine.backend.schedules([name])), None)
 
@@ -180,3 +184,8 @@ class Schedules:
             row = edit(read, now)
             if row == read or backend.save_schedules(now, [stored.change(read, row, [], now)]):
                 return row
+
+
+def _with_paused_ticks(row: ScheduleRow, now: int, keep: int) -> ScheduleRow:
+    ticks = stored.definition_of(row).timetable.last_ticks(row.passed, now, keep)
+    return stored.with_skips(row, [(tick, SkipReason.PAUSED) for tick in ticks], keep)

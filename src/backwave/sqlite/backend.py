@@ -28,7 +28,7 @@ from backwave.sqlite import (
 from backwave.sqlite.connections import Connections
 from backwave.sqlite.place import File
 from backwave.sqlite.presence import announced_here
-from backwave.sqlite.reader import SQLiteReader
+from backwave.sqlite.reader import SQLiteReader, action_log
 from backwave.sqlite.statements import Stamp
 from backwave.store import rows
 from backwave.store.durable import CheckpointRow, ChildRow, Holder, Kind, Sent, StepResult, Waited
@@ -50,6 +50,7 @@ class SQLiteBackend:
         self.connections = connections
         self.place = File(connections)
         self.reader = SQLiteReader(connections)
+        self.actions = action_log(connections)
         self.can_enlist = not connections.in_memory
         self._recording = recording
         self._auto_migrate = auto_migrate
@@ -213,8 +214,10 @@ class SQLiteBackend:
     def purge(self, now: int, state: JobState, cutoffs: rows.Cutoffs, limit: int) -> int:
         return self._write_if_needed(lambda: sweeping.purge(state, cutoffs, limit))
 
-    def tidy(self, now: int, minutes_before: int, limit: int) -> bool:
-        return self._write_if_needed(lambda: upkeep.tidy(now, minutes_before, limit))
+    def tidy(self, now: int, minutes_before: int, limit: int, actions_before: int = 0) -> bool:
+        return self._write_if_needed(
+            lambda: upkeep.tidy(now, minutes_before, limit, actions_before)
+        )
 
     def announce(self, presence: rows.Presence, expires_at: int) -> None:
         announced_here.add(presence.id)
@@ -279,6 +282,9 @@ class SQLiteBackend:
 
     def set_priority(self, now: int, job_id: int, priority: int) -> bool | None:
         return self._write_if_needed(lambda: operating.set_priority(job_id, priority))
+
+    def make_due(self, now: int, job_id: int, due_at: int) -> bool | None:
+        return self._write(lambda: operating.make_due(now, job_id, due_at))
 
     def checks(
         self, now: Callable[[], int], old_after: float, has_schema: bool

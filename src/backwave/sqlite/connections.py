@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from backwave.core.errors import ConfigurationError, StoreUnavailable
+from backwave.core.failures import error_pattern
 from backwave.sqlite import faults
 from backwave.sqlite.locked_connection import LockedConnection
 from backwave.store.scripts import Rows, Script, Statement
@@ -155,6 +156,7 @@ def _connect(path: str, synchronous: str) -> sqlite3.Connection:
         path, timeout=0, isolation_level=None, check_same_thread=False, cached_statements=256
     )
     try:
+        connection.create_function("error_pattern", 1, error_pattern, deterministic=True)
         connection.executescript(
             f"PRAGMA synchronous = {synchronous};"
             f"PRAGMA journal_size_limit = {_WAL_BYTES_KEPT};"

@@ -1,4 +1,4 @@
-"""What an operator does to jobs: cancel, retry, and change a priority."""
+"""What an operator does to jobs: cancel, retry, and change a priority or a due time."""
 
 from collections.abc import Sequence
 
@@ -48,6 +48,10 @@ def set_priority(job_id: int, priority: int) -> Script[bool]:
         yield sql.set_priority(id=job_id, priority=priority)
         return True
     return False
+
+
+def make_due(now: int, job_id: int, due_at: int) -> Script[bool]:
+    return bool((yield sql.make_due(now=now, id=job_id, due_at=due_at)))
 
 
 def _revive(stamp: Stamp, asked: list[int]) -> Script[list[int]]:

@@ -8,8 +8,10 @@ from msgspec.json import decode
 
 from backwave.sqlite.connections import Connections
 from backwave.sqlite.presence import is_alive
+from backwave.store.actions import ActionLog
 from backwave.store.reader import Reader, statement
 from backwave.store.rows import Entry, Presence
+from backwave.store.scripts import Script
 
 # With one writer no row is contended, so outcomes go straight into the totals and the minutes.
 _NO_TALLIES = (
@@ -49,3 +51,13 @@ class SQLiteReader(Reader):
     def workers(self, now: int) -> list[Presence]:
         found = self._query("SELECT description FROM backwave.workers ORDER BY id", {}, True)
         return [*filter(is_alive, (decode(description, type=Presence) for (description,) in found))]
+
+
+def action_log(connections: Connections) -> ActionLog:
+    def read(sql: str, values: Mapping[str, object]) -> list[tuple[Any, ...]]:
+        return connections.query(sql.replace("backwave.", "backwave_"), values)
+
+    def write(sql: str, values: Any) -> Script[Any]:
+        return (yield sql.replace("backwave.", "backwave_"), values)
+
+    return ActionLog(read, lambda sql, values: connections.write(lambda: write(sql, values)))

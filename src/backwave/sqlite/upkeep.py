@@ -5,7 +5,7 @@ from msgspec.json import decode, encode
 from backwave.core.instants import HOUR
 from backwave.sqlite.presence import is_alive, is_visible
 from backwave.sqlite.settings import rank_keyed_jobs
-from backwave.sqlite.statements import Statements, one
+from backwave.sqlite.statements import Statements, gathered, one
 from backwave.sqlite.sweeping import drop_lapsed_keys
 from backwave.store.rows import Presence
 from backwave.store.scripts import Script
@@ -16,7 +16,7 @@ _UNSEEN_KEPT = HOUR
 """How long a worker in another container stays listed. If it lives, it announces itself anew."""
 
 
-def tidy(now: int, minutes_before: int, limit: int) -> Script[bool]:
+def tidy(now: int, minutes_before: int, limit: int, actions_before: int) -> Script[bool]:
     count = yield from drop_lapsed_keys(now, limit)
     ((spends, old),) = yield sql.old_spends(now=now, limit=limit)
     if old:
@@ -24,12 +24,14 @@ def tidy(now: int, minutes_before: int, limit: int) -> Script[bool]:
     last = yield from one(sql.last_old_minute(before=minutes_before, limit=limit))
     if last is not None:
         yield sql.drop_minutes(last=last)
+    if actions := (yield from gathered(sql.old_actions(before=actions_before, limit=limit))):
+        yield sql.drop_actions(ids=actions)
     workers = decode((yield from one(sql.workers())), type=list[tuple[int, Presence]])
     if gone := [worker.id for expires_at, worker in workers if _gone(worker, now - expires_at)]:
         yield sql.drop_workers(ids=gone)
     yield from _forget_statistics()
     ranked = yield from rank_keyed_jobs()
-    return ranked or limit in (count, old)
+    return ranked or limit in (count, old, len(actions))
 
 
 def announce(presence: Presence, expires_at: int) -> Script[None]:

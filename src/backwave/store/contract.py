@@ -19,6 +19,7 @@ from backwave.core.records import (
 from backwave.core.settings import Bounds
 from backwave.core.states import JobState
 from backwave.store import rows
+from backwave.store.actions import ActionLog
 from backwave.store.durable import Checkpointing
 from backwave.store.findings import Check
 from backwave.store.migrations import Progress, log_progress
@@ -96,8 +97,8 @@ class Housekeeping(Protocol):
     def purge(self, now: int, state: JobState, cutoffs: rows.Cutoffs, limit: int) -> int:
         """Delete up to `limit` expired jobs of `state` that nothing needs, and count them."""
 
-    def tidy(self, now: int, minutes_before: int, limit: int) -> bool:
-        """Drop lapsed keys, dead workers and old minutes. True if there is more to do."""
+    def tidy(self, now: int, minutes_before: int, limit: int, actions_before: int = 0) -> bool:
+        """Drop lapsed keys, dead workers, old minutes and old actions. True if there is more."""
 
     def announce(self, presence: rows.Presence, expires_at: int) -> None: ...
 
@@ -153,6 +154,9 @@ class Operating(Protocol):
     def set_priority(self, now: int, job_id: int, priority: int) -> bool | None:
         """Whether the job was waiting, and so was changed. None if it is locked: ask again."""
 
+    def make_due(self, now: int, job_id: int, due_at: int) -> bool | None:
+        """Likewise, for a waiting job that is still due at `due_at`."""
+
     def checks(
         self, now: Callable[[], int], old_after: float, has_schema: bool
     ) -> dict[str, Check]:
@@ -188,6 +192,9 @@ class Backend(
 
     @property
     def reader(self) -> Reader: ...
+
+    @property
+    def actions(self) -> ActionLog: ...
 
     def open(self, auto_migrate: bool) -> None:
         """Migrate if asked to, then verify the schema's version."""

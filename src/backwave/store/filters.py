@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from backwave.core.checks import check_text, nearest
 from backwave.core.errors import InvalidArguments
+from backwave.core.failures import WILDCARD
 from backwave.core.states import JobState
 
 EVERY_STATE = frozenset(JobState)
@@ -18,6 +19,11 @@ class Match(Struct, frozen=True):
     tag: str | None = None
     error: str | None = None
     """Of dead letters only. Empty for those that have none."""
+
+    @property
+    def has_pattern(self) -> bool:
+        """Whether `error` stands for a group of errors that differ by their numbers and ids."""
+        return WILDCARD in (self.error or "")
 
 
 def matching(

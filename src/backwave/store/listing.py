@@ -13,6 +13,9 @@ STATE_OF_STAGE = (
     "ELSE 'pending' END"
 )
 
+ERROR_PATTERN = "error_pattern(error)"
+"""A store whose SQL has no such function puts its own expression in this one's place."""
+
 
 def kind(match: Match) -> str:
     """The conditions on wire name and queue, which most tables can check."""
@@ -31,6 +34,12 @@ def live(match: Match) -> str:
 def error(match: Match) -> str:
     if match.error is None:
         return "true"
+    if match.has_pattern:
+        # The start is compared first, as that costs far less.
+        return (
+            "CASE WHEN substr(error, 1, length(:error_start)) = :error_start "
+            f"THEN error = :error OR {ERROR_PATTERN} = :error END"
+        )
     return "error = :error" if match.error else "error IS NULL"
 
 
@@ -67,7 +76,7 @@ def candidates(match: Match, within: str, listed_id: str) -> str:
     elif match.states - FINAL:
         parts.append(window("live", "true", "id"))
 
-    if match.error is not None:
+    if match.error is not None and not match.has_pattern:
         parts.append(window("finished", f"state = 'dead_lettered' AND {error(match)}", listed_id))
     elif match.states & FINAL:
         parts.append(within.format(kinds=f"{kind(match)} AND {final_states(match)}"))
@@ -103,13 +112,14 @@ def by_kind(match: Match, merge: str, listed_id: str) -> str:
     elif match.states - FINAL:
         parts.append(newest("live", live(match)))
 
-    if match.error is not None:
+    if match.error is not None and not match.has_pattern:
         condition = f"state = 'dead_lettered' AND {error(match)} AND {_unindexed(kind(match))}"
         parts.append(newest("finished", condition, listed_id, "error DESC,"))
     elif match.states >= FINAL and match.name is None and match.queue is None:
         parts.append(newest("finished", "true"))
     elif match.states & FINAL:
-        parts.append(merge.format(kinds=f"{kind(match)} AND {final_states(match)}"))
+        kinds = f"{kind(match)} AND {final_states(match)}"
+        parts.append(merge.format(kinds=kinds, error=error(match)))
     return f"SELECT id FROM ({_union(parts)}) parts ORDER BY id DESC LIMIT :limit"
 
 

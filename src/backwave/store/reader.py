@@ -8,11 +8,12 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from importlib.resources import files
-from typing import Any, ClassVar, TypeAlias, TypeVar
+from typing import Any, ClassVar, Literal, TypeAlias, TypeVar
 
 import msgspec
 
 from backwave.core.errors import NotFound
+from backwave.core.failures import WILDCARD
 from backwave.core.results import EnqueueResult, JobId, job_id_of
 from backwave.core.states import FINAL, JobState
 from backwave.core.views import StepInfo
@@ -24,13 +25,17 @@ from backwave.store.reader_rows import (
     ActivityRow,
     BudgetSettings,
     ClaimObstacles,
+    Cohort,
+    Dependencies,
     Depth,
     JobRow,
+    KeyRow,
     QueueSettings,
     StepCount,
     Total,
 )
 from backwave.store.rows import EXPIRED, Entry, Presence
+from backwave.store.sql_sections import sections
 
 T = TypeVar("T")
 _Values: TypeAlias = Mapping[str, object]
@@ -161,6 +166,23 @@ class Reader(ABC):
         ]
         return msgspec.convert(found, list[JobRow], strict=False)
 
+    def dependents(
+        self, how: Literal["cancelled_with", "retried_with"], ids: Iterable[int]
+    ) -> list[tuple[int, int]]:
+        """Pairs of one of the jobs, and a job that its cancel or its retry passes on to."""
+        sql = sections(files("backwave").joinpath("store/sql/dependents.sql"))[how]
+        sql = sql.format(among_ids=self._AMONG.format(self._IDS))
+        return self._query(sql, {"ids": _json(ids)}, False)
+
+    def dependencies(self, ids: Iterable[int]) -> list[Dependencies]:
+        sql = (
+            "SELECT id, parents, despite_parents, expires_at FROM backwave.job_rows "
+            f"WHERE id {self._AMONG.format(self._IDS)}"
+        )
+        found = self._query(sql, {"ids": _json(ids)}, False)
+        rows = [(job_id, self._list(parents), *rest) for job_id, parents, *rest in found]
+        return msgspec.convert(rows, list[Dependencies], strict=False)
+
     def surroundings(self, now: int, job: JobRow, rules: QueueSettings) -> ClaimObstacles:
         return self._read(
             ClaimObstacles,
@@ -180,7 +202,12 @@ class Reader(ABC):
     # Counts
 
     def counts(self, match: Match) -> dict[JobState, int]:
-        """By state, for the match's wire name and queue. Its other conditions are not applied."""
+        """By state, for the match's wire name, queue and tag. Nothing else of it is applied."""
+        if match.tag is not None:
+            pieces = {"kind": listing.kind(match), "live_state": listing.STATE_OF_STAGE}
+            sql = statement("counts_of_tag").format(**pieces)
+            found = self._read(tuple[JobState, int], sql, **_values(match))
+            return dict.fromkeys(JobState, 0) | dict(found)
         unfinished = "true" if match.states - FINAL else "false"
         sql = statement("counts").format(kind=listing.kind(match), unfinished=unfinished)
         [row] = self._read(tuple[int, ...], sql, scan=True, **_values(match))
@@ -191,6 +218,19 @@ class Reader(ABC):
 
     def depths(self, now: int) -> list[Depth]:
         return self._read(Depth, statement("depths", self._FOLDER), scan=True, now=now)
+
+    def cohorts(self, now: int) -> list[Cohort]:
+        return self._read(Cohort, statement("cohorts", self._FOLDER), scan=True, now=now)
+
+    def keys(self, now: int, queue: str, key: str | None, limit: int) -> list[KeyRow]:
+        """The longest wait first."""
+        sql = statement("keys")
+        return self._read(KeyRow, sql, True, now=now, queue=queue, key=key or "", limit=limit)
+
+    def id_range(self) -> tuple[int, int]:
+        """The lowest and the highest id of the stored jobs, or zeros."""
+        ends = (f"coalesce((SELECT {end}(id) FROM backwave.jobs), 0)" for end in ("min", "max"))
+        return self._read(tuple[int, int], f"SELECT {', '.join(ends)}")[0]
 
     def unfinished_kinds(self) -> list[tuple[str, str]]:
         """The pairs of wire name and queue that unfinished jobs have."""
@@ -218,10 +258,10 @@ class Reader(ABC):
         sql = statement("activity").format(kind=listing.kind(Match(queue=queue)))
         return self._read(ActivityRow, sql, scan=True, queue=queue, since=since, step=step)
 
-    def errors(self, match: Match, limit: int) -> list[tuple[str, str, int, int, int]]:
-        """Wire name, error, count, last instant and last id, for the largest groups."""
-        sql = statement("errors").format(kind=listing.kind(match))
-        return self._read(tuple[str, str, int, int, int], sql, **_values(match), limit=limit)
+    def errors(self, match: Match, limit: int) -> list[tuple[str, str, str, int, int, int]]:
+        """Wire name, error, example, count, last instant and last id, for the largest groups."""
+        sql = statement("errors").format(kind=listing.kind(match), pattern=listing.ERROR_PATTERN)
+        return self._read(tuple[str, str, str, int, int, int], sql, **_values(match), limit=limit)
 
     def expired(self, since: int) -> dict[str, int]:
         """How many jobs of each queue have expired since then."""
@@ -258,7 +298,9 @@ class Reader(ABC):
 
 
 def _values(match: Match) -> dict[str, Any]:
-    return {"queue": match.queue, "name": match.name, "tag": match.tag, "error": match.error}
+    start = (match.error or "").partition(WILDCARD)[0]
+    named = {"queue": match.queue, "name": match.name, "tag": match.tag}
+    return {**named, "error": match.error, "error_start": start}
 
 
 def _json(ids: Iterable[int]) -> str:

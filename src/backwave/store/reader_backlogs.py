@@ -2,9 +2,9 @@
 
 import functools
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from importlib.resources import files
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from msgspec.json import decode, encode
 
@@ -17,6 +17,17 @@ T = TypeVar("T")
 MAX_AHEAD = 10_000
 _KEYS_SEARCHED = 32
 """As in a claim: a fair queue's keys that have nothing due cost a look each."""
+
+
+class Ahead(NamedTuple):
+    jobs: int
+    is_partial: bool
+    """The count stopped at `MAX_AHEAD`."""
+
+    @classmethod
+    def total(cls, parts: Sequence["Ahead"]) -> "Ahead":
+        jobs = sum(part.jobs for part in parts)
+        return cls(min(jobs, MAX_AHEAD), jobs > MAX_AHEAD or any(x.is_partial for x in parts))
 
 
 class Read(Protocol):
@@ -84,11 +95,12 @@ class BacklogReader:
         queue: str,
         backlogs: Iterable[Backlog],
         before: tuple[int, int],
+        names: list[str],
         *,
         plain: bool,
         keyed: bool = True,
-    ) -> int:
-        """The jobs before a due time and id, up to `MAX_AHEAD`.
+    ) -> Ahead:
+        """The jobs of these wire names before a due time and id, up to `MAX_AHEAD`.
 
         `plain` adds those that belong to no backlog, and `keyed` those with a limit key.
         """
@@ -96,10 +108,12 @@ class BacklogReader:
         parts = [(each.priority, each.budgets, keyless) for each in backlogs for keyless in kinds]
         values: dict[str, object] = {"queue": queue, "parts": encode(parts).decode()}
         wanted = {"count_plain": plain, "count_ranked": bool(parts)}
-        return min(MAX_AHEAD, sum(self._count(x, before, values) for x in wanted if wanted[x]))
+        return Ahead.total([self._count(x, before, names, values) for x in wanted if wanted[x]])
 
-    def count_of_key(self, backlog: Backlog, key: str, before: tuple[int, int]) -> int:
-        return self._count("count_of_key", before, {**_where(backlog), "key": key})
+    def count_of_key(
+        self, backlog: Backlog, key: str, before: tuple[int, int], names: list[str]
+    ) -> Ahead:
+        return self._count("count_of_key", before, names, {**_where(backlog), "key": key})
 
     def debounce(self, job: JobRow) -> tuple[bool, int | None]:
         """Whether a further enqueue can move the job's start, and how far if there is a bound."""
@@ -126,9 +140,13 @@ class BacklogReader:
             Contender, sql, False, **_where(backlog), keyless=keyless, now=now, most=most
         )
 
-    def _count(self, name: str, before: tuple[int, int], values: dict[str, object]) -> int:
-        values = {**values, "due_at": before[0], "id": before[1], "most": MAX_AHEAD}
-        return self._read(tuple[int], self._sql[name], False, **values)[0][0]
+    def _count(
+        self, statement: str, before: tuple[int, int], names: list[str], values: dict[str, object]
+    ) -> Ahead:
+        values = {**values, "due_at": before[0], "id": before[1], "names": encode(names).decode()}
+        sql = self._sql[statement]
+        [(known, seen)] = self._read(tuple[int, int], sql, False, most=MAX_AHEAD, **values)
+        return Ahead(known, seen >= MAX_AHEAD)
 
 
 def _where(backlog: Backlog) -> dict[str, object]:

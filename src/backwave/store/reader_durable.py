@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.json import encode
 
 from backwave.core.states import JobState
-from backwave.store.durable import CheckpointRow
+from backwave.store.durable import END_OF_TIME, CheckpointRow
 from backwave.store.listing import STATE_OF_STAGE
 from backwave.store.reader_backlogs import Read
 from backwave.store.reader_rows import JobRow
@@ -59,10 +59,15 @@ class DurableReader:
         self._read = read
         self._sql = _statements(among_ids, listed_id)
 
-    def open_waits(self, job: JobRow) -> list[CheckpointRow]:
-        """Those that the job's latest attempt left open, oldest first, and without values."""
+    def suspending_waits(self, job: JobRow) -> list[CheckpointRow]:
+        """Oldest first, and without values. Empty if it is something else that delays the job."""
+        if not job.attempt:
+            return []
         rows = self._read(CheckpointRow, self._sql["open_waits"], job=job.id, attempt=job.attempt)
-        return sorted(rows, key=lambda row: row.id)
+        deadlines = [END_OF_TIME if row.deadline is None else row.deadline for row in rows]
+        # An attempt that failed can leave waits open too, but it is then due after its backoff.
+        is_suspended = min(deadlines, default=None) == job.due_at
+        return sorted(rows, key=lambda row: row.id) if is_suspended else []
 
     def signals(self, job_id: int, name: str | None) -> list[SignalRow]:
         """All of a job's, oldest first, or the one with this name."""

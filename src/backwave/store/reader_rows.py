@@ -76,6 +76,37 @@ class Depth(Struct, frozen=True, array_like=True):
     first_due_at: int
 
 
+class Cohort(Depth, frozen=True, array_like=True):
+    """Those of a `Depth` that have one wire name, and draw on the same budgets.
+
+    Of leased jobs, `due` counts the expired leases, and `first_due_at` is the earliest start.
+    """
+
+    name: str
+    budgets: str
+    first_id: int | None
+    """The lowest of those that `due` counts."""
+
+
+class KeyRow(Struct, frozen=True, array_like=True):
+    """The unfinished jobs of one queue and limit key."""
+
+    key: str | None
+    waiting: int
+    due: int
+    running: int
+    first_due_at: int | None
+
+
+class Dependencies(Struct, frozen=True, array_like=True):
+    """What decides whether a job can be retried."""
+
+    id: int
+    parents: tuple[int, ...] | None
+    despite_parents: bool | None
+    expires_at: int | None
+
+
 class Total(Struct, frozen=True, array_like=True):
     """The finished jobs of one wire name, queue and state."""
 

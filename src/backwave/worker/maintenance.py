@@ -63,8 +63,9 @@ class Purging:
         spans = retention_spans(self._app_context.retention)
         cutoffs = {state: now - spans[state] for state in _PURGE_ORDER}
         purged = [engine.backend.purge(now, state, cutoffs, limit) for state in cutoffs]
-        more = engine.backend.tidy(now, now - MINUTES_KEPT, limit) or limit in purged
-        return MaintenanceDone(self.spec, wait=0 if more else None)
+        actions_before = now - max(DAY, *spans.values())
+        more = engine.backend.tidy(now, now - MINUTES_KEPT, limit, actions_before)
+        return MaintenanceDone(self.spec, wait=0 if more or limit in purged else None)
 
 
 class Announcing:

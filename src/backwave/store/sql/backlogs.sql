@@ -45,14 +45,14 @@ SELECT id, name, queue, priority, due_at, {cost} FROM {ranked}
 WHERE stage = 'last_chance' AND cost IS NOT NULL AND priority >= :lowest;
 
 -- name: count_plain
-SELECT count(*) FROM (
-    SELECT id FROM backwave.live
+SELECT {counts} FROM (
+    SELECT name FROM backwave.live
     WHERE {is_plain} AND queue = :queue AND (due_at, id) < (:due_at, :id) LIMIT :most
 ) ahead;
 
 -- name: count_of_key
-SELECT count(*) FROM (
-    SELECT id FROM {ranked}
+SELECT {counts} FROM (
+    SELECT name FROM {ranked}
     WHERE stage = 'ready' AND limit_key IS NOT NULL AND hold IS NULL
         AND queue = :queue AND priority = :priority AND budgets = :budgets AND limit_key = :key
         AND (due_at, id) < (:due_at, :id)

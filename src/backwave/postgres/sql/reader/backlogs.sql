@@ -15,6 +15,10 @@ stage = 'ready' AND priority = 0 AND budgets = '' AND limit_key IS NULL;
 -- name: cost
 cost::text;
 
+-- name: counts
+-- Those that have one of `:names`, and all.
+count(*) FILTER (WHERE name IN (SELECT json_array_elements_text(:names))), count(*);
+
 -- name: costed
 WITH RECURSIVE found (budgets, queue, priority) AS (
     SELECT '' COLLATE "C", '' COLLATE "C", 0::smallint
@@ -30,9 +34,9 @@ SELECT queue, priority, budgets FROM found WHERE budgets <> '';
 
 -- name: count_ranked
 -- Each of `:parts` is [priority, budgets, whether its jobs have no limit key].
-SELECT count(*) FROM (
-    SELECT job.id FROM json_array_elements(:parts) part, LATERAL (
-        SELECT id FROM backwave.live
+SELECT {counts} FROM (
+    SELECT job.name FROM json_array_elements(:parts) part, LATERAL (
+        SELECT name FROM backwave.live
         WHERE {is_ranked} AND queue = :queue AND priority = (part ->> 0)::smallint
             AND budgets = part ->> 1 AND (limit_key IS NULL) = (part ->> 2)::boolean
             AND (due_at, id) < (:due_at, :id)

@@ -7,14 +7,14 @@ WITH heads AS MATERIALIZED (
         SELECT name, queue, state FROM backwave.tallies WHERE {kinds}
     ) k, LATERAL (
         SELECT id FROM backwave.finished
-        WHERE name = k.name AND queue = k.queue AND state = k.state AND id + 0 < :before
+        WHERE name = k.name AND queue = k.queue AND state = k.state AND id + 0 < :before AND {error}
         ORDER BY id + 0 DESC LIMIT 1
     ) head
     ORDER BY head.id DESC LIMIT :limit
 )
 SELECT job.id FROM heads k, LATERAL (
     SELECT id FROM backwave.finished
-    WHERE name = k.name AND queue = k.queue AND state = k.state AND id + 0 <= k.id
+    WHERE name = k.name AND queue = k.queue AND state = k.state AND id + 0 <= k.id AND {error}
         AND id + 0 >= (SELECT CASE WHEN count(*) = :limit THEN min(id) ELSE 0 END FROM heads)
     ORDER BY id + 0 DESC LIMIT :limit
 ) job

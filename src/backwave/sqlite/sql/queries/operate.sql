@@ -102,3 +102,10 @@ WHERE id = :id;
 
 -- name: set_priority
 UPDATE backwave_ranked SET priority = :priority WHERE id = :id;
+
+-- name: make_due
+-- The trigger `backwave_rank` ranks the job anew.
+UPDATE backwave_live SET
+    due_at = :now,
+    stage = coalesce((SELECT nullif(stage, 'behind') FROM backwave_ranked WHERE id = :id), stage)
+WHERE id = :id AND worker IS NULL AND +due_at = :due_at RETURNING id;

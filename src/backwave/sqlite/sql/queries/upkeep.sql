@@ -4,6 +4,14 @@ SELECT max(at) FROM (SELECT at FROM backwave_minutes WHERE at < :before ORDER BY
 -- name: drop_minutes
 DELETE FROM backwave_minutes WHERE at <= :last;
 
+-- name: old_actions
+SELECT json_group_array(id) FROM (
+    SELECT id FROM backwave_actions WHERE updated_at < :before ORDER BY updated_at LIMIT :limit
+);
+
+-- name: drop_actions
+DELETE FROM backwave_actions WHERE id IN {ids};
+
 -- name: workers
 SELECT json_group_array(json_array(expires_at, json(description))) FROM backwave_workers;
 

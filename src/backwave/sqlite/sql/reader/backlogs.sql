@@ -15,6 +15,10 @@ stage = 'ready';
 -- name: cost
 cost;
 
+-- name: counts
+-- Those that have one of `:names`, and all.
+count(*) FILTER (WHERE name IN (SELECT value FROM json_each(:names))), count(*);
+
 -- name: costed
 WITH RECURSIVE found (budgets, queue, priority) AS (
     SELECT '', '', 0
@@ -39,8 +43,8 @@ SELECT queue, priority, budgets FROM found WHERE budgets <> '';
 
 -- name: count_ranked
 -- Each of `:parts` is [priority, budgets, whether its jobs have no limit key].
-SELECT count(*) FROM (
-    SELECT job.id FROM json_each(:parts) part
+SELECT {counts} FROM (
+    SELECT job.name FROM json_each(:parts) part
     CROSS JOIN backwave.ranked job INDEXED BY backwave.ranked_ready
     WHERE stage = 'ready' AND queue = :queue AND priority = json_extract(part.value, '$[0]')
         AND budgets = json_extract(part.value, '$[1]')

@@ -2,7 +2,7 @@
 WITH kinds AS MATERIALIZED (
     SELECT name, queue, state, (
         SELECT id FROM backwave.finished INDEXED BY backwave.finished_listing
-        WHERE name = k.name AND queue = k.queue AND state = k.state AND id < :before
+        WHERE name = k.name AND queue = k.queue AND state = k.state AND id < :before AND {error}
         ORDER BY id DESC LIMIT 1
     ) AS id
     FROM backwave.totals k WHERE {kinds}
@@ -11,7 +11,7 @@ WITH kinds AS MATERIALIZED (
 )
 SELECT job.id FROM heads k CROSS JOIN backwave.finished job ON job.id IN (
     SELECT id FROM backwave.finished INDEXED BY backwave.finished_listing
-    WHERE name = k.name AND queue = k.queue AND state = k.state AND id <= k.id
+    WHERE name = k.name AND queue = k.queue AND state = k.state AND id <= k.id AND {error}
         AND id >= (SELECT CASE WHEN count(*) = :limit THEN min(id) ELSE 0 END FROM heads)
     ORDER BY id DESC LIMIT :limit
 )

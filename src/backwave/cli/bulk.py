@@ -1,0 +1,60 @@
+"""Cancelling or retrying many jobs: saying what that will touch, and then doing it."""
+
+from typing import Annotated
+
+import typer
+
+from backwave.admin import BulkResult
+from backwave.admin.moves import BulkAction
+from backwave.admin.plans import DONE, Find, Plan, Verb, carry_out, make_plan
+from backwave.cli.actions import recorded
+from backwave.cli.terminal import print_json, progress_bar, say, warn
+from backwave.client import Client, app_context_of
+
+DryRun = Annotated[
+    bool, typer.Option("--dry-run", help="Say what it would touch, and change nothing.")
+]
+UpTo = Annotated[
+    int | None,
+    typer.Option(min=0, metavar="ID", help="Touch no job with a higher id. --dry-run gives it."),
+]
+
+_LISTED = 10
+
+
+def planned(app: Client, verb: Verb, find: Find, up_to: int | None = None) -> Plan:
+    with progress_bar("Finding the jobs"):
+        return make_plan(app_context_of(app), verb, find, lambda x: up_to is None or x <= up_to)
+
+
+def show_plan(plan: Plan, as_json: bool) -> typer.Exit:
+    if as_json:
+        found = {"jobs": plan.ids, "descendants": plan.descendants, "left_out": plan.left_out}
+        print_json({**found, "up_to": plan.up_to})
+        return typer.Exit()
+    say(f"This would {plan.verb} {plan}.")
+    for label, ids in (("Jobs", plan.ids), ("Descendants", plan.descendants)):
+        if ids:
+            more = ", ... (--json lists all)" * (len(ids) > _LISTED)
+            say(f"{label}: {', '.join(map(str, ids[:_LISTED]))}{more}")
+    say(f"To touch none that is enqueued from now on, run it with --up-to {plan.up_to}.")
+    return typer.Exit()
+
+
+def run_plan(app: Client, plan: Plan, subject: str, which: str) -> BulkResult:
+    if not plan.ids:
+        return BulkResult(len(plan.left_out), 0, plan.left_out)
+    doing = f"{plan.verb.capitalize()} {plan}"
+    if plan.descendants:
+        warn(f"This will {plan.verb} {plan}.")
+    with recorded(app, subject, f"{doing} {which}") as record, progress_bar(doing) as show:
+
+        def progress(done: int, total: int) -> None:
+            record.advance(done, total)
+            show(done, total)
+
+        moves = BulkAction(app_context_of(app), progress, lambda: record.should_stop)
+        record.summarize(DONE[plan.verb], result := carry_out(plan, moves))
+    if record.should_stop:
+        warn("It was asked to stop, from the dashboard.")
+    return result
