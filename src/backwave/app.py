@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias, TypeVar
 
 from backwave.client import Client, Shard
 from backwave.client import app_context_of as app_context_of
-from backwave.core.checks import check_choice, check_type, reject_unknown_kwargs
+from backwave.core.checks import check_choice, check_count, check_type, reject_unknown_kwargs
 from backwave.core.errors import ConfigurationError
 from backwave.core.groups import WorkerGroup, choose_groups
 from backwave.core.instants import Clock, Duration
@@ -28,6 +28,7 @@ from backwave.jobs.shards import WholeContext
 from backwave.jobs.store_source import StoreSource
 from backwave.store.base import Store
 from backwave.store_urls import store_for
+from backwave.worker.isolation_settings import MOST_CHILDREN, Isolation
 from backwave.worker.lifespans import Lifespan, lifespan_opener
 from backwave.worker.observing import Observer
 from backwave.worker.process import run_worker
@@ -61,6 +62,8 @@ class App(Jobs, Client):
         on_refusal: What happens when the store refuses a job, for example because it is too large.
             By default, the enqueue logs an error and returns a false result. With `"raise"`, it
             raises `EnqueueRefused`.
+        children: How many child processes a worker keeps, if it has isolated jobs. Each runs one
+            job at a time. By default, there is one for each core that the worker may use.
     """
 
     @reject_unknown_kwargs
@@ -74,10 +77,13 @@ class App(Jobs, Client):
         lifespan: Lifespan | None = None,
         context: Callable[[], Mapping[str, object]] | None = None,
         on_refusal: Literal["return", "raise"] = "return",
+        children: int | None = None,
     ) -> None:
         Jobs.__init__(self)
         check_type(retention, "retention", Retention)
         check_choice(on_refusal, "on_refusal", ("return", "raise"), ConfigurationError)
+        if children is not None:
+            check_count(children, "children", most=MOST_CHILDREN)
         for name, function in (("clock", clock), ("context", context)):
             if function is not None and not callable(function):
                 raise ConfigurationError(f"{name} must be a function of no arguments.")
@@ -91,6 +97,7 @@ class App(Jobs, Client):
             app_context,
             None if groups is None else choose_groups(groups, ()),
             lifespan_opener(lifespan, self),
+            Isolation(self, children=children),
         )
         Client.__init__(self, app_context, declarations.schedules)
         self._shards = {

@@ -18,6 +18,7 @@ from backwave.limits.applying import Applying
 from backwave.limits.declaring import DeclaredLimits
 from backwave.schedules.declaring import check_name, check_size, define
 from backwave.schedules.ticking import Ticking
+from backwave.worker.isolation_settings import Isolation
 from backwave.worker.lifespans import OpenLifespan
 from backwave.worker.observing import Observer
 from backwave.worker.plan import Plan
@@ -28,6 +29,7 @@ class Declarations:
     app_context: AppContext
     groups: Sequence[WorkerGroup] | None
     lifespan: OpenLifespan
+    isolation: Isolation
     around: list[Around] = field(default_factory=list)
     observers: dict[str, Observer] = field(default_factory=dict)
     schedules: dict[str, Definition] = field(default_factory=dict)
@@ -88,6 +90,7 @@ class Declarations:
             list(self.schedules),
             self._ticking,
             Applying(self.app_context, self.limits),
+            self.isolation,
         )
 
     def _ticking(self, interval: int) -> Ticking:

@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from typing import Annotated, Any
 
 import typer
@@ -18,6 +19,8 @@ from backwave.core.groups import WorkerGroup
 from backwave.core.phrases import counted, harmless
 from backwave.worker.background_log import logger
 from backwave.worker.health import HealthServer, serving_health
+from backwave.worker.isolation_settings import MOST_CHILDREN, Isolation
+from backwave.worker.plan import Plan
 from backwave.worker.process import run_worker
 from backwave.worker.process_duties import fill_standard_descriptors, is_init
 from backwave.worker.runtime import Worker
@@ -53,6 +56,18 @@ def worker(
     ] = None,
     processes: Annotated[
         int | None, _option("N", "Run N processes, and replace any that die.", min=1, max=1_024)
+    ] = None,
+    isolate: Annotated[
+        bool, typer.Option("--isolate", help="Run every plain handler in a child process.")
+    ] = False,
+    children: Annotated[
+        int | None,
+        _option(
+            "N",
+            "Child processes for isolated jobs, in each process.  [default: the cores]",
+            min=1,
+            max=MOST_CHILDREN,
+        ),
     ] = None,
     burst: Annotated[
         bool, typer.Option("--burst", help="Exit once nothing is due or running.")
@@ -102,7 +117,8 @@ def worker(
     with _ending(link), health or nullcontext() as server:
         if (processes or max_jobs or max_memory) and not link:
             given |= {"queues": queues, "max_jobs": max_jobs, "max_memory": max_memory}
-            arguments = _arguments(app, group or [], burst, given | {"log_level": log_level})
+            given |= {"children": children, "processes": processes, "log_level": log_level}
+            arguments = _arguments(app, group or [], {"burst": burst, "isolate": isolate}, given)
             set_up_logging(log_level)
             raise typer.Exit(_supervise(arguments, processes or 1, burst, server))
 
@@ -110,8 +126,11 @@ def worker(
         set_up_logging(log_level)
         served = () if queues is None else [queue.strip() for queue in queues.split(",")]
         recycling = RecyclePolicy(max_jobs, max_memory and max_memory * MIB)
+        declared = declarations_of(loaded)
+        children = children or declared.isolation.children
+        isolation = Isolation(loaded, app, children, isolate, processes or 1, recycling.max_bytes)
         running = Worker(
-            declarations_of(loaded).plan(group or (), served, **settings),
+            replace(declared, isolation=isolation).plan(group or (), served, **settings),
             burst=burst,
             stop_when_stuck=True,
             should_recycle=recycling.should_recycle if max_jobs or max_memory else None,
@@ -147,11 +166,13 @@ def _load(app: str) -> App:
         return load_app(app)
 
 
-def _arguments(app: str, groups: list[str], burst: bool, options: dict[str, object]) -> list[str]:
+def _arguments(
+    app: str, groups: list[str], switches: dict[str, bool], options: dict[str, object]
+) -> list[str]:
     """A child's command line."""
     pairs = [*options.items(), *(("group", group) for group in groups)]
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in pairs if value is not None]
-    return ["worker", *flags, *["--burst"] * burst, "--", app]
+    return ["worker", *flags, *(f"--{name}" for name, on in switches.items() if on), "--", app]
 
 
 def _supervise(arguments: list[str], size: int, burst: bool, server: HealthServer | None) -> int:
@@ -186,12 +207,13 @@ def _work(running: Worker, link: SupervisorLink | None, close: Callable[[], None
 def _log_start(running: Worker, app: str, server: HealthServer | None) -> None:
     plan = running.plan
     logger.info(
-        "Worker %s runs %s of %s on %s: %s.%s",
+        "Worker %s runs %s of %s on %s: %s.%s%s",
         plan.claimer.worker,
         counted(len(plan.app_context.jobs), "job"),
         app,
         plan.app_context.engine.backend.dialect,
         "; ".join(map(_describe, plan.groups)),
+        _isolation(plan),
         _probes(server),
     )
 
@@ -199,6 +221,13 @@ def _log_start(running: Worker, app: str, server: HealthServer | None) -> None:
 def _describe(group: WorkerGroup) -> str:
     slots, queues = counted(group.concurrency, "slot"), ", ".join(group.policy.queues)
     return harmless(f"group {group.name!r} has {slots} for {queues}")
+
+
+def _isolation(plan: Plan) -> str:
+    if not plan.isolated:
+        return ""
+    children = "1 child process" if plan.children == 1 else f"{plan.children} child processes"
+    return f" It isolates {counted(len(plan.isolated), 'job')} in {children}."
 
 
 def _probes(server: HealthServer | None) -> str:

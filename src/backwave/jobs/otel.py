@@ -73,17 +73,19 @@ def sending(calls: Sequence[Call]) -> Iterator[str | None]:
 
 
 @contextmanager
-def processing(job: CurrentJob) -> Iterator[None]:
+def processing(job: CurrentJob, elapsed: float = 0) -> Iterator[None]:
+    """`elapsed` is for how many seconds the handler has run already."""
     shared = _attributes("process", job.queue) | {"backwave.job.name": job.name}
     _consumed.add(1, shared)
     lease = attempt_of(job).lease
-    began = time.perf_counter()
+    began = time.perf_counter() - elapsed
     with _tracer.start_as_current_span(
         f"process {job.queue}",
         Context(),  # A job may run days later, so it starts a trace and links to its enqueue.
         trace.SpanKind.CONSUMER,
         {**shared, "messaging.message.id": str(job.id), "backwave.job.attempt": job.attempt},
         _links(lease),
+        time.time_ns() - int(elapsed * 1e9),
         record_exception=False,
         set_status_on_exception=False,
     ) as span:
@@ -100,6 +102,16 @@ def processing(job: CurrentJob) -> Iterator[None]:
             failure = failure_of(lease.stop.reason, raised)
             failed = {} if failure is None else mark_failed(span, failure)
             _process_duration.record(time.perf_counter() - began, shared | failed)
+
+
+def flush() -> None:
+    for provider in (trace.get_tracer_provider(), metrics.get_meter_provider()):
+        if force_flush := getattr(provider, "force_flush", None):
+            force_flush()
+
+
+def is_set_up() -> bool:
+    return not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)
 
 
 def _attributes(operation: str, queue: str | None) -> dict[str, str]:

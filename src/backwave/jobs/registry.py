@@ -33,6 +33,9 @@ class Jobs:
         timeout: Duration | None = None,
         priority: int | None = None,
         store_output: bool = True,
+        isolate: bool = False,
+        memory_limit: int | None = None,
+        kill_grace: Duration = 1,
     ) -> Callable[[Callable[P, R]], Job[P, R]]:
         """Declare the decorated function as a job's handler.
 
@@ -51,6 +54,12 @@ class Jobs:
             priority: From -100 to 100, and 0 by default. In a queue, the highest starts first.
             store_output: By default, the handler's return value is stored, and one that is too
                 large or has no JSON form dead-letters the job. With `False`, it is dropped.
+            isolate: With `True`, the handler runs in a child process of the worker. That is killed
+                if it outlasts a timeout, a cancel or a lost lease, and a crash fails only this job.
+            memory_limit: By how many bytes an attempt may grow, with the processes that it starts.
+                Past that it is killed, and counts as a failure. This implies `isolate=True`.
+            kill_grace: How long an isolated handler that was told to stop has before it is killed.
+                The default is a second.
         """
         if callable(name):
             raise ConfigurationError(
@@ -69,6 +78,9 @@ class Jobs:
                 timeout=timeout,
                 priority=priority,
                 store_output=store_output,
+                isolate=isolate,
+                memory_limit=memory_limit,
+                kill_grace=kill_grace,
             )
             job: Job[P, R] = Job(spec, nearby)
             self._add(job)

@@ -8,14 +8,16 @@ from typing import Any
 
 from backwave.core import verdicts
 from backwave.core.attempts import HeldLease, Outcome
-from backwave.core.checks import check_text, check_type
+from backwave.core.checks import check_count, check_text, check_type
 from backwave.core.codec import Codec
 from backwave.core.enqueues import Options
 from backwave.core.errors import ConfigurationError
-from backwave.core.instants import SECOND, Duration, positive_span
+from backwave.core.instants import SECOND, Duration, positive_span, span
 from backwave.core.retry import Retry
 from backwave.core.weighing import CEILING
 from backwave.jobs.options import check_priority
+
+_LEAST_MEMORY = 2**20
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -28,6 +30,9 @@ class JobSpec:
     timeout: int | None
     store_output: bool = True
     """False drops whatever the handler returns."""
+    isolate: bool = False
+    memory_limit: int | None = None
+    kill_grace: int = SECOND
     payload_limit: Callable[[], int] = lambda: CEILING
     """Gives the `max_payload_bytes` of the store that the job goes to."""
 
@@ -70,11 +75,18 @@ def checked_spec(
     timeout: Duration | None,
     priority: int | None,
     store_output: bool,
+    isolate: bool = False,
+    memory_limit: int | None = None,
+    kill_grace: Duration = 1,
 ) -> JobSpec:
     name = check_text(name, "A wire name", None, ConfigurationError)
     queue = check_text(queue, f"The queue of job {name!r}", error=ConfigurationError)
     check_type(retry, f"The retry of job {name!r}", Retry)
     check_type(store_output, f"The store_output of job {name!r}", bool)
+    check_type(isolate, f"The isolate of job {name!r}", bool)
+    if memory_limit is not None:
+        what = f"The memory_limit of job {name!r}, which is in bytes,"
+        check_count(memory_limit, what, least=_LEAST_MEMORY, most=2**60)
     defaults = Options(name, queue)
     if priority is not None:
         priority = check_priority(priority, f"The priority of job {name!r}", ConfigurationError)
@@ -90,4 +102,7 @@ def checked_spec(
         retry=retry,
         timeout=None if timeout is None else positive_span(timeout, "timeout"),
         store_output=store_output,
+        isolate=isolate or memory_limit is not None,
+        memory_limit=memory_limit,
+        kill_grace=span(kill_grace, "kill_grace", ConfigurationError),
     )

@@ -58,6 +58,12 @@ class Server:
             self._lineage = _text(query(_LINEAGE)[0][0]) if query(_MAY_READ_LINEAGE) else None
         self._location = _text(location)
 
+    def learnt(self) -> Any:
+        return self._location, self._lineage
+
+    def adopt(self, learnt: Any) -> None:
+        self._location, self._lineage = learnt
+
     def is_at(self, location: str) -> bool:
         return location == self._location
 

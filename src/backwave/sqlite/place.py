@@ -26,6 +26,12 @@ class File:
     def learn(self) -> None:
         """The path says it all."""
 
+    def learnt(self) -> Any:
+        return None
+
+    def adopt(self, learnt: Any) -> None:
+        pass
+
     def is_at(self, location: str) -> bool:
         return is_same_file(self._connections.path, location)
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from backwave.core.attempts import HeldLease, Outcome
 from backwave.core.errors import BackwaveError, StaleLease, UnsupportedTransaction
@@ -16,6 +16,9 @@ from backwave.store.rows import Admitted, Batch, Note
 from backwave.store.saver import Saver
 from backwave.store.scripts import Script, T
 from backwave.store.writer import Writer
+
+before_open: list[Callable[[], None]] = []
+"""Each may refuse the first use of any store in this process, by raising."""
 
 
 class Engine:
@@ -47,6 +50,8 @@ class Engine:
         return self.history is HistoryPolicy.TRANSITIONS_AND_FAILURE_DETAIL
 
     def open(self) -> None:
+        for check in before_open:
+            check()
         # With no lock held, callers who meet an outage fail side by side, not one after another.
         if not self._verified:
             self.raw_backend.open(self.auto_migrate)

@@ -23,6 +23,12 @@ class Place(Protocol):
     def learn(self) -> None:
         """Ask the store's own database for its location, which a restart or a failover changes."""
 
+    def learnt(self) -> Any:
+        """What it knows, as plain data for `adopt`."""
+
+    def adopt(self, learnt: Any) -> None:
+        """Take over what the same store has learnt in another process."""
+
     def is_at(self, location: str) -> bool:
         """As far as it has learnt. This does not connect."""
 

@@ -4,6 +4,7 @@ The SQL here and in `sql/` runs on both stores. It has `:name` placeholders, and
 the schema or the prefix goes. A store's own reader adds what the dialects cannot share.
 """
 
+import copy
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -305,3 +306,14 @@ def _values(match: Match) -> dict[str, Any]:
 
 def _json(ids: Iterable[int]) -> str:
     return msgspec.json.encode(list(ids)).decode()
+
+
+def query_of(reader: Reader) -> Callable[..., Any]:
+    """The one call through which it reaches its database."""
+    return reader._query  # noqa: SLF001
+
+
+def reading_through(reader: Reader, query: Callable[..., Any]) -> Reader:
+    """A copy that makes `query` in place of that call."""
+    vars(other := copy.copy(reader))["_query"] = query
+    return other

@@ -114,7 +114,7 @@ class Attempts:
     ) -> Outcome:
         if lease.stop.reason is not None:
             outcome = spec.interrupted(lease)
-            error = _timeout(outcome) if lease.stop.reason is StopReason.TIMEOUT else None
+            error = timeout_of(outcome) if lease.stop.reason is StopReason.TIMEOUT else None
         elif error is not None:
             lease.signal = None  # Its traceback leads back to the lease.
             outcome = verdicts.raised(lease, spec.retry, error)
@@ -129,10 +129,10 @@ class Attempts:
         return outcome
 
     def _note_failure(self, outcome: Outcome, error: BaseException) -> None:
-        _log(outcome, error)
+        log_failure(logger, outcome, error)
 
 
-def _timeout(outcome: Outcome) -> TimeoutError:
+def timeout_of(outcome: Outcome) -> TimeoutError:
     return TimeoutError((outcome.detail or "").removeprefix("TimeoutError: "))
 
 
@@ -147,7 +147,7 @@ def _log_swallowed(lease: HeldLease, signal: Exception) -> None:
             )
 
 
-def _log(outcome: Outcome, error: BaseException) -> None:
+def log_failure(logger: logging.Logger, outcome: Outcome, error: BaseException) -> None:
     lease = outcome.lease
     if issubclass(type(error), StaleLease):
         level, fate = logging.WARNING, "had lost its lease"

@@ -163,7 +163,8 @@ class Handlers:
         outcomes, self._ended_on_loop = self._ended_on_loop, []
         self._feed(m.Ended(outcomes))
 
-    def _run_plain(self, lease: HeldLease) -> None:
+    def run_here(self, lease: HeldLease) -> Outcome:
+        """Run a plain handler on the caller's thread."""
         spec = self._jobs[lease.name]
         if spec.timeout is not None:
             self._timed_threads[lease] = threading.get_ident()
@@ -171,7 +172,10 @@ class Handlers:
         outcome = self._context.copy().run(self._attempts.run_plain, spec, lease)
         if spec.timeout is not None:
             del self._timed_threads[lease]
-        self._ended_on_threads.append(outcome)
+        return outcome
+
+    def _run_plain(self, lease: HeldLease) -> None:
+        self._ended_on_threads.append(self.run_here(lease))
         if not self._collecting:
             self._collecting = True
             self._collector.put(True)

@@ -16,6 +16,7 @@ from backwave.core.settings import retention_spans
 from backwave.jobs.app_context import AppContext
 from backwave.jobs.current import Around
 from backwave.store.rows import GroupPresence, Presence
+from backwave.worker.isolation_settings import Isolation
 from backwave.worker.lifespans import OpenLifespan
 from backwave.worker.maintenance import Announcing, MaintenanceTask, Purging, Reaping, Settling
 from backwave.worker.observing import Delivering, Observer
@@ -48,6 +49,7 @@ class Plan:
         schedules: Sequence[str],
         ticking: Callable[[int], MaintenanceTask],
         limits: Limits,
+        isolation: Isolation,
     ) -> None:
         if not app_context.jobs:
             raise ConfigurationError(
@@ -67,6 +69,9 @@ class Plan:
         )
         self.ticking = ticking
         self.limits = limits
+        self.isolation = isolation
+        self.isolated = {name for name, spec in app_context.jobs.items() if isolation.covers(spec)}
+        """The wire names that a real worker runs in children."""
         self._schedules = tuple(schedules)
 
     @property
@@ -75,6 +80,11 @@ class Plan:
         bounds = self.app_context.engine.bounds
         largest = max(bounds.max_payload_bytes, bounds.max_output_bytes)
         return min(bounds.max_claim_batch, _BATCH_BYTES // largest)
+
+    @property
+    def children(self) -> int:
+        """More than there are slots could never be busy."""
+        return min(self.isolation.count, sum(group.concurrency for group in self.groups))
 
     @property
     def shortest_poll(self) -> int:

@@ -1,6 +1,5 @@
 """A worker that has the process to itself: it owns an event loop, and obeys signals."""
 
-import asyncio
 import contextvars
 import math
 import threading
@@ -11,9 +10,8 @@ from enum import IntEnum
 from queue import Empty, SimpleQueue
 from typing import Literal, TypeAlias
 
-from backwave.store import forks
 from backwave.worker.background_log import logger
-from backwave.worker.forked_children import end_child
+from backwave.worker.loops import new_loop, run_to_end
 from backwave.worker.process_duties import fill_standard_descriptors, reap_orphans
 from backwave.worker.runtime import Worker
 from backwave.worker.signals import on_signals
@@ -46,7 +44,7 @@ def run_worker(worker: Worker, inbox: Inbox | None = None) -> bool:
     inbox = inbox or SimpleQueue()
     errors: list[BaseException] = []
     fill_standard_descriptors()
-    loop, depth = _new_loop(), forks.depth
+    loop = new_loop()
 
     async def serve() -> None:
         async with worker.serving() as finished:
@@ -54,19 +52,10 @@ def run_worker(worker: Worker, inbox: Inbox | None = None) -> bool:
 
     task = loop.create_task(serve(), context=contextvars.copy_context())
 
-    def run_loop() -> None:
-        with asyncio.Runner(loop_factory=lambda: loop) as runner:
-            asyncio.set_event_loop(runner.get_loop())
-            while not task.done():
-                # From a task that a handler spawned, these escape the loop and not the handler.
-                try:
-                    loop.run_until_complete(asyncio.wait([task]))
-                except (SystemExit, KeyboardInterrupt) as escaped:
-                    if forks.depth != depth:
-                        end_child(escaped)
-            if not task.cancelled() and (error := task.exception()) is not None:
-                errors.append(error)
-            inbox.put("closed")
+    def note_end() -> None:
+        if not task.cancelled() and (error := task.exception()) is not None:
+            errors.append(error)
+        inbox.put("closed")
 
     def stop(hurry: bool) -> None:
         worker.stop(hurry)
@@ -75,7 +64,9 @@ def run_worker(worker: Worker, inbox: Inbox | None = None) -> bool:
                 loop.call_soon_threadsafe(lambda: worker.has_begun or task.cancel())
 
     worker.on_finish.append(lambda: inbox.put("finished"))
-    thread = threading.Thread(target=run_loop, name="backwave-loop", daemon=True)
+    thread = threading.Thread(
+        target=run_to_end, args=[task, note_end], name="backwave-loop", daemon=True
+    )
     with on_signals(lambda: inbox.put("signal"), lambda: inbox.put(Urgency.DRAIN)):
         thread.start()
         closed = _read_inbox(worker, inbox, stop)
@@ -109,11 +100,3 @@ def _read_inbox(worker: Worker, inbox: Inbox, stop: Callable[[bool], None]) -> b
         urgency = max(urgency, signals if message == "signal" else message)
         stop(urgency >= Urgency.HURRY)
     return False
-
-
-def _new_loop() -> asyncio.AbstractEventLoop:
-    try:
-        import uvloop
-    except ImportError:
-        return asyncio.new_event_loop()
-    return uvloop.new_event_loop()

@@ -8,7 +8,7 @@ import asyncio
 import threading
 import time
 from collections.abc import AsyncIterator, Callable, Hashable
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 
 from backwave.core import messages as m
 from backwave.core.attempts import HeldLease, Stack
@@ -19,6 +19,8 @@ from backwave.core.machine import Machine
 from backwave.jobs.log_filter import log_fields
 from backwave.worker.background_log import enable_log, logger
 from backwave.worker.handlers import Handlers
+from backwave.worker.isolation.children import Children
+from backwave.worker.isolation.handlers import IsolatingHandlers
 from backwave.worker.plan import Plan
 from backwave.worker.serial_executor import SerialExecutor
 from backwave.worker.store_calls import StoreCalls
@@ -60,6 +62,7 @@ class Worker:
         self._burst = burst
         self._stop_when_stuck = stop_when_stuck
         self._machine: Machine | None = None
+        self._children: Children | None = None
         self._early_stop: m.Stop | None = None
         self._lock = threading.Lock()
         self._timer = threading.Condition(self._lock)
@@ -74,6 +77,8 @@ class Worker:
     @property
     def ready(self) -> bool:
         """Whether it reaches its store, and takes new jobs."""
+        if self._children and self._children.is_broken:
+            return False
         return (
             self.has_started and self.live and not self.stopping and self._store_calls.fault is None
         )
@@ -101,7 +106,7 @@ class Worker:
         """Work on the running loop until the block ends. The event says that it has finished."""
         app_context = self.plan.app_context
         await asyncio.to_thread(app_context.engine.open)
-        async with self.plan.lifespan():
+        async with self.plan.lifespan(), self._children_running():
             await asyncio.to_thread(self.plan.limits.apply)
             loop, finished = asyncio.get_running_loop(), asyncio.Event()
             self.on_finish.append(lambda: loop.call_soon_threadsafe(finished.set))
@@ -119,13 +124,28 @@ class Worker:
         if self.error is not None:
             raise self.error
 
+    def _children_running(self) -> AbstractAsyncContextManager[None]:
+        if not self.plan.isolated:
+            return nullcontext()
+        self._children = children = Children(self.plan)
+        children.is_stopping = lambda: self.stopping
+        if self._burst:  # It would wait for ever.
+            children.on_broken = self._fail
+        return children.running()
+
     def _start(self) -> None:
         plan, engine = self.plan, self.plan.app_context.engine
-        self._handlers = Handlers(plan, self._feed)
+        self._handlers = (
+            IsolatingHandlers(plan, self._feed, self._children)
+            if self._children
+            else Handlers(plan, self._feed)
+        )
         maintenance = plan.maintenance(self._handlers.wait_for)
         if not self._burst:
             maintenance.append(Verifying(engine, plan.groups, self._fail))
-        self._store_calls = StoreCalls(plan.app_context, plan.claimer, maintenance, logger)
+        self._store_calls = StoreCalls(
+            plan.app_context, plan.claimer, maintenance, logger, plan.isolated
+        )
         enable_log()
         with self._lock:
             self._stop_hints = engine.backend.watch(lambda queue: self._feed(m.Hint(queue)))
@@ -135,8 +155,12 @@ class Worker:
                 max_batch=plan.max_batch,
                 burst=self._burst,
                 stop_when_stuck=self._stop_when_stuck,
+                isolated=plan.isolated,
+                is_mixed=0 < len(plan.isolated) < len(plan.claimer.max_attempts),
             )
             self._step(self._early_stop or _TIMER)
+        if self._children:
+            self._children.watch(self._feed)
         _on_a_thread("backwave-timer", self._run_timer)
 
     def _feed(self, event: m.Event) -> None:
@@ -184,7 +208,7 @@ class Worker:
             case m.Stuck(leases):
                 self._log_stuck(leases)
             case m.Abandon(leases) if leases:
-                self.abandoned += leases
+                self.abandoned += (x for x in leases if x.name not in self.plan.isolated)
                 _on_a_thread(
                     "backwave-abandon", lambda: self._feed(self._handlers.given_up(leases))
                 )

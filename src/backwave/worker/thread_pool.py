@@ -7,22 +7,24 @@ the GIL, where a thread woken for each job would spend most of its time waiting 
 import threading
 from collections import deque
 from collections.abc import Callable
+from typing import Generic, TypeVar
 
-from backwave.core.attempts import HeldLease
 from backwave.worker.background_log import logger
 
+T = TypeVar("T")
 
-class HandlerThreadPool:
-    def __init__(self, run: Callable[[HeldLease], None]) -> None:
+
+class HandlerThreadPool(Generic[T]):
+    def __init__(self, run: Callable[[T], None]) -> None:
         self._run = run
-        self._waiting: deque[HeldLease] = deque()
+        self._waiting: deque[T] = deque()
         self._lock = threading.Lock()
         self._idle: list[threading.Lock] = []
         self._waking = False
         self._closed = False
 
-    def add(self, leases: list[HeldLease]) -> None:
-        self._waiting.extend(leases)
+    def add(self, items: list[T]) -> None:
+        self._waiting.extend(items)
         self._wake_one()
 
     def close(self) -> None:
@@ -61,10 +63,10 @@ class HandlerThreadPool:
 
     def _run_next(self) -> bool:
         try:
-            lease = self._waiting.popleft()
+            item = self._waiting.popleft()
         except IndexError:
             return False
         if self._waiting and not self._waking:
             self._wake_one()
-        self._run(lease)
+        self._run(item)
         return True

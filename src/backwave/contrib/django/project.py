@@ -4,7 +4,7 @@ import functools
 import importlib
 import pkgutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from types import ModuleType
 from typing import TypeVar
 
@@ -23,8 +23,11 @@ T = TypeVar("T")
 _TASK_BACKEND = "backwave.contrib.django.tasks.TaskBackend"
 
 
-def boot() -> None:
-    """Set Django up for a command of ours, unless `manage.py` has."""
+def boot(databases: Mapping[str, str] | None = None) -> None:
+    """Set Django up for a command of ours, unless `manage.py` has.
+
+    A worker's child is given the name of each of its `databases`, which may be a test's.
+    """
     if not apps.ready:
         try:
             settings.INSTALLED_APPS  # noqa: B018 - It imports the settings.
@@ -33,6 +36,8 @@ def boot() -> None:
                 f"Django's settings cannot be imported ({error}): check DJANGO_SETTINGS_MODULE, "
                 "and run this from the folder of manage.py."
             ) from None
+        for alias, name in (databases or {}).items():
+            settings.DATABASES.get(alias, {})["NAME"] = name
         django.setup()
     if task_aliases() and (urls := getattr(settings, "ROOT_URLCONF", None)):
         importlib.import_module(urls)  # A task may be declared wherever a view can reach it.

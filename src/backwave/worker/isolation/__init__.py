@@ -1,0 +1,1 @@
+"""Running handlers in child processes, which can be killed."""

@@ -1,0 +1,119 @@
+"""What a worker and one of its children say to each other, over a socket that only they hold."""
+
+import pickle
+import socket
+import struct
+import threading
+from typing import Any, TypeAlias
+
+from msgspec import Struct
+
+from backwave.core.states import Cause, JobState
+from backwave.core.stop_signal import StopReason
+from backwave.worker.isolation.source import AppSource
+
+_LENGTH = struct.Struct("<Q")
+
+# From the worker
+
+
+class Load(Struct):
+    source: AppSource
+    worker: str
+    dump_descriptor: int
+
+
+class Run(Struct):
+    number: int
+    """Counts this child's attempts."""
+    lease: tuple[Any, ...]
+    """The fields of a `Lease`."""
+
+
+class Interrupt(Struct):
+    reason: StopReason
+
+
+class Reply(Struct):
+    number: int
+    pickled: bytes
+    """The result and the exception, one of which is None."""
+
+
+class Leave(Struct):
+    pass
+
+
+# From the child
+
+
+class Ready(Struct):
+    main_thread: int
+    loop_thread: int
+    peak_memory: int
+    reporters: set[str]
+
+
+class Refused(Struct):
+    """It cannot run jobs, and ends."""
+
+    reason: str
+
+
+class Call(Struct):
+    """To a method of `Services`. One that cannot be unpickled fails only its caller."""
+
+    number: int
+    pickled: bytes
+
+
+class Changed(Struct):
+    """A field of the lease, which the worker's copy must have too."""
+
+    run: int
+    field: str
+    value: Any
+
+
+class Done(Struct):
+    state: JobState
+    cause: Cause | None
+    output: str | None
+    detail: str | None
+    delay: int | None
+    progress: str | None
+    peak_memory: int
+
+
+Message: TypeAlias = (
+    Load | Run | Interrupt | Reply | Leave | Ready | Refused | Call | Changed | Done
+)
+
+
+class Link:
+    """Any thread may send, and one receives. Both raise `OSError` once the other end has gone."""
+
+    def __init__(self, end: socket.socket) -> None:
+        end.setblocking(True)  # Whatever the app's default timeout is.
+        end.set_inheritable(False)
+        self.socket = end
+        self._sending = threading.RLock()
+        self._unread = bytearray()
+
+    def send(self, message: Message) -> None:
+        data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+        with self._sending:
+            self.socket.sendall(_LENGTH.pack(len(data)) + data)
+
+    def receive(self) -> list[Message]:
+        """Wait for some bytes, and give the messages that they complete."""
+        if not (part := self.socket.recv(1 << 16)):
+            raise ConnectionResetError
+        unread, messages = self._unread, []
+        unread += part
+        while len(unread) >= _LENGTH.size:
+            if len(unread) < (end := _LENGTH.size + _LENGTH.unpack_from(unread)[0]):
+                break
+            messages.append(pickle.loads(unread[_LENGTH.size : end]))
+            del unread[:end]
+        return messages
