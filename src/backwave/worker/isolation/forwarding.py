@@ -54,6 +54,9 @@ class _ForwardingBackend:
     def subscribe(self, subscriptions: object) -> None:
         """The worker has done so."""
 
+    async def try_enqueue(self, now: int, batch: object) -> None:
+        """A call to the worker blocks, so it needs a thread."""
+
     def _learn(self) -> None:
         if forks.depth != self._depth:
             self._learn_locally()
