@@ -149,6 +149,15 @@ def test_a_claim_from_its_cursor_skips_the_dead_rows_that_an_old_snapshot_keeps(
     assert from_cursor["outcome"] <= 2 * first["outcome"]
 
 
+def test_a_long_backlog_of_few_keys_is_not_written_to_pass_over_it(meter):
+    meter.backend.change_queue(NOW, "q", {"key_limit": 2})
+    for key in "abc":
+        meter.add(1_000, limit_key=key)
+
+    assert (len(meter.claim(10).leases), meter.updated) == (6, 6)
+    assert (len(meter.claim(10).leases), meter.updated) == (0, 0)
+
+
 def test_a_saturated_key_is_stepped_over_once_and_not_by_every_claim(meter):
     meter.backend.change_queue(NOW, "q", {"key_limit": 1})
     meter.add(2, limit_key="busy")

@@ -169,8 +169,24 @@ def test_a_parked_job_does_not_overtake_an_earlier_one_behind_a_saturated_key(ri
     assert ids(rig.claim(1)) == [earlier]
 
 
+def test_long_backlogs_of_few_keys_give_the_oldest_jobs_that_have_room(rig):
+    rig.rule(key_limit=2)
+    d, b = rig.add_many(30, limit_key="d"), rig.add_many(30, limit_key="b")
+    keyless = rig.add()
+    rig.add(limit_key="c", name="unknown"), rig.add(limit_key="c", delay=SECOND)
+    e, c, a = (rig.add_many(3, limit_key=key) for key in "eca")
+    leases = rig.claim(6)
+    assert ids(leases) == [*d[:2], *b[:2], keyless, e[0]]
+    assert ids(rig.claim(6)) == [e[1], *c[:2], *a[:2]]
+    claimed = rig.claimed(6)
+    assert (claimed.leases, claimed.throttled) == ([], True)
+    rig.report(leases[1:3])
+    assert ids(rig.claim(6)) == [d[2], b[2]]
+
+
 def test_a_long_run_of_a_saturated_key_is_parked_in_bounded_steps(rig):
     rig.rule(key_limit=1)
+    rig.leased(limit_key="also busy")  # With more full keys than slots, none is read key by key.
     rig.add_many(1_000, limit_key="busy")
     other = rig.add(limit_key="other")
     rig.claim(1)

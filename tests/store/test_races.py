@@ -51,10 +51,11 @@ def snapshot(rig):
     return tx
 
 
+@pytest.mark.parametrize("jobs", [4, 400])
 @pytest.mark.parametrize("rule", [{"paused": True}, *RULES])
-def test_a_queue_with_nothing_to_give_makes_no_claim_take_turns(pg, rule):
+def test_a_queue_with_nothing_to_give_makes_no_claim_take_turns(pg, rule, jobs):
     pg.rule(**rule)
-    pg.add_many(4, limit_key="k")
+    pg.add_many(jobs, limit_key="k")
     pg.claim()
     other = pg.add(queue="other")
     quotas = [QueueQuota("q", 9), QueueQuota("other", 9)]
@@ -305,6 +306,14 @@ def test_a_parked_job_that_an_open_debounce_has_locked_holds_up_no_other_of_its_
     tx.rollback()
     pg.report(leases)
     assert ids(pg.claim()) == [locked]
+
+
+def test_a_locked_job_in_a_long_backlog_holds_up_no_other_of_its_key(pg):
+    pg.rule(key_limit=1)
+    pg.admit(*debounced(pg, "k"))
+    backlog = pg.add_many(20, limit_key="k")
+    pg.admit(*debounced(pg, "k"), tx=pg.connect())
+    assert until_done(pg, 5) == backlog[:1]
 
 
 @pytest.mark.parametrize("locked", [1, 120])

@@ -15,6 +15,10 @@ stage = 'ready' AND priority = 0 AND budgets = '' AND limit_key IS NULL
 -- The condition of the index live_ranked: every other ready job.
 stage = 'ready' AND (priority <> 0 OR budgets <> '' OR limit_key IS NOT NULL)
 
+-- name: is_keyed
+-- The part of the index live_keyed with the jobs of the queue `q` that have no priority and no cost.
+stage = 'ready' AND hold IS NULL AND limit_key IS NOT NULL AND queue = q.name AND priority = 0 AND budgets = ''
+
 -- name: may_run
 -- Whether the claimer `c` may start the job once it is due.
 (c.names IS NULL OR name = ANY (c.names)) AND (c.suspects OR NOT suspect)

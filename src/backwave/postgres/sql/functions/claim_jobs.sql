@@ -68,7 +68,7 @@ BEGIN
             END IF;
             EXIT WHEN look = 2 OR v_room = 0;
             v_room := 0;
-            EXIT WHEN NOT backwave.has_work(c, q);
+            EXIT WHEN NOT backwave.has_work(c, q, v_wanted);
             v_locked := backwave.lock_queue(v_queue, v_holds_budgets);
             IF v_locked.name IS NULL THEN
                 v_next_due := least(v_next_due, s.now + 100000);

@@ -51,11 +51,7 @@ BEGIN
     ) first_jobs;
     seen := cardinality(jobs);
     -- A row that has changed since it was read has another place, and is left to the next claim.
-    -- Locking can follow it to that place, so it is the places that are compared.
-    v_locked := ARRAY(
-        SELECT ctid FROM backwave.live WHERE ctid = ANY (v_rows) AND CASE WHEN stage = 'ready' THEN true END
-        FOR UPDATE SKIP LOCKED
-    );
+    v_locked := backwave.lock_ready(v_rows);
     IF v_locked <> v_rows THEN
         jobs := ARRAY(SELECT job FROM unnest(jobs) job WHERE id IS NULL OR row_id = ANY (v_locked));
     END IF;

@@ -11,8 +11,8 @@ CREATE OR REPLACE FUNCTION backwave.sift(
 LANGUAGE plpgsql AS $$
 DECLARE
     v_keyed boolean := q.key_limit IS NOT NULL OR q.key_rate IS NOT NULL;
-    v_all_fit boolean := p_rooms = '{"": {}}' AND q.key_rate IS NULL AND p_visited IS NULL
-        AND cardinality(p_jobs) BETWEEN 1 AND p_count;
+    v_limit_alone boolean := p_rooms = '{"": {}}' AND q.key_rate IS NULL AND p_visited IS NULL;
+    v_all_fit boolean := v_limit_alone AND cardinality(p_jobs) BETWEEN 1 AND p_count;
     v_key_numbers integer[];
     v_key_rooms bigint[];
     v_spent jsonb := '{}';
@@ -46,7 +46,22 @@ BEGIN
     END IF;
 
     chosen := '{}';
-    IF v_keyed THEN
+    IF v_limit_alone AND v_keyed AND NOT q.fair THEN
+        SELECT
+            coalesce(array_agg(row_id) FILTER (WHERE fits), '{}'), array_agg(key) FILTER (WHERE fits),
+            coalesce(array_agg(row_id) FILTER (WHERE NOT fits), '{}')
+        INTO chosen, keys, v_parked
+        FROM (
+            SELECT *, count(*) FILTER (WHERE fits) OVER (ORDER BY ordinality) - fits::integer AS ahead
+            FROM (
+                SELECT row_id, key, ordinality, key = '' OR q.key_limit >= coalesce((p_running ->> key)::integer, 0)
+                    + row_number() OVER (PARTITION BY key ORDER BY ordinality) AS fits
+                FROM unnest(p_jobs) WITH ORDINALITY
+            ) judged
+        ) counted
+        WHERE ahead < p_count;
+        p_jobs := '{}';  -- That leaves nothing for the loop.
+    ELSIF v_keyed THEN
         v_key_rooms := array_fill(NULL::bigint, ARRAY[cardinality(p_jobs)]);
         v_key_numbers := ARRAY(
             SELECT dense_rank() OVER (ORDER BY key) FROM unnest(p_jobs) WITH ORDINALITY

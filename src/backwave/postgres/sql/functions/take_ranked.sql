@@ -24,7 +24,6 @@ DECLARE
     v_cut boolean := false;
     v_progressed boolean := false;
     v_rows tid[];
-    unparked record;
     paid record;
     fair record;
     sifted record;
@@ -35,25 +34,30 @@ BEGIN
     throttled := false;
     holds_budgets := false;
     IF v_keyed THEN
-        unparked := backwave.unpark(c, q, p_count, v_running);
-        v_woke := unparked.woke;
-        again := unparked.more;
-        IF unparked.certain IS NOT NULL THEN
+        v_rows := backwave.unheld_jobs(c, q, p_count, v_running);
+        IF v_rows = '{}' THEN
+            RETURN;
+        ELSIF v_rows IS NULL OR backwave.lock_ready(v_rows) <> ARRAY(SELECT unnest(v_rows) ORDER BY 1) THEN
+            SELECT * INTO v_woke, again, v_visited, v_rows FROM backwave.unpark(c, q, p_count, v_running);
+        END IF;
+        IF v_rows IS NOT NULL THEN
             IF q.key_rate IS NOT NULL THEN
-                PERFORM backwave.charge(c.now, q, unparked.certain);
+                PERFORM backwave.charge(c.now, q, v_rows);
                 again := true;
             END IF;
             batch := backwave.lease_jobs(
-                s, p_queue, unparked.certain, p_worker, p_number, p_lease, c.names, p_max_attempts, NULL
+                s, p_queue, v_rows, p_worker, p_number, p_lease, c.names, p_max_attempts, NULL
             );
-            PERFORM backwave.drop_empty_keys(p_queue, unparked.visited);
-            taken := cardinality(unparked.certain);
+            IF v_woke THEN
+                PERFORM backwave.drop_empty_keys(p_queue, v_visited);
+            END IF;
+            taken := cardinality(v_rows);
             leases := batch.leases;
             payloads := batch.payloads;
             last_due := batch.last_due;
             RETURN;
         END IF;
-        v_visited := CASE WHEN again THEN unparked.visited END;
+        v_visited := CASE WHEN again THEN v_visited END;
     END IF;
     IF q.fair AND (
         SELECT due_at FROM backwave.live WHERE hold = 'early' AND queue = p_queue ORDER BY due_at LIMIT 1
