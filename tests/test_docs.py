@@ -6,10 +6,10 @@
 | `python title="a/b.py"` | it is written to that file; any language may have a title |
 | `sh title="run"`        | it runs in `sh -e` |
 | `text title="output"`   | the last run must have printed these lines; `...` stands for anything |
-| `sh title="serve"`      | it is started on a free port, and must answer at the URL that it prints |
+| `sh title="serve"`      | it starts on a free port, and must answer at the URL it prints |
 | `sql title="run"`       | it runs on that database |
 
-`DATABASE_URL` names a PostgreSQL database of the page's own. It is migrated, except for the tutorial.
+`DATABASE_URL` names a new PostgreSQL database, which is migrated for every page but the tutorial.
 """
 
 import os

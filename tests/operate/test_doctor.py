@@ -92,7 +92,9 @@ def test_hints_that_do_not_arrive_are_noticed(make_shop, problems, pg_server, mo
 
 
 @postgres_only
-@pytest.mark.parametrize(("hours", "word"), [(3.5, "3 h 30 min ahead of"), (-3.5, "3 h 30 min behind")])
+@pytest.mark.parametrize(
+    ("hours", "word"), [(3.5, "3 h 30 min ahead of"), (-3.5, "3 h 30 min behind")]
+)
 def test_clock_skew_is_measured(shop, problems, hours, word):
     shop.clock.now = datetime.now(UTC)
     shop.clock.advance(hours=hours)
