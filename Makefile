@@ -58,7 +58,7 @@ lint: $(VENV)/.dev ## Check style, types and layers
 docs: $(VENV)/.dev ## Build the manual's site in build/site, and check its links and the docstrings
 	@$(BIN)/python -m support.manual
 
-bench: $(VENV)/.dev $(VENV)/.bench ## Measure backwave beside pgqueuer, huey, DBOS and the release (ARGS=--help)
+bench: $(VENV)/.dev $(VENV)/.bench ## Measure backwave beside pgqueuer, huey, DBOS, Celery and the release (ARGS=--help)
 	@$(BIN)/python -m benchmarks $(ARGS)
 
 bench-upgrade: $(VENV)/.dev ## Upgrade a million jobs under a released worker and producer (ARGS=--help)

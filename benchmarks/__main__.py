@@ -1,8 +1,9 @@
-"""Measure backwave beside pgqueuer, huey, DBOS and its last release, with durability on.
+"""Measure backwave beside pgqueuer, huey, DBOS, Celery and its last release, with durability on.
 
 `release --repeat 3` runs only the comparison with the release. `priority fair claims` runs
 only what priorities and fairness cost a drain, and what a queue's size costs a claim.
 `steps waiting gather` runs only checkpoints, signals and children.
+`isolation` runs only the jobs in child processes, and needs redis-server on the PATH.
 The databases are made under TMPDIR: point it at a real disk, since a RAM disk makes commits free.
 """
 
@@ -103,7 +104,10 @@ def conditions(server: str) -> dict[str, object]:
         "memory": f"{psutil.virtual_memory().total / 2**30:.0f} GiB",
         "python": platform.python_version(),
         "sqlite": sqlite3.sqlite_version,
-        **{package: version(package) for package in ("backwave", "pgqueuer", "huey", "dbos")},
+        **{
+            package: version(package)
+            for package in ("backwave", "pgqueuer", "huey", "dbos", "celery")
+        },
         "release": release.COMMIT,
         **settings,
     }

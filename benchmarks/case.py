@@ -22,7 +22,9 @@ TENANTS = 10
 class Case:
     """A library and a workload. Job `n` carries `n`, and `payload` characters of random text."""
 
-    library: Literal["backwave", "release", "pgqueuer", "huey", "dbos"] = "backwave"
+    library: Literal[
+        "backwave", "release", "pgqueuer", "huey", "dbos", "celery", "multiprocessing"
+    ] = "backwave"
     store: Literal["postgres", "sqlite"] = "postgres"
     jobs: int = 0
     payload: int = 0
@@ -51,6 +53,10 @@ class Case:
     """How many other jobs wait for a signal meanwhile."""
     slots: int = 0
     """DBOS's `worker_concurrency`, or 0 for no limit."""
+    children: int = 0
+    """How many processes run the handlers, if those are isolated."""
+    loops: int = 0
+    """How many times such a handler goes round a loop of arithmetic."""
 
 
 class RunFailed(Exception):

@@ -1,5 +1,6 @@
 """The table that `make bench` fills in: what each row measures, and against what."""
 
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,6 +9,7 @@ from typing import Any
 from benchmarks import claims, runs
 from benchmarks.case import FAN, KEY_LIMIT, KEYS, PRIORITIES, TENANTS, Case
 from benchmarks.durable import runs as durable
+from benchmarks.isolation import runs as isolation
 from support.backlogs import SITUATIONS
 
 UNITS = {
@@ -147,6 +149,29 @@ def rows(scale: float = 1) -> list[Row]:
         label = f"{title}: gather {case.jobs:,} children"
         return Row("gather", label, "rate", Run(durable.gather, case), Run(runs.drain, case))
 
+    def isolated() -> Iterator[Row]:
+        cores = os.cpu_count() or 1
+        no_op = Case(jobs=jobs(3_000), children=cores)
+        busy = Case(jobs=max(cores, round(50 * cores * scale)), children=cores, loops=1_000_000)
+        for label, case, peer in [
+            (f"isolated no-op jobs, {cores} children", no_op, "celery"),
+            (
+                f"isolated no-op jobs, {4 * cores} children",
+                replace(no_op, children=4 * cores),
+                "celery",
+            ),
+            (
+                f"SQLite: isolated no-op jobs, {cores} children",
+                replace(no_op, store="sqlite"),
+                "celery",
+            ),
+            (f"isolated CPU-bound jobs, {cores} children", busy, "multiprocessing"),
+        ]:
+            theirs = replace(case, library=peer, store="postgres")
+            yield Row(
+                "isolation", label, "rate", Run(isolation.drain, case), Run(isolation.drain, theirs)
+            )
+
     floods = {
         call: partial(runs.enqueue, call=call, seconds=2 * scale)
         for call in ("single", "bulk", "business")
@@ -195,6 +220,7 @@ def rows(scale: float = 1) -> list[Row]:
         *claim_costs("postgres", "PostgreSQL"),
         *claim_costs("sqlite", "SQLite"),
         *beside_dbos(),
+        *isolated(),
         *beside_none_waiting(),
         gather("postgres", "PostgreSQL"),
         gather("sqlite", "SQLite"),

@@ -1,0 +1,1 @@
+"""Isolated jobs, beside Celery's prefork pool and `multiprocessing.Pool`."""
