@@ -11,7 +11,7 @@ PIN := $(BIN)/uv pip compile --quiet --python-version 3.11 --no-header --no-anno
 # The tests start hundreds of processes, each of which would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test test-extra test-floors test-newest test-versions simulate mutants chaos lint docs bench bench-upgrade bench-dashboard dashboard soak lock
+.PHONY: help demo test test-extra test-floors test-newest test-versions test-windows simulate mutants chaos lint docs bench bench-upgrade bench-dashboard dashboard soak lock
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 18
@@ -39,6 +39,9 @@ test-newest: $(VENV)/.dev ## Run the core tests on the newest Python and Django 
 
 test-versions: $(VENV)/.dev ## Run the tests on PostgreSQL 13 and 18 (needs micromamba)
 	@$(BIN)/python -m support.versions servers $(ARGS)
+
+test-windows: $(VENV)/.dev ## Run tests on Python for Windows, under Wine (needs micromamba)
+	@$(BIN)/python -m support.windows $(ARGS)
 
 simulate: $(VENV)/.dev ## Run the deterministic simulator (SEEDS=1000, ARGS="--store both")
 	@$(BIN)/python -m simulation --seeds $(SEEDS) $(ARGS)

@@ -1,8 +1,6 @@
 """A real, throwaway PostgreSQL on loopback, for root and for anyone else."""
 
-import fcntl
 import os
-import pwd
 import random
 import shutil
 import socket
@@ -18,6 +16,10 @@ from urllib.parse import quote, urlencode
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
+
+if sys.platform != "win32":  # There, the tests need `BACKWAVE_TEST_DSN`.
+    import fcntl
+    import pwd
 
 NO_DURABILITY = {"fsync": "off", "full_page_writes": "off"}
 """Settings for tests: commits still survive a crash of the server, but not of the machine."""

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Self
 
 ROOT = Path(__file__).parent.parent
+WINDOWS = sys.platform == "win32"
 
 
 class Process(subprocess.Popen):
@@ -26,7 +27,35 @@ class Process(subprocess.Popen):
                 stdout=output,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
+                creationflags=subprocess.CREATE_NO_WINDOW if WINDOWS else 0,  # Its own console.
             )
+
+    def press_ctrl_c(self) -> None:
+        """As in a terminal, it reaches the children too."""
+        if WINDOWS:
+            self.press("c")
+        else:
+            os.killpg(self.pid, signal.SIGINT)
+
+    def press(self, key: str) -> None:
+        """Ctrl and that key, on Windows."""
+        sender = [sys._base_executable, "-IS", ROOT / "support/consoles.py", str(self.pid), key]
+        done = subprocess.run(sender, capture_output=True, creationflags=subprocess.DETACHED_PROCESS)
+        assert b"WinError" not in done.stderr, done.stderr  # The key may end the sender too.
+
+    def kill_all(self) -> None:
+        """With any children of its own."""
+        if WINDOWS:
+            import psutil
+
+            with suppress(psutil.NoSuchProcess):
+                for child in psutil.Process(self.pid).children(recursive=True):
+                    with suppress(psutil.Error):
+                        child.kill()
+            self.kill()
+        else:
+            with suppress(ProcessLookupError):
+                os.killpg(self.pid, signal.SIGKILL)
 
     @property
     def output(self) -> str:
@@ -62,6 +91,5 @@ class Processes:
 
     def __exit__(self, *exc_info: object) -> None:
         for process in self.started:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)  # With any children of its own.
+            process.kill_all()
             process.wait()

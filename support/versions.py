@@ -66,7 +66,7 @@ def on_pins(pins: str, version: tuple[int, int], arguments: list[str]) -> bool:
 
 def on_server(major: int, arguments: list[str]) -> bool:
     with _scratch() as folder:
-        binaries = _from_conda_forge(f"postgresql={major}", folder / "postgresql")
+        binaries = from_conda_forge(f"postgresql={major}", folder / "postgresql")
         server = subprocess.check_output([binaries / "postgres", "--version"], text=True)
         environment = os.environ | {"BACKWAVE_TEST_PG_BIN": str(binaries)}
         environment.pop("BACKWAVE_TEST_DSN", None)
@@ -90,11 +90,11 @@ def _scratch() -> Iterator[Path]:
         yield Path(folder)
 
 
-def _from_conda_forge(package: str, prefix: Path) -> Path:
+def from_conda_forge(package: str, prefix: Path, *options: str) -> Path:
     """Install it, and return the folder of its programs."""
     if not shutil.which("micromamba"):
         sys.exit(f"This needs micromamba on the PATH, to install {package}.")
-    create = ["micromamba", "create", "--quiet", "--yes", "--prefix", prefix]
+    create = ["micromamba", "create", "--quiet", "--yes", "--prefix", prefix, *options]
     subprocess.run([*create, "--channel", "conda-forge", package], check=True)
     return prefix / "bin"
 
@@ -105,7 +105,7 @@ def _python(version: tuple[int, int], prefix: Path) -> Path:
         return Path(sys.executable)
     number = ".".join(map(str, version))
     if shutil.which("micromamba"):
-        return _from_conda_forge(f"python={number}", prefix) / "python"
+        return from_conda_forge(f"python={number}", prefix) / "python"
     print(f"With no micromamba to install Python {number}, the nearest one here stands in.")
     found = _installed_pythons()
     return found[min(found, key=lambda each: abs(each[1] - version[1]))]

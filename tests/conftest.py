@@ -1,8 +1,10 @@
 import signal
+import sys
 
 import pytest
 
 from backwave import App, postgres
+from backwave.platforms import HANG_UP_SIGNALS
 from support.apps import open_store
 from support.postgres import NO_DURABILITY, scratch_database, server
 from support.processes import Processes
@@ -10,10 +12,12 @@ from support.processes import Processes
 READY_APPS = {"app", "make_app", "pg_app", "scene", "pg_scene", "shop"}
 """Fixtures whose store would migrate on first use. A copy of a migrated database is cheaper."""
 
+collect_ignore = [] if sys.platform == "win32" else ["windows"]  # For `make test-windows`.
+
 
 def pytest_configure(config):
     # Under nohup or in the background these are ignored, which every child would inherit.
-    for number in (signal.SIGHUP, signal.SIGINT):
+    for number in (*HANG_UP_SIGNALS, signal.SIGINT):
         if signal.getsignal(number) is signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
     config.addinivalue_line("markers", "unmigrated: starts on an empty database, even with `app`")

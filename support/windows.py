@@ -1,0 +1,119 @@
+"""Run tests on Python for Windows, under Wine, against the built wheel.
+
+Wine comes from apt if it is missing, and Python from conda-forge. PostgreSQL stays on Linux. All
+that is set up is kept in the development environment's `windows` folder.
+
+Arguments go to pytest, in place of the usual tests.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from support.postgres import NO_DURABILITY, server
+from support.processes import ROOT
+from support.versions import from_conda_forge
+
+PYTHON = "3.11"  # From 3.12 on, `platform` makes a call that ends the process under Wine 8.
+TESTS = [
+    "tests/windows",
+]
+
+_HOME = Path(sys.prefix) / "windows"
+_BASE, _VENV = _HOME / "python", _HOME / "venv"
+_PACKAGES = [
+    *("aiosqlite", "asyncpg", "django", "httpx", "psutil", "psycopg2-binary"),
+    *("pytest", "pytest-timeout", "sqlalchemy[asyncio]"),
+    # Its later builds need bcryptprimitives.dll, which Debian 12's Wine 8 lacks.
+    "watchfiles==0.20.0",
+]
+_ENVIRONMENT = {
+    "WINEPREFIX": str(_HOME / "wine"),
+    "WINEPATH": f"Z:{_BASE / 'Library/bin'}".replace("/", "\\"),
+    "WINEDEBUG": "-all",
+    "WINEDLLOVERRIDES": "mscoree,mshtml,winedbg.exe=",  # No offer of Mono, Gecko or a debugger.
+    "LC_ALL": "C.UTF-8",
+}
+
+
+def wine(*command: object, check: bool = True, **environment: str) -> int:
+    """Run a Windows program. Its output goes through a pipe, as Wine cannot write to every file."""
+    with subprocess.Popen(
+        ["wine", *map(str, command)],
+        cwd=ROOT,
+        env=os.environ | _ENVIRONMENT | environment,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+    ) as process:
+        while output := process.stdout.read1():
+            sys.stdout.buffer.write(output)
+            sys.stdout.flush()
+    if check and process.returncode:
+        sys.exit(f"{command[0]} ended with status {process.returncode}.")
+    return process.returncode
+
+
+def _install_wine() -> None:
+    if shutil.which("wine"):
+        return
+    if not shutil.which("apt-get"):
+        sys.exit("This needs 64-bit Wine on the PATH.")
+    apt = ["sudo"] * (os.geteuid() != 0) + ["env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
+    subprocess.run([*apt, "update"], check=True)
+    subprocess.run([*apt, "install", "--no-install-recommends", "wine", "wine64"], check=True)
+
+
+def _install_python() -> None:
+    """In a virtual environment, whose python.exe starts processes in a way of its own."""
+    if (ready := _HOME / f"ready-{PYTHON}").exists():
+        return
+    shutil.rmtree(_HOME, ignore_errors=True)
+    from_conda_forge(f"python={PYTHON}", _BASE, "--platform", "win-64")
+    wine("winecfg", "-v", "win10")
+    wine(_BASE / "python.exe", "-m", "venv", _VENV)
+    ready.touch()
+
+
+def _install_packages() -> None:
+    uv = [sys.executable, "-m", "uv", "--quiet"]
+    with tempfile.TemporaryDirectory(prefix="backwave-windows-") as folder:
+        pins, needed = Path(folder, "pins.txt"), Path(folder, "needed.txt")
+        lines = (ROOT / "requirements/dev.txt").read_text().splitlines()
+        pins.write_text("\n".join(line for line in lines if not line.startswith("watchfiles==")))
+        needed.write_text("\n".join(_PACKAGES))
+        target = ["--python-platform", "x86_64-pc-windows-msvc", "--python-version", PYTHON]
+        target += ["--target", _VENV / "Lib/site-packages", "--constraint", pins]
+        wanted = ["--requirement", "pyproject.toml", "--all-extras", "--requirement", needed]
+        subprocess.run([*uv, "pip", "install", *target, *wanted], cwd=ROOT, check=True)
+        subprocess.run([*uv, "build", "--wheel", "--out-dir", folder], cwd=ROOT, check=True)
+        # Only pip on Windows makes backwave.exe.
+        pip = ["-m", "pip", "install", "--quiet", "--no-index", "--no-deps", "--force-reinstall"]
+        wine(_VENV / "Scripts/python.exe", *pip, *Path(folder).glob("*.whl"))
+
+
+@contextmanager
+def _ending_wine() -> Iterator[None]:
+    """End every program of our own Wine folder, and no other."""
+    try:
+        yield
+    finally:
+        subprocess.run(["wineserver", "--kill"], env=os.environ | _ENVIRONMENT)
+
+
+def main(*arguments: str) -> int:
+    _install_wine()
+    with _ending_wine(), server(NO_DURABILITY) as dsn:
+        _install_python()
+        _install_packages()
+        pytest = [_VENV / "Scripts/python.exe", "-m", "pytest", *(arguments or TESTS)]
+        return wine(*pytest, check=False, BACKWAVE_TEST_DSN=dsn)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
