@@ -41,6 +41,7 @@ test-versions: $(VENV)/.dev ## Run the tests on PostgreSQL 13 and 18 (needs micr
 	@$(BIN)/python -m support.versions servers $(ARGS)
 
 test-windows: $(VENV)/.dev ## Run tests on Python for Windows, under Wine (needs micromamba)
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32
 	@$(BIN)/python -m support.windows $(ARGS)
 
 simulate: $(VENV)/.dev ## Run the deterministic simulator (SEEDS=1000, ARGS="--store both")

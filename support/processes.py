@@ -40,7 +40,9 @@ class Process(subprocess.Popen):
     def press(self, key: str) -> None:
         """Ctrl and that key, on Windows."""
         sender = [sys._base_executable, "-IS", ROOT / "support/consoles.py", str(self.pid), key]
-        done = subprocess.run(sender, capture_output=True, creationflags=subprocess.DETACHED_PROCESS)
+        done = subprocess.run(
+            sender, capture_output=True, creationflags=subprocess.DETACHED_PROCESS
+        )
         assert b"WinError" not in done.stderr, done.stderr  # The key may end the sender too.
 
     def kill_all(self) -> None:

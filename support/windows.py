@@ -64,7 +64,12 @@ def _install_wine() -> None:
         return
     if not shutil.which("apt-get"):
         sys.exit("This needs 64-bit Wine on the PATH.")
-    apt = ["sudo"] * (os.geteuid() != 0) + ["env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
+    apt = ["sudo"] * (os.geteuid() != 0) + [
+        "env",
+        "DEBIAN_FRONTEND=noninteractive",
+        "apt-get",
+        "-qq",
+    ]
     subprocess.run([*apt, "update"], check=True)
     subprocess.run([*apt, "install", "--no-install-recommends", "wine", "wine64"], check=True)
 

@@ -34,6 +34,17 @@ SHUTDOWN_ENDS_WAITS = sys.platform != "win32"
 LOOPS_WATCH_SOCKETS = sys.platform != "win32"
 """Whether every event loop has `add_reader`."""
 
+REUSE_ADDRESS = sys.platform != "win32"
+"""On Windows a port is free again at once, and the option would let two servers share it."""
+
+
+def socket_pair() -> tuple[socket.socket, socket.socket]:
+    pair = socket.socketpair()
+    if sys.platform == "win32":  # There it is made of TCP, which holds small messages back.
+        for end in pair:
+            end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return pair
+
 
 def is_readable(descriptors: Sequence[int], timeout: float) -> bool:
     """Wait up to `timeout` seconds for one of these sockets to have data, or to be closed."""
@@ -55,17 +66,39 @@ else:
     HANG_UP_SIGNALS = (signal.SIGHUP,)
 
 
-@contextmanager
-def unblocked(signals: Iterable[int]) -> Iterator[None]:
-    """Let these signals reach this thread, whatever mask the program was started with."""
+def blocked_signals() -> set[int]:
+    """Those that do not reach this thread."""
     if sys.platform == "win32":
-        yield
+        return set()
     else:
-        mask = signal.pthread_sigmask(signal.SIG_UNBLOCK, signals)
-        try:
-            yield
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        return {*signal.pthread_sigmask(signal.SIG_BLOCK, ())}
+
+
+def block_only(signals: Iterable[int]) -> None:
+    if sys.platform != "win32":
+        signal.pthread_sigmask(signal.SIG_SETMASK, signals)
+
+
+@contextmanager
+def keeping_signal_wakeup() -> Iterator[None]:
+    """Around making an event loop that another thread will close.
+
+    On Windows a new loop has signals written to its socket, and only the main thread can end that.
+    """
+    if sys.platform != "win32" or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    wakeup = signal.set_wakeup_fd(-1)
+    try:
+        yield
+    finally:
+        signal.set_wakeup_fd(wakeup)
+
+
+# Files
+
+WATCHES_TREES = sys.platform in ("win32", "darwin")
+"""Whether one watch covers a folder and all that is below it. Elsewhere each folder needs one."""
 
 
 # Processes
@@ -88,7 +121,7 @@ def start_python(
             command[0], environment = real, {**environment, "__PYVENV_LAUNCHER__": sys.executable}
         link.set_inheritable(True)
         handles = subprocess.STARTUPINFO(lpAttributeList={"handle_list": [link.fileno()]})
-        options = {"stdin": 0, "stdout": 1, "stderr": 2, "startupinfo": handles} | options
+        options = {"stdin": 0, "stdout": 1, "stderr": 2, "startupinfo": handles, **options}
     else:
         options["pass_fds"] = [link.fileno(), *options.get("pass_fds", ())]
     return subprocess.Popen(command, env=environment, **options)

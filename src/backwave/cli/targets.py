@@ -18,26 +18,31 @@ from backwave.store_urls import store_for
 
 _DOTTED = r"[\w-]+(?:\.[\w-]+)*"
 _APP = re.compile(rf"({_DOTTED}):({_DOTTED})")
-_PATH = re.compile(r"([\w./~ -]+?)(\.py)?(?::(\w*))?")
+_PATH = re.compile(r"([\w./\\~ -]+?)(\.py)?(?::(\w*))?")
 
 
 def is_database(text: str) -> bool:
     return "://" in text or "=" in text or text.startswith("sqlite:")
 
 
-def load_app(text: str) -> App:
-    """Import `module:attribute`. An error inside the module keeps its traceback."""
+def split_app_name(text: str) -> tuple[str, str]:
     named = _APP.fullmatch(text)
     if not named or is_database(text) or named[1].endswith(".py"):
         raise ConfigurationError(_malformed(text))
+    return named[1], named[2]
+
+
+def load_app(text: str) -> App:
+    """Import `module:attribute`. An error inside the module keeps its traceback."""
+    module, attributes = split_app_name(text)
     if (folder := os.getcwd()) not in sys.path:
         sys.path.insert(0, folder)
     if os.environ.get("DJANGO_SETTINGS_MODULE") and importlib.util.find_spec("django"):
         from backwave.contrib.django.project import boot
 
         boot()  # The module may import models.
-    found: object = _import(named[1])
-    for attribute in named[2].split("."):
+    found: object = _import(module)
+    for attribute in attributes.split("."):
         if not hasattr(found, attribute):
             apps = [
                 name
@@ -45,7 +50,7 @@ def load_app(text: str) -> App:
                 if isinstance(value, App)
             ]
             advice = nearest(attribute, apps) if apps else "build one there, as in app = App(url)."
-            raise ConfigurationError(f"{named[1]} has no App named {named[2]!r}: {advice}")
+            raise ConfigurationError(f"{module} has no App named {attributes!r}: {advice}")
         found = getattr(found, attribute)
     if not isinstance(found, App):
         raise ConfigurationError(
@@ -99,5 +104,5 @@ def _malformed(text: str) -> str:
         return "That is neither module:attribute nor a URL such as postgresql://USER@HOST/DATABASE."
     if text.endswith((".db", ".sqlite", ".sqlite3")):
         return f"A SQLite file is named by its URL: write sqlite:///{text}."
-    module = path[1].strip("./").replace("/", ".")
+    module = re.sub(r"[/\\]", ".", path[1]).strip(".")
     return f"APP is module:attribute: write {module}:{path[3] or 'app'}."

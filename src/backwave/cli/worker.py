@@ -1,10 +1,12 @@
 """`backwave worker`."""
 
+import functools
 import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -13,7 +15,7 @@ from backwave.app import App, declarations_of
 from backwave.cli.exiting import bound_the_exit, exit_now, flush_or_exit
 from backwave.cli.logs import Level, set_up_logging
 from backwave.cli.options import AppName
-from backwave.cli.targets import load_app
+from backwave.cli.targets import load_app, split_app_name
 from backwave.core.errors import BackwaveError
 from backwave.core.groups import WorkerGroup
 from backwave.core.phrases import counted, harmless
@@ -24,7 +26,7 @@ from backwave.worker.plan import Plan
 from backwave.worker.process import run_worker
 from backwave.worker.process_duties import fill_standard_descriptors, is_init
 from backwave.worker.runtime import Worker
-from backwave.worker.signals import on_signals
+from backwave.worker.signals import StopSignals, on_signals
 from backwave.worker.supervisor.link import SupervisorLink
 from backwave.worker.supervisor.parent import Supervisor
 from backwave.worker.supervisor.recycling import MIB, RecyclePolicy
@@ -72,6 +74,18 @@ def worker(
     burst: Annotated[
         bool, typer.Option("--burst", help="Exit once nothing is due or running.")
     ] = False,
+    reload: Annotated[
+        bool, typer.Option("--reload", help="Restart when a Python file changes. For development.")
+    ] = False,
+    reload_dir: Annotated[
+        list[Path] | None,
+        _option(
+            "FOLDER",
+            "Watch this folder, in place of the project's. May be given again.",
+            exists=True,
+            file_okay=False,
+        ),
+    ] = None,
     lease: Annotated[
         float | None, _option("SECONDS", "How long a dead worker's jobs wait to run again.")
     ] = None,
@@ -111,15 +125,22 @@ def worker(
         "grace": grace,
     }
     settings = {name: value for name, value in given.items() if value is not None}
+    if reload and burst:
+        raise typer.BadParameter("--reload never exits, so it does not go with --burst.")
+    if reload_dir and not reload:
+        raise typer.BadParameter("--reload-dir needs --reload.")
     fill_standard_descriptors()
     link = SupervisorLink.inherited()
     health = None if health_port is None else serving_health(health_host, health_port)
     with _ending(link), health or nullcontext() as server:
-        if (processes or max_jobs or max_memory) and not link:
+        if (processes or max_jobs or max_memory or reload) and not link:
             given |= {"queues": queues, "max_jobs": max_jobs, "max_memory": max_memory}
             given |= {"children": children, "processes": processes, "log_level": log_level}
             arguments = _arguments(app, group or [], {"burst": burst, "isolate": isolate}, given)
             set_up_logging(log_level)
+            if reload:
+                split_app_name(app)  # No save would mend that.
+                raise typer.Exit(_reload(arguments, processes or 1, reload_dir, server))
             raise typer.Exit(_supervise(arguments, processes or 1, burst, server))
 
         loaded = _load(app)
@@ -180,7 +201,25 @@ def _supervise(arguments: list[str], size: int, burst: bool, server: HealthServe
     if server:
         server.subject = supervisor
     processes = "1 worker process" if size == 1 else f"{size} worker processes"
-    return supervisor.run(lambda: logger.info("Supervising %s.%s", processes, _probes(server)))
+    on_start = functools.partial(logger.info, "Supervising %s.%s", processes, _probes(server))
+    with StopSignals().counting() as signals:
+        return supervisor.run(signals, on_start)
+
+
+def _reload(
+    arguments: list[str], size: int, folders: list[Path] | None, server: HealthServer | None
+) -> int:
+    # Only this option needs the extra.
+    from backwave.worker.supervisor.reloading import Reloader
+    from backwave.worker.supervisor.sources import SourceWatcher, project_folders
+
+    with StopSignals().counting() as signals:
+        sources = SourceWatcher(folders or project_folders())
+        reloader = Reloader(lambda: Supervisor(arguments, size, burst=False), sources)
+        if server:
+            server.subject = reloader
+            logger.info("%s", _probes(server).strip())
+        return reloader.run(signals)
 
 
 def _work(running: Worker, link: SupervisorLink | None, close: Callable[[], None]) -> None:

@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler
 from typing import Any, Protocol
 
 from backwave.core.errors import ConfigurationError
+from backwave.platforms import REUSE_ADDRESS
 from backwave.store.forks import reset_after_fork
 
 
@@ -29,7 +30,7 @@ class _Starting:
 class HealthServer(socketserver.ThreadingTCPServer):
     """Not an `HTTPServer`, which waits for a reverse DNS look-up before it listens."""
 
-    allow_reuse_address = True
+    allow_reuse_address = REUSE_ADDRESS
     daemon_threads = True
     request_queue_size = 64
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
+from backwave.platforms import keeping_signal_wakeup
 from backwave.store import forks
 from backwave.worker.forked_children import end_child
 
@@ -11,7 +12,8 @@ def new_loop() -> asyncio.AbstractEventLoop:
     try:
         import uvloop
     except ImportError:
-        return asyncio.new_event_loop()
+        with keeping_signal_wakeup():
+            return asyncio.new_event_loop()
     return uvloop.new_event_loop()
 
 

@@ -94,7 +94,7 @@ def _read_inbox(worker: Worker, inbox: Inbox, stop: Callable[[bool], None]) -> b
         if message == "finished":
             leave_at = time.monotonic() + _LOOP_SECONDS if worker.abandoned else math.inf
             continue
-        if not urgency:
+        if not urgency and message != Urgency.HURRY:
             logger.info("Stopping once running jobs have ended. Signal again to hurry.")
         signals += message == "signal"
         urgency = max(urgency, signals if message == "signal" else message)

@@ -26,7 +26,7 @@ def reap_orphans(own: Container[int] = ()) -> None:
 
     A handler's child belongs to the thread that started it, so its exit status is left alone.
     """
-    if is_init():
+    if sys.platform == "linux" and is_init():
         ended = os.WEXITED | os.WNOHANG | os.WNOWAIT | _OF_THIS_THREAD
         with suppress(ChildProcessError):
             while (found := os.waitid(os.P_ALL, 0, ended)) and found.si_pid not in own:

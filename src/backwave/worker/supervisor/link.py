@@ -21,7 +21,7 @@ import msgspec
 from backwave.core.errors import ConfigurationError, SchemaError, StoreUnavailable
 from backwave.core.failures import describe, headline, storable
 from backwave.core.instants import SECOND, span
-from backwave.platforms import is_readable, start_python
+from backwave.platforms import is_readable, socket_pair, start_python
 from backwave.store.forks import reset_after_fork
 from backwave.worker.process import Inbox, Urgency
 from backwave.worker.runtime import Worker
@@ -60,14 +60,19 @@ class Child:
         self.status = Status()
         self.age = 0.0
         self.silence = 0.0
-        self._socket, theirs = socket.socketpair()
+        # Its end stays open here too. On Windows, its exit would else discard what is unread.
+        self._socket, self._theirs = socket_pair()
         self._socket.setblocking(False)
-        with theirs:
-            environment = os.environ | {
-                _VARIABLE: json.dumps([theirs.fileno(), os.environ.get("PYTHONPATH")]),
-                "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
-            }
-            self.process = start_python(["-P", "-m", "backwave", *arguments], environment, theirs)
+        environment = os.environ | {
+            _VARIABLE: json.dumps([self._theirs.fileno(), os.environ.get("PYTHONPATH")]),
+            "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
+        }
+        try:
+            command = ["-P", "-m", "backwave", *arguments]
+            self.process = start_python(command, environment, self._theirs)
+        except BaseException:
+            self.close()
+            raise
 
     def listen(self, elapsed: float) -> None:
         self.age += elapsed
@@ -82,6 +87,7 @@ class Child:
 
     def close(self) -> None:
         self._socket.close()
+        self._theirs.close()
 
 
 class SupervisorLink:

@@ -9,7 +9,7 @@ from backwave.platforms import keep_exit_statuses
 from backwave.worker.background_log import logger
 from backwave.worker.process import Urgency
 from backwave.worker.process_duties import reap_orphans
-from backwave.worker.signals import on_signals
+from backwave.worker.signals import StopSignals
 from backwave.worker.supervisor.link import Child
 
 FIRST_PAUSE = 0.25
@@ -45,11 +45,11 @@ class Supervisor:
         self._seats = [_WorkerSlot()]
         self._started = False
         self._children: list[Child] = []
-        self._counted_signals = 0
-        self._has_hung_up = False
         self._urgency = 0
         self._failed = False
         self._has_given_up = False
+        self.met_outage = False
+        """Whether the first child could not start because its store was out of reach."""
 
     @property
     def live(self) -> bool:
@@ -60,37 +60,44 @@ class Supervisor:
         return not self._stopping and any(child.status.ready for child in self._children)
 
     @property
-    def _signals(self) -> int:
-        """A hang-up never hurries, as one comes right after systemd's SIGTERM if that is set up."""
-        return max(self._counted_signals, self._has_hung_up)
-
-    @property
     def _stopping(self) -> bool:
-        return bool(self._signals) or self._has_given_up
+        return bool(self._urgency) or self._has_given_up
 
-    def run(self, on_start: Callable[[], object]) -> int:
-        """Supervise until no child is left, and return the exit status."""
+    def run(
+        self,
+        signals: StopSignals,
+        on_start: Callable[[], object] = lambda: None,
+        is_outdated: Callable[[], bool] = lambda: False,
+    ) -> int:
+        """Supervise until no child is left, and return the exit status.
+
+        Once `is_outdated` says so, the children hand their jobs back at once, and none is replaced.
+        """
         keep_exit_statuses()
-        with on_signals(self._count_signal, self._hang_up):
-            while self._seats or self._children:
-                self._pass_on_signals()
-                for seat in self._seats:
-                    self._fill(seat)
-                # Ages are counted in ticks, so a pause of the whole container is nobody's silence.
-                time.sleep(_TICK)
-                for child in self._children:
-                    self._watch(child, on_start)
-                reap_orphans(own={child.process.pid for child in self._children})
+        outdated_for = 0.0
+        while self._seats or self._children:
+            for seat in self._seats:
+                self._fill(seat)
+            # Ages are counted in ticks, so a pause of the whole container is nobody's silence.
+            time.sleep(_TICK)
+            if is_outdated():
+                outdated_for += _TICK
+                self._retire(overdue=outdated_for > LEAST_PATIENCE)
+            for child in self._children:
+                code = child.process.poll()  # First, so that its last words are read.
+                self._urge(signals.count)  # Next, as a signal that ended it has come here too.
+                self._watch(child, code, on_start)
+            self._urge(signals.count)
+            reap_orphans(own={child.process.pid for child in self._children})
         return int(self._failed)
 
-    def _count_signal(self) -> None:
-        self._counted_signals += 1
+    def _retire(self, overdue: bool) -> None:
+        if overdue and self._urgency < Urgency.QUIT:
+            logger.error("The old code still runs after %g s, so it is killed.", LEAST_PATIENCE)
+        self._urge(Urgency.QUIT if overdue else Urgency.HURRY)
 
-    def _hang_up(self) -> None:
-        self._has_hung_up = True
-
-    def _pass_on_signals(self) -> None:
-        if self._urgency < (urgency := min(self._signals, Urgency.QUIT)):
+    def _urge(self, urgency: int) -> None:
+        if self._urgency < (urgency := min(urgency, Urgency.QUIT)):
             self._urgency, self._seats = urgency, []
             for child in self._children:
                 if urgency == Urgency.QUIT:
@@ -109,13 +116,12 @@ class Supervisor:
         else:
             self._children = [*self._children, seat.child]
 
-    def _watch(self, child: Child, on_start: Callable[[], object]) -> None:
-        code = child.process.poll()  # First, so that the last words of one that has ended are read.
+    def _watch(self, child: Child, code: int | None, on_start: Callable[[], object]) -> None:
         child.listen(_TICK)
         status = child.status
         if status.started and not self._started:
             self._started = True
-            if not self._signals:
+            if not self._urgency:
                 self._seats += [_WorkerSlot() for _ in range(self._size - 1)]
                 on_start()
         if status.mistake and self._started:
@@ -144,12 +150,12 @@ class Supervisor:
         if self._stopping and not child.status.started:
             return  # It shared the signal before it was able to handle one.
         if not self._started:
-            self._seats, self._failed = [], True
+            self._seats, self._failed, self.met_outage = [], True, child.status.outage
             if code != 1:  # With 1 it has said why.
                 logger.error("%s before it could start.", ending)
             return
         # A burst has no later worker to pick up what a dead one held.
-        self._failed |= bool(code) and (self._burst or bool(self._signals))
+        self._failed |= bool(code) and (self._burst or bool(self._urgency))
         if seat is None:
             if code:
                 logger.warning("%s.", ending)
