@@ -8,6 +8,7 @@ Arguments go to pytest, in place of the usual tests.
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -26,11 +27,10 @@ TESTS = [
 
 _HOME = Path(sys.prefix) / "windows"
 _BASE, _VENV = _HOME / "python", _HOME / "venv"
+_DEBIAN_PACKAGES = ["wine", "wine64", "binutils"]
 _PACKAGES = [
     *("aiosqlite", "asyncpg", "django", "httpx", "psutil", "psycopg2-binary"),
     *("pytest", "pytest-timeout", "sqlalchemy[asyncio]"),
-    # Its later builds need bcryptprimitives.dll, which Debian 12's Wine 8 lacks.
-    "watchfiles==0.20.0",
 ]
 _ENVIRONMENT = {
     "WINEPREFIX": str(_HOME / "wine"),
@@ -51,19 +51,23 @@ def wine(*command: object, check: bool = True, **environment: str) -> int:
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
     ) as process:
-        while output := process.stdout.read1():
-            sys.stdout.buffer.write(output)
-            sys.stdout.flush()
+        try:
+            while output := process.stdout.read1():
+                sys.stdout.buffer.write(output)
+                sys.stdout.flush()
+        except BaseException:
+            process.kill()
+            raise
     if check and process.returncode:
         sys.exit(f"{command[0]} ended with status {process.returncode}.")
     return process.returncode
 
 
 def _install_wine() -> None:
-    if shutil.which("wine"):
+    if shutil.which("wine") and shutil.which("ld"):
         return
     if not shutil.which("apt-get"):
-        sys.exit("This needs 64-bit Wine on the PATH.")
+        sys.exit("This needs 64-bit Wine and GNU ld on the PATH.")
     apt = ["sudo"] * (os.geteuid() != 0) + [
         "env",
         "DEBIAN_FRONTEND=noninteractive",
@@ -71,7 +75,7 @@ def _install_wine() -> None:
         "-qq",
     ]
     subprocess.run([*apt, "update"], check=True)
-    subprocess.run([*apt, "install", "--no-install-recommends", "wine", "wine64"], check=True)
+    subprocess.run([*apt, "install", "--no-install-recommends", *_DEBIAN_PACKAGES], check=True)
 
 
 def _install_python() -> None:
@@ -81,20 +85,29 @@ def _install_python() -> None:
     shutil.rmtree(_HOME, ignore_errors=True)
     from_conda_forge(f"python={PYTHON}", _BASE, "--platform", "win-64")
     wine("winecfg", "-v", "win10")
+    _add_missing_library()
     wine(_BASE / "python.exe", "-m", "venv", _VENV)
     ready.touch()
+
+
+def _add_missing_library() -> None:
+    """Wheels written in Rust get random bytes from a library that Debian 12's Wine 8 lacks."""
+    library = _HOME / "wine/drive_c/windows/system32/bcryptprimitives.dll"
+    if not library.exists():
+        (exports := _HOME / "exports.def").write_text(
+            "EXPORTS ProcessPrng = advapi32.SystemFunction036"
+        )
+        subprocess.run(
+            ["ld", "-m", "i386pep", "--shared", "-e", "0", "-o", library, exports], check=True
+        )
 
 
 def _install_packages() -> None:
     uv = [sys.executable, "-m", "uv", "--quiet"]
     with tempfile.TemporaryDirectory(prefix="backwave-windows-") as folder:
-        pins, needed = Path(folder, "pins.txt"), Path(folder, "needed.txt")
-        lines = (ROOT / "requirements/dev.txt").read_text().splitlines()
-        pins.write_text("\n".join(line for line in lines if not line.startswith("watchfiles==")))
-        needed.write_text("\n".join(_PACKAGES))
         target = ["--python-platform", "x86_64-pc-windows-msvc", "--python-version", PYTHON]
-        target += ["--target", _VENV / "Lib/site-packages", "--constraint", pins]
-        wanted = ["--requirement", "pyproject.toml", "--all-extras", "--requirement", needed]
+        target += ["--target", _VENV / "Lib/site-packages", "--constraint", "requirements/dev.txt"]
+        wanted = ["--requirement", "pyproject.toml", "--all-extras", *_PACKAGES]
         subprocess.run([*uv, "pip", "install", *target, *wanted], cwd=ROOT, check=True)
         subprocess.run([*uv, "build", "--wheel", "--out-dir", folder], cwd=ROOT, check=True)
         # Only pip on Windows makes backwave.exe.
@@ -112,6 +125,7 @@ def _ending_wine() -> Iterator[None]:
 
 
 def main(*arguments: str) -> int:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # So that Wine is ended too.
     _install_wine()
     with _ending_wine(), server(NO_DURABILITY) as dsn:
         _install_python()

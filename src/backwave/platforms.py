@@ -101,6 +101,19 @@ WATCHES_TREES = sys.platform in ("win32", "darwin")
 """Whether one watch covers a folder and all that is below it. Elsewhere each folder needs one."""
 
 
+def path_in_uri(path: str) -> str:
+    """The file that the path of a `file:` URI names. A slash stands before a drive there."""
+    return path[1:] if sys.platform == "win32" and path[0:3:2] == "/:" else path
+
+
+def who_has_open(path: str) -> str:
+    """Advice on finding those processes."""
+    if sys.platform == "win32":
+        return "Resource Monitor, under Associated Handles,"
+    else:
+        return f"`fuser {path}`"
+
+
 # Processes
 
 

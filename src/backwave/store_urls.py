@@ -5,6 +5,7 @@ import re
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from backwave.core.errors import ConfigurationError
+from backwave.platforms import path_in_uri
 from backwave.postgres import PostgresStore
 from backwave.sqlite import SQLiteStore
 from backwave.sqlite.connections import BUSY_TIMEOUT
@@ -52,7 +53,7 @@ def _sqlite_store(rest: str) -> SQLiteStore:
     timeout = BUSY_TIMEOUT
     options = dict(parse_qsl(query, keep_blank_values=True))
     if options.pop("uri", "").lower() in ("true", "1", "yes", "on") and path.startswith("file:"):
-        path = unquote(urlsplit(path).path)
+        path = path_in_uri(unquote(urlsplit(path).path))
     for name, value in options.items():
         if name == "timeout" and re.fullmatch(r"\d+(\.\d*)?", value):
             timeout = float(value)

@@ -25,7 +25,7 @@ from backwave.cli import (
     workflows,
 )
 from backwave.cli.targets import is_database
-from backwave.cli.terminal import warn
+from backwave.cli.terminal import escape_what_cannot_be_encoded, warn
 from backwave.core.errors import BackwaveError
 
 __all__ = ["main"]
@@ -74,6 +74,7 @@ def main(
     name in the help.
     """
     arguments = list(sys.argv[1:] if argv is None else argv)
+    escape_what_cannot_be_encoded()
     command = typer.main.get_command(commands)
     if app is not None:
         _fill_in(command, app)

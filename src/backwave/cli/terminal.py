@@ -1,5 +1,6 @@
 """Printing. Whatever came from the database goes through here, and comes out as mere text."""
 
+import io
 import json
 import sys
 import time
@@ -25,6 +26,13 @@ _COLOURS = {
 }
 _UNWRAPPED = 100_000
 BETWEEN_LINES = 5.0
+
+
+def escape_what_cannot_be_encoded() -> None:
+    """As stderr does. On Windows a pipe has the system's code page, which lacks most characters."""
+    output = sys.stdout
+    if isinstance(output, io.TextIOWrapper) and not output.encoding.lower().startswith("utf"):
+        output.reconfigure(errors="backslashreplace")
 
 
 def say(*parts: str | tuple[str, str]) -> None:

@@ -4,6 +4,7 @@ import os
 from functools import partial
 
 from backwave.core.errors import StoreUnavailable
+from backwave.platforms import who_has_open
 from backwave.sqlite.connections import Connections
 from backwave.store.findings import Check, Finding
 from backwave.store.scripts import Script
@@ -46,7 +47,8 @@ def _transactions(connections: Connections) -> list[Finding]:
             Finding(
                 f"A transaction has held the write lock for over {LOCK_PATIENCE:g} s, and workers "
                 "wait for it.",
-                f"End it. `fuser {connections.path}` lists the processes that have the file open.",
+                f"End it. {who_has_open(connections.path)} lists the processes that have the "
+                "file open.",
             )
         )
     log = f"{connections.path}-wal"
