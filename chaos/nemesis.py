@@ -76,7 +76,7 @@ class Nemesis:
         self._cut_after(b".claim_jobs(")
 
     def lose_an_outcomes_reply(self) -> None:
-        self._cut_after(b".report(")
+        self._cut_after(b'"attempts":')
 
     def lose_an_enqueues_reply(self) -> None:
         self._cut_after(b"COMMIT WORK")

@@ -4,6 +4,8 @@ from collections.abc import Generator
 from functools import partial
 from typing import Any
 
+from msgspec.structs import replace
+
 from backwave import StoreUnavailable
 from backwave.store.contract import KeyHeld
 from simulation.ledger import Call
@@ -72,6 +74,15 @@ class Link:
 
     def _land(self, method: str, args: tuple[Any, ...], answers: list[Any]) -> None:
         world = self._world
+        if method == "claim":  # The checks judge its outcomes and its leases apart.
+            now, claimer, request, groups = args
+            reports: list[Any] = []
+            if groups:
+                self._land("report", (now, claimer.worker, groups), reports)
+            claimed = world.database.backend.claim(now, claimer, request)
+            answers.append(replace(claimed, stale=reports[0].stale) if groups else claimed)
+            world.landed(Call(method, (now, claimer, request), claimed))
+            return
         target = world.database if method == "complete" else world.database.backend
         try:
             answers.append(getattr(target, method)(*args))

@@ -66,8 +66,10 @@ def test_a_claim_waits_neither_for_a_locked_job_nor_for_a_queue_without_rules(pg
             wait_until(lambda: echo.ran)
     assert echo.ran[0] == "free"
     with psycopg.connect(pg_dsn) as other:
-        bodies = "SELECT prosrc FROM pg_proc WHERE pronamespace = 'backwave'::regnamespace"
-        source = " ".join(body for (body,) in other.execute(bodies)).lower()
+        query = "SELECT proname, prosrc FROM pg_proc WHERE pronamespace = 'backwave'::regnamespace"
+        bodies = dict(other.execute(query).fetchall())
+    assert "pg_advisory_lock" not in bodies.pop("hint_queue")  # Hints only try for theirs.
+    source = " ".join(bodies.values()).lower()
     assert "skip locked" in source
     assert "advisory" not in source
     assert "lock table" not in source

@@ -161,7 +161,7 @@ def test_a_batch_whose_claim_lost_its_reply_runs_without_waiting_for_the_lease(p
 
 def test_an_outcome_whose_reply_is_lost_is_recorded_once(pg_scene, proxy):
     worker = started(pg_scene.worker(url=proxy.dsn))
-    cut = proxy.cut_after(b".report(")
+    cut = proxy.cut_after(b'"attempts":')
 
     job = pg_scene.jobs.quick.enqueue("a")
     assert cut.wait(60)

@@ -31,7 +31,7 @@ def hand_over(machine, claim, attempt, now):
 def test_late_word_of_a_cancellation_spares_the_operators_retry_of_that_job():
     machine, first = machine_running_one_job()
     [heartbeat] = machine.step(m.Timer(), SECOND)
-    _, claim = machine.step(m.Ended([Outcome(first, JobState.DEAD_LETTERED)]), SECOND)
+    [claim] = machine.step(m.Ended([Outcome(first, JobState.DEAD_LETTERED)]), SECOND)
     second = hand_over(machine, claim, attempt=2, now=SECOND)
     machine.step(m.HeartbeatDone(heartbeat, Renewed([], [], cancelled=[7])), SECOND)
     assert second.stop.reason is None
@@ -156,6 +156,8 @@ def test_an_outcome_that_cannot_be_written_holds_up_no_other():
     commands = machine.step(m.Ended([Outcome(x, JobState.SUCCEEDED) for x in leases]), 0)
     for now in range(0, 10 * SECOND, SECOND // 10):
         event = m.Timer()
+        for carrier in only(m.Claim, commands):
+            event = m.Failed(carrier) if carrier.report else event
         for report in only(m.Report, commands):
             is_refused = any(outcome.lease.id == 0 for outcome in report.outcomes)
             event = m.Failed(report) if is_refused else m.ReportDone(report, Reported())
@@ -172,3 +174,27 @@ def test_a_job_on_its_last_chance_keeps_fresh_ones_back_for_a_while():
     while not only(m.Claim, commands):
         commands = machine.step(m.Timer(), now := machine.wake_at)
     assert (now, only(m.Claim, commands)[0].request.suspects) == (SOLO_HEAD_START, Suspects.NONE)
+
+
+def test_outcomes_go_with_the_next_claim_and_are_answered_by_it():
+    machine, lease = machine_running_one_job()
+    [claim] = machine.step(m.Ended([Outcome(lease, JobState.SUCCEEDED)]), 0)
+    assert [outcome.lease for outcome in claim.report.outcomes] == [lease]
+    assert machine.unreported == 1
+    assert machine.step(m.ClaimDone(claim, Claimed()), 0) == []
+    assert machine.unreported == 0
+
+
+def test_outcomes_that_failed_with_a_claim_are_sent_again_alone():
+    machine, lease = machine_running_one_job()
+    [claim] = machine.step(m.Ended([Outcome(lease, JobState.SUCCEEDED)]), 0)
+    assert machine.step(m.Failed(claim), 0) == []
+    [report] = only(m.Report, machine.step(m.Timer(), SECOND))
+    assert [outcome.lease for outcome in report.outcomes] == [lease]
+
+
+def test_an_outcome_that_may_wait_for_a_lock_holds_up_no_claim():
+    machine, lease = machine_running_one_job()
+    lease.enlisted = True
+    report, claim = machine.step(m.Ended([Outcome(lease, JobState.SUCCEEDED)]), 0)
+    assert (type(report), claim.report) == (m.Report, None)

@@ -24,7 +24,7 @@ EVENTS = [
     *("step replayed", "signal received", "signal duplicate", "timed out", "woken", "started over"),
     *("gathered", "child failed", "child cancelled", "child retried", "child purged"),
 ]
-DURABLE_SEEDS = (39, 49)
+DURABLE_SEEDS = (40, 42)
 
 
 def test_a_hundred_seeds_keep_every_promise_and_reach_every_kind_of_event():

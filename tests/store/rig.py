@@ -45,10 +45,18 @@ class Rig:
         return self.add_many(1, **options)[0]
 
     def claimed(
-        self, total=100, *, quotas=None, worker="w", number=1, suspects=Suspects.SHARED, names=None
+        self,
+        total=100,
+        *,
+        quotas=None,
+        worker="w",
+        number=1,
+        suspects=Suspects.SHARED,
+        names=None,
+        outcomes=(),
     ):
         request = ClaimRequest(number, LEASE, total, quotas or [QueueQuota("q", total)], suspects)
-        return self.backend.claim(self.now, Claimer(worker, names or {"job": 3}), request)
+        return self.backend.claim(self.now, Claimer(worker, names or {"job": 3}), request, outcomes)
 
     def claim(self, total=100, **how):
         return self.claimed(total, **how).leases

@@ -285,3 +285,19 @@ def test_a_job_that_suspends_on_its_last_chance_wakes_as_no_suspect(rig):
 
     assert ids(rig.claim(names=names, suspects=Suspects.NONE)) == [job]
     assert rig.job(job).failures == 1
+
+
+def test_a_cancelled_job_is_not_purged_before_the_cancel_has_reached_its_children(rig):
+    lease = rig.leased()
+    gather(rig, lease)
+    suspend(rig, lease)
+    rig.cancel(lease.id)
+    assert rig.purge(JobState.CANCELLED) == 0
+
+    rig.settle()
+
+    assert due(rig) == []
+    for _ in range(3):
+        rig.now += 3_600 * SECOND
+        rig.purge(JobState.CANCELLED)
+    assert rig.count("jobs") == 0

@@ -161,3 +161,15 @@ def test_a_last_chance_obeys_its_queues_rules(rig, rule):
     rig.rule(**rule)
     assert not rig.claimed(suspects=Suspects.PROBE).last_chance
     assert rig.claim(suspects=Suspects.SOLO) == []
+
+
+def test_outcomes_that_go_with_a_claim_are_fenced_and_free_their_limit_for_it(rig):
+    rig.rule(job_limit=2)
+    *_, third, _ = rig.add_many(4)
+    done, other = ids(rig.claim())
+    outcomes = [OutcomeGroup(JobState.SUCCEEDED, None, 0, [done, other], [1, 2], {})]
+
+    claimed = rig.claimed(outcomes=outcomes)
+
+    assert (ids(claimed.leases), claimed.stale) == ([third], [other])
+    assert rig.claimed(outcomes=outcomes).stale == [done, other]

@@ -12,7 +12,7 @@ from backwave.core.batch_limit import BatchLimit
 from backwave.core.groups import WorkerGroup
 from backwave.core.instants import NEVER, SECOND
 from backwave.core.pumps import RETRY, Pumps
-from backwave.core.records import Suspects
+from backwave.core.records import Reported, Suspects
 from backwave.core.slots import CLEAN_UP, Slots
 from backwave.core.states import Cause, JobState
 from backwave.core.stop_signal import StopReason
@@ -26,6 +26,9 @@ SOLO_HEAD_START = 2 * SECOND
 As long again passes before the next time, so that many of them cannot starve the rest.
 """
 
+MOST_RIDING = 100
+"""The most outcomes that go with a claim. More are sooner written beside it."""
+
 
 class Machine:
     """`isolated` has the wire names that need a child process. `is_mixed` says that some do not."""
@@ -36,6 +39,7 @@ class Machine:
         maintenance: Sequence[m.MaintenanceSpec],
         *,
         max_batch: int,
+        most_riding: int = MOST_RIDING,
         burst: bool = False,
         stop_when_stuck: bool = False,
         isolated: Collection[str] = (),
@@ -62,6 +66,8 @@ class Machine:
         self._locked: list[Outcome] = []
         self._locked_at = NEVER
         self._reporting = False
+        self._report_failed = False
+        self._most_riding = most_riding
         self._report_at = 0
         self._maintenance_at = {spec: NEVER if spec.interval is None else 0 for spec in maintenance}
         self._working: set[m.MaintenanceSpec] = set()
@@ -99,10 +105,12 @@ class Machine:
             if len(stuck) == self.running:
                 self._stop_when_stuck = False
                 commands.append(m.Abandon(stuck))
-        commands += self._report(now)
+        report = self._report(now)
         commands += self._release(now)
-        if not self.stopping:
-            commands += self._claim(now)
+        if self.stopping:
+            commands += [report] if report else []
+        else:
+            commands += self._report_and_claim(now, report)
             commands += self._start_maintenance(now)
         self.finished = self._is_finished(now)
         self.wake_at = self._next_wake(now)
@@ -140,10 +148,13 @@ class Machine:
 
     # Claims
 
-    def _claim(self, now: int) -> list[m.Command]:
+    def _report_and_claim(self, now: int, report: m.Report | None) -> list[m.Command]:
+        """A small report goes with the first claim, which saves a round trip and a commit."""
         claims: list[m.Command] = []
+        rides = report is not None and self._may_ride(report)
         for pumps, slots in self._claim_order:
             running, unreported = len(slots.running), len(slots.unreported)
+            pumps.wanted |= rides and pumps.throttled
             while (room := pumps.room(now, running, unreported, self._free_children())) > 0:
                 if pumps.has_patterns and (listing := pumps.list_queues(now)):
                     claims.append(listing)
@@ -153,8 +164,20 @@ class Machine:
                 if suspects is Suspects.SOLO and now >= self._head_start_ends_at + SOLO_HEAD_START:
                     self._head_start_ends_at = now + SOLO_HEAD_START
                 self._claims += 1
-                claims.append(pumps.claim(now, self._claims, room, suspects))
-        return claims
+                claims.append(
+                    pumps.claim(now, self._claims, room, suspects, report if rides else None)
+                )
+                if rides:
+                    report, rides = None, False
+        return [report, *claims] if report else claims
+
+    def _may_ride(self, report: m.Report) -> bool:
+        """Not if it may wait for a lock, or be refused again: either would hold up the claim."""
+        return (
+            len(report.outcomes) <= self._most_riding
+            and not self._report_failed
+            and not any(outcome.lease.enlisted for outcome in report.outcomes)
+        )
 
     def _free_children(self) -> int | None:
         if not self._isolated:
@@ -179,6 +202,8 @@ class Machine:
 
     def _claimed(self, event: m.ClaimDone, now: int) -> list[m.Command]:
         claim, claimed = event.claim, event.claimed
+        if claim.report:
+            self._reported(m.ReportDone(claim.report, Reported()), now, claim)
         self._pumps[claim.group].done(now, claim, claimed)
         if claimed.unsettled:
             self._settle_soon(now)
@@ -234,19 +259,19 @@ class Machine:
                 self._solo = None
             self._want_all()
 
-    def _report(self, now: int) -> list[m.Command]:
+    def _report(self, now: int) -> m.Report | None:
         if now >= self._locked_at:
             self._outcomes += self._locked
             self._locked, self._locked_at = [], NEVER
         if self._reporting or not self._outcomes or now < self._report_at:
-            return []
+            return None
         self._reporting = True
         batch = self._outcomes[: self._report_limit.size]
         del self._outcomes[: len(batch)]
-        return [m.Report(batch)]
+        return m.Report(batch)
 
-    def _reported(self, event: m.ReportDone, now: int) -> None:
-        self._reporting = False
+    def _reported(self, event: m.ReportDone, now: int, by: m.Claim | None = None) -> None:
+        self._reporting = self._report_failed = False
         self._report_limit.worked()
         locked = {outcome.lease for outcome in event.locked}
         if locked:
@@ -262,7 +287,7 @@ class Machine:
                     self._forget(lease)
         for pumps in self._pumps:
             pumps.wanted |= put_back or self._burst
-            pumps.reported()
+            pumps.reported(by)
         if event.reported.unsettled:
             self._settle_soon(now)
         self._follow_up(now)
@@ -302,12 +327,14 @@ class Machine:
         match call:
             case m.Claim():
                 self._pumps[call.group].failed(now, call)
+                if call.report:
+                    self._failed(call.report, now)
             case m.Release(group):
                 self._pumps[group].lost.failed(self._pumps[group].retry_at(now))
             case m.ListQueues(group):
                 self._pumps[group].listing_failed(now)
             case m.Report(outcomes):
-                self._reporting = False
+                self._reporting, self._report_failed = False, True
                 self._report_limit.failed(len(outcomes))
                 self._outcomes += outcomes  # At the back, in case one of them is the cause.
                 self._report_at = now + RETRY

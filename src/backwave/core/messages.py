@@ -26,6 +26,8 @@ class Claim(Struct, frozen=True, eq=False):
     request: ClaimRequest
     issued: int
     takes: Takes = Takes.ANY
+    report: "Report | None" = None
+    """Written in the same call, and answered with it."""
 
 
 class Release(Struct, frozen=True, eq=False):

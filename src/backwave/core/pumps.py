@@ -6,7 +6,7 @@ from backwave.core.dispatch import PatternDispatch, dispatch_for
 from backwave.core.groups import WorkerGroup
 from backwave.core.instants import NEVER, SECOND, span
 from backwave.core.lost_claims import LostClaims
-from backwave.core.messages import Claim, ListQueues, Takes
+from backwave.core.messages import Claim, ListQueues, Report, Takes
 from backwave.core.queue_patterns import QueuePatterns
 from backwave.core.records import Claimed, ClaimRequest, QueueQuota, Suspects
 from backwave.core.turns import Turns
@@ -117,13 +117,15 @@ class Pumps:
     def listing_failed(self, now: int) -> None:
         self._listing, self.wanted, self._resume_at = False, True, self.retry_at(now)
 
-    def claim(self, now: int, number: int, total: int, suspects: Suspects) -> Claim:
+    def claim(
+        self, now: int, number: int, total: int, suspects: Suspects, report: Report | None = None
+    ) -> Claim:
         pump = next(n for n in range(self._group.pumps) if n not in self.in_flight)
         dispatch, kept = self._scans[self._takes]
         cursors = kept.for_claim(now, pump)
         quotas = [QueueQuota(q, quota, cursors.get(q)) for q, quota in dispatch.plan(total)]
         request = ClaimRequest(number, self._lease, total, quotas, suspects)
-        claim = Claim(self._index, pump, request, now, self._takes)
+        claim = Claim(self._index, pump, request, now, self._takes, report)
         if self._turns:
             self._turns.claiming(self._takes)
         self.in_flight[pump] = claim
@@ -169,10 +171,14 @@ class Pumps:
             turns.done(now, claim, self._busy, self.throttled, bool(claimed.leases))
             self._busy, self.throttled = turns.busy, turns.throttled
 
-    def reported(self) -> None:
-        """Outcomes landed, freeing slots of a limit that a claim in flight may count as used."""
-        self.wanted |= self.throttled
-        self._overtaken.update(self.in_flight)
+    def reported(self, by: Claim | None) -> None:
+        """Outcomes landed, freeing slots of a limit that a claim in flight may count as used.
+
+        `by` is the claim that carried them, which has seen that.
+        """
+        self._overtaken.update(pump for pump, claim in self.in_flight.items() if claim is not by)
+        if by is None or by.group != self._index:
+            self.wanted |= self.throttled
 
     def failed(self, now: int, claim: Claim) -> None:
         del self.in_flight[claim.pump]

@@ -93,6 +93,8 @@ class Claimed(Struct, frozen=True):
     last_chance: bool = False
     unsettled: bool = False
     """Edges or order keys wait for `settle`."""
+    stale: list[int] = []
+    """As in `Reported`, of the outcomes that went with the claim."""
 
 
 class Reported(Struct, frozen=True):

@@ -174,7 +174,11 @@ class PostgresBackend:
     # Leasing
 
     def claim(
-        self, now: int, claimer: records.Claimer, request: records.ClaimRequest
+        self,
+        now: int,
+        claimer: records.Claimer,
+        request: records.ClaimRequest,
+        outcome_groups: Sequence[rows.OutcomeGroup] = (),
     ) -> records.Claimed:
         quotas = request.quotas
         reply = self._call(
@@ -192,6 +196,7 @@ class PostgresBackend:
             numbers(list(claimer.max_attempts.values())),
             request.suspects.encode(),
             b"true",  # This worker knows checkpoints.
+            wire.outcome_groups(outcome_groups) if outcome_groups else None,
         )
         head, *payloads = reply.decode().split(_RECORD_SEPARATOR)
         claimed = _claimed(head)
@@ -233,7 +238,7 @@ class PostgresBackend:
     def report(
         self, now: int, worker: str, outcome_groups: list[rows.OutcomeGroup]
     ) -> records.Reported:
-        groups = encode([wire.outcome_group(group) for group in outcome_groups])
+        groups = wire.outcome_groups(outcome_groups)
         return _reported(self._call("report", self._stamp % now, worker.encode(), groups))
 
     def complete(

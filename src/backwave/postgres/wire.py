@@ -59,7 +59,11 @@ def request(batch: Batch, patient: bool) -> dict[str, Any]:
     return asked
 
 
-def outcome_group(group: OutcomeGroup) -> dict[str, Any]:
+def outcome_groups(groups: Sequence[OutcomeGroup]) -> bytes:
+    return encode([_outcome_group(group) for group in groups])
+
+
+def _outcome_group(group: OutcomeGroup) -> dict[str, Any]:
     return {
         "state": group.state,
         "cause": group.cause,

@@ -4,6 +4,8 @@ import os
 import time
 from collections.abc import Callable, Sequence
 
+from msgspec.structs import replace
+
 from backwave.core import records
 from backwave.core.errors import ConfigurationError
 from backwave.core.settings import Bounds
@@ -113,15 +115,28 @@ class SQLiteBackend:
     # Leasing
 
     def claim(
-        self, now: int, claimer: records.Claimer, request: records.ClaimRequest
+        self,
+        now: int,
+        claimer: records.Claimer,
+        request: records.ClaimRequest,
+        outcome_groups: Sequence[rows.OutcomeGroup] = (),
     ) -> records.Claimed:
         # A look without the write lock is made over again if it finds a job. That is likely in a
         # queue that gave this worker some the last time.
         queues = [quota.queue for quota in request.quotas]
         busy = self._busy_queues.setdefault(claimer.worker, set())
-        transact = self._write_if_needed if busy.isdisjoint(queues) else self._write
+        looks_first = busy.isdisjoint(queues) and not outcome_groups
+        transact = self._write_if_needed if looks_first else self._write
         busy.difference_update(queues)
-        claimed = transact(lambda: claiming.claim(self._at(now), claimer, request))
+
+        def report_and_claim() -> Script[records.Claimed]:
+            at, stale = self._at(now), []
+            if outcome_groups:
+                stale = (yield from outcomes.report(at, claimer.worker, [*outcome_groups])).stale
+            claimed = yield from claiming.claim(at, claimer, request)
+            return replace(claimed, stale=stale) if stale else claimed
+
+        claimed = transact(report_and_claim)
         busy.update(q for q, result in zip(queues, claimed.results, strict=False) if result.taken)
         return claimed
 

@@ -55,7 +55,14 @@ class Producing(Protocol):
 
 
 class Leasing(Protocol):
-    def claim(self, now: int, claimer: Claimer, request: ClaimRequest) -> Claimed: ...
+    def claim(
+        self,
+        now: int,
+        claimer: Claimer,
+        request: ClaimRequest,
+        outcome_groups: Sequence[rows.OutcomeGroup] = (),
+    ) -> Claimed:
+        """Outcomes are written first, as by `report`, in the same transaction."""
 
     def waiting_queues(self) -> list[str]:
         """The queues that have a pending job, due or not, by name."""

@@ -12,7 +12,7 @@ from backwave.store.contract import Backend
 from backwave.store.forks import reset_after_fork
 from backwave.store.handles import arun_enlisted, run_enlisted
 from backwave.store.outcome_groups import encode_output, outcome_groups
-from backwave.store.rows import Admitted, Batch, Note
+from backwave.store.rows import Admitted, Batch, Note, OutcomeGroup
 from backwave.store.saver import Saver
 from backwave.store.scripts import Script, T
 from backwave.store.writer import Writer
@@ -145,9 +145,11 @@ class Engine:
         """The output to store for what a handler returned: none, after `complete_in`."""
         return None if lease.completing else encode_output(lease.id, result, self.bounds)
 
+    def grouped(self, outcomes: list[Outcome]) -> list[OutcomeGroup]:
+        return outcome_groups(outcomes, self.bounds, self.records_detail)
+
     def report(self, now: int, worker: str, outcomes: list[Outcome]) -> Reported:
-        groups = outcome_groups(outcomes, self.bounds, self.records_detail)
-        return self.backend.report(now, worker, groups)
+        return self.backend.report(now, worker, self.grouped(outcomes))
 
     def close(self) -> None:
         self.writer.close()

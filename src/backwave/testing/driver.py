@@ -68,7 +68,9 @@ class Driver:
         ]
         self._maintenance = {task.spec: task for task in maintenance}
         self._store_calls = StoreCalls(app_context, plan.claimer, maintenance)
-        self._machine = Machine(plan.groups, list(self._maintenance), max_batch=plan.max_batch)
+        self._machine = Machine(
+            plan.groups, list(self._maintenance), max_batch=plan.max_batch, most_riding=0
+        )
         self._commands: deque[m.Command] = deque()
         self._nudges = 0
         self._changed = False

@@ -4,14 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 from backwave.core.attempts import HeldLease, Outcome
-from backwave.core.records import Reported
 from backwave.core.states import JobState
 from backwave.jobs.store_source import StoreSource
 from backwave.sqlite import SQLiteStore
 from backwave.store.base import Store
 from backwave.store.engine import Engine
 from backwave.store.outcome_groups import encode_output
-from backwave.store.rows import Admitted, Batch
+from backwave.store.rows import Admitted, Batch, OutcomeGroup
 
 
 class StandIn(StoreSource):
@@ -74,9 +73,9 @@ class _IgnoringTransactions(Engine):
     def encode_result(self, lease: HeldLease, result: object) -> str | None:
         return None if lease in self._outputs else super().encode_result(lease, result)
 
-    def report(self, now: int, worker: str, outcomes: list[Outcome]) -> Reported:
+    def grouped(self, outcomes: list[Outcome]) -> list[OutcomeGroup]:
         for outcome in outcomes:
             output = self._outputs.pop(outcome.lease, outcome.output)
             if outcome.state is JobState.SUCCEEDED:
                 outcome.output = output
-        return super().report(now, worker, outcomes)
+        return super().grouped(outcomes)

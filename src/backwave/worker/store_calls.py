@@ -67,7 +67,11 @@ class StoreCalls:
 
     def _claim(self, claim: m.Claim) -> m.ClaimDone:
         app_context, claimer = self._app_context, self._claimers[claim.takes]
-        claimed = app_context.engine.backend.claim(app_context.now(), claimer, claim.request)
+        engine, outcomes = app_context.engine, claim.report.outcomes if claim.report else []
+        groups = engine.grouped(outcomes) if outcomes else ()
+        claimed = engine.backend.claim(app_context.now(), claimer, claim.request, groups)
+        if claimed.stale:
+            self._log_stale(outcomes, claimed.stale)
         return m.ClaimDone(claim, claimed, hold(claimed.leases))
 
     def _release(self, release: m.Release) -> m.ReleaseDone:
@@ -89,15 +93,19 @@ class StoreCalls:
             locked = [each for each in outcomes if each.lease.id in held]
             outcomes = [each for each in outcomes if each.lease.id not in held]
         reported = self._write(outcomes) if outcomes else Reported()
-        if stale := set(reported.stale):
-            for lease in (each.lease for each in outcomes if each.lease.id in stale):
-                if not lease.completing:  # Then its own transaction has written the outcome.
-                    self._logger.warning(
-                        "Attempt %d at job %d (%r) no longer held its lease when it was reported.",
-                        *(lease.attempt, lease.id, lease.name),
-                        extra=log_fields(lease),
-                    )
+        if reported.stale:
+            self._log_stale(outcomes, reported.stale)
         return m.ReportDone(report, reported, locked)
+
+    def _log_stale(self, outcomes: list[Outcome], ids: list[int]) -> None:
+        stale = set(ids)
+        for lease in (each.lease for each in outcomes if each.lease.id in stale):
+            if not lease.completing:  # Then its own transaction has written the outcome.
+                self._logger.warning(
+                    "Attempt %d at job %d (%r) no longer held its lease when it was reported.",
+                    *(lease.attempt, lease.id, lease.name),
+                    extra=log_fields(lease),
+                )
 
     def _write(self, outcomes: list[Outcome]) -> Reported:
         """If the store refuses a batch, its halves are tried, so one outcome holds up no other."""

@@ -9,6 +9,6 @@ LANGUAGE plpgsql AS $$
 BEGIN
     RETURN backwave.claim_jobs(
         s, p_worker, p_number, p_lease, p_total, p_queues, p_quotas, p_cursor_dues, p_cursor_ids,
-        p_names, p_max_attempts, p_suspects, false
+        p_names, p_max_attempts, p_suspects, false, NULL
     );
 END $$;

@@ -1,10 +1,11 @@
 -- Leases up to `p_total` jobs from the queues in order. `p_suspects` is 'none', 'shared', 'probe' or
 -- 'solo', as the worker's `Suspects` describes them. Returns its `Claimed`, as JSON, and after
--- that the jobs' payloads.
+-- that the jobs' payloads. Any `p_outcomes` are written first.
 CREATE OR REPLACE FUNCTION backwave.claim_jobs(
     s backwave.stamp, p_worker text, p_number bigint, p_lease bigint, p_total integer,
     p_queues text[], p_quotas integer[], p_cursor_dues bigint[], p_cursor_ids bigint[],
-    p_names text[], p_max_attempts integer[], p_suspects text, p_knows_checkpoints boolean
+    p_names text[], p_max_attempts integer[], p_suspects text, p_knows_checkpoints boolean,
+    p_outcomes jsonb
 ) RETURNS text
 LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET jit = off
@@ -42,7 +43,11 @@ DECLARE
     allowed record;
     ranked record;
     batch record;
+    v_stale bigint[];
 BEGIN
+    IF p_outcomes IS NOT NULL THEN
+        v_stale := backwave.write_outcomes(s, p_worker, p_outcomes);
+    END IF;
     SELECT array_agg(rules), array_agg(name) INTO v_rules, v_ruled FROM backwave.queues rules
     WHERE name = ANY (p_queues)
         AND (paused OR fair OR num_nonnulls(job_limit, key_limit, rate, key_rate) > 0);
@@ -169,6 +174,7 @@ BEGIN
     RETURN concat(
         '{"leases":[', array_to_string(v_leases, ','),
         '],"yields":[', array_to_string(v_yields, ','),
+        '],"stale":[', array_to_string(v_stale, ','),
         '],"wait":', coalesce((v_next_due - s.now)::text, 'null'),
         ',"again":', v_again::text,
         ',"throttled":', v_throttled::text,

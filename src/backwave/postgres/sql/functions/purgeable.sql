@@ -3,6 +3,7 @@
 --   by a child that is unfinished, or that has failed and may be retried;
 --   by its workflow, until every step has finished and expired;
 --   if a gather made it, by the job that called that and by its root, until they succeed or go;
+--   if it was cancelled, by a job that it gathered and that the cancel has yet to reach;
 --   if a parent's failure cancelled it, by that parent, whose retry would bring it back.
 CREATE OR REPLACE FUNCTION backwave.purgeable(
     p_ids bigint[], p_state backwave.job_state, p_cutoffs jsonb
@@ -65,7 +66,10 @@ BEGIN
             SELECT p.id FROM backwave.finished p WHERE p.state <> 'succeeded'
                 AND p.id = ANY ((SELECT parents FROM backwave.jobs j WHERE j.id = f.id)::bigint[])
         ) END AS failed
-        FROM backwave.finished f WHERE id = ANY (v_ids) ORDER BY id
+        FROM backwave.finished f WHERE id = ANY (v_ids) AND (
+            SELECT true FROM backwave.live WHERE spawner = f.id AND NOT cancel_requested LIMIT 1
+        ) IS NULL
+        ORDER BY id
     LOOP
         CONTINUE WHEN job.failed IS NOT NULL
             AND EXISTS (SELECT FROM unnest(job.failed) id WHERE NOT backwave.has(v_free, id));

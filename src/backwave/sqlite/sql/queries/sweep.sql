@@ -19,7 +19,7 @@ SELECT json_group_array(json_array(finished_at, id)) FROM (
 -- Those of the jobs that no child needs, as [id, its workflow, the failed parents that cancelled it].
 -- A child needs its parent while it is unfinished, or has failed and may be retried. But failed jobs
 -- must not keep each other for ever. A job that a gather made stays until its spawner and its root
--- have succeeded or gone.
+-- have succeeded or gone, and a cancelled spawner until the cancel has reached its children.
 SELECT json_group_array(json_array(f.id, workflow_id, json(CASE WHEN f.cause = 'parent_failed' THEN (
     SELECT json_group_array(failed.id) FROM json_each(j.parents) p
     CROSS JOIN backwave_finished failed ON failed.id = p.value AND +failed.state <> 'succeeded'
@@ -30,7 +30,11 @@ CROSS JOIN backwave_jobs j ON j.id = f.id
 WHERE NOT EXISTS (
     SELECT 1 FROM backwave_children child CROSS JOIN backwave_jobs above ON above.id IN (spawner, root)
     WHERE child.id = f.id AND (SELECT state FROM backwave_finished WHERE id = above.id) IS NOT 'succeeded'
-) AND NOT EXISTS (
+) AND (+f.state <> 'cancelled' OR NOT EXISTS (
+    SELECT 1 FROM backwave_children child INDEXED BY backwave_children_live
+    CROSS JOIN backwave_live l ON l.id = child.id AND NOT cancel_requested
+    WHERE spawner = f.id AND is_live
+)) AND NOT EXISTS (
     SELECT 1 FROM backwave_edges e WHERE e.parent = f.id AND coalesce(
         (SELECT true FROM backwave_live WHERE id = e.child),
         (
