@@ -1,14 +1,14 @@
 """The program of a worker's child process, which runs isolated jobs."""
 
 import io
-import socket
 import sys
 
 from backwave.app import App, declarations_of
 from backwave.core.errors import ConfigurationError
 from backwave.core.failures import describe
 from backwave.declarations import Declarations
-from backwave.platforms import enable_stack_dumps
+from backwave.platforms import inherited_socket
+from backwave.platforms.trees import enable_stack_dumps
 from backwave.worker.isolation import wire
 from backwave.worker.isolation.runner import Runner
 from backwave.worker.isolation.source import AppSource
@@ -17,7 +17,7 @@ from backwave.worker.signals import on_signals
 
 
 def main() -> None:
-    link = WorkerLink(wire.Link(socket.socket(fileno=int(sys.argv[1]))))
+    link = WorkerLink(wire.Link(inherited_socket(int(sys.argv[1]))))
     runner = Runner(link)
     load = runner.loads.get()
     load.source.enter()
@@ -32,7 +32,7 @@ def main() -> None:
             wire.Refused(f"Job {job!r} needs a child process, which cannot load the app. {why}")
         )
         return
-    enable_stack_dumps(load.dump_descriptor)
+    enable_stack_dumps(load.dump_descriptors)
     # When a whole service is signalled, the worker still decides how long each job gets.
     with on_signals(_ignore, _ignore):
         runner.run(plan, load.worker)

@@ -2,6 +2,7 @@
 
 import asyncio
 import ctypes
+import faulthandler
 import logging
 import multiprocessing
 import os
@@ -23,6 +24,14 @@ from tests.isolation.tables import connect
 
 MIB = 2**20
 ONCE = Retry(max_attempts=1)
+if sys.platform == "win32":
+    SLEEP = [sys.executable, "-ISc", "import time; time.sleep(600)"]
+    APART = [
+        {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP},
+        {"creationflags": subprocess.DETACHED_PROCESS},
+    ]
+else:
+    SLEEP, APART = ["sleep", "600"], [{"process_group": 0}, {"start_new_session": True}]
 kept = []
 opened = []
 jobs = None
@@ -34,8 +43,8 @@ def pid() -> int:
 
 def start_sleepers(tag):
     """One in the handler's group, one in a group of its own, and one in a session of its own."""
-    for options in ({}, {"process_group": 0}, {"start_new_session": True}):
-        kept.append(subprocess.Popen(["sleep", "600"], **options))
+    for options in ({}, *APART):
+        kept.append(subprocess.Popen(SLEEP, **options))
         with open("marks", "a") as marks:
             marks.write(f"{tag} sleeper {kept[-1].pid}\n")
 
@@ -66,9 +75,11 @@ def obey(tag: str) -> None:
 
 def die(how: str) -> None:
     print(f"last words before {how}")
-    kept.append(subprocess.Popen(["sleep", "600"]))
+    kept.append(subprocess.Popen(SLEEP))
     with open("marks", "a") as marks:
         marks.write(f"{how} sleeper {kept[-1].pid}\n")
+    if how == "segfault" and sys.platform == "win32":  # There, ctypes would catch it.
+        faulthandler._read_null()
     if how == "segfault":
         ctypes.string_at(0)
     if how == "exit":

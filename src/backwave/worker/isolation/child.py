@@ -18,7 +18,8 @@ from backwave.core.instants import SECOND
 from backwave.core.records import Lease
 from backwave.core.states import JobState
 from backwave.core.stop_signal import StopReason
-from backwave.platforms import ProcessTree, Watchdog, is_readable
+from backwave.platforms import is_readable, socket_pair
+from backwave.platforms.trees import ProcessTree, Watchdog
 from backwave.worker.background_log import logger
 from backwave.worker.isolation import endings, wire
 from backwave.worker.isolation.endings import Assignment
@@ -63,7 +64,7 @@ class Child:
         self._has_outgrown = False
         self._is_linked = True
         self._first_memory: int | None = None
-        ours, theirs = socket.socketpair()
+        ours, theirs = socket_pair()
         self._link = wire.Link(ours)
         with theirs:
             flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]  # noqa: SLF001
@@ -75,7 +76,7 @@ class Child:
             )
         self.pid = self._tree.process.pid
         self._writer = SerialExecutor[Callable[[], object]]("backwave-to-child", _call)
-        self._send(wire.Load(source, plan.claimer.worker, self._tree.dump_descriptor))
+        self._send(wire.Load(source, plan.claimer.worker, self._tree.dump_descriptors))
 
     # From any thread
 

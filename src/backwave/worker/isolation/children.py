@@ -15,7 +15,7 @@ from backwave.core.attempts import HeldLease, Outcome
 from backwave.core.errors import BackwaveError, ConfigurationError
 from backwave.core.states import Cause, JobState
 from backwave.jobs import telemetry
-from backwave.platforms import Watchdog, can_measure_memory
+from backwave.platforms.trees import Watchdog, can_measure_memory
 from backwave.store.forks import reset_after_fork
 from backwave.worker.background_log import logger
 from backwave.worker.isolation.child import LEAVE_SECONDS, Child

@@ -3,7 +3,6 @@
 import math
 import os
 import re
-import signal
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from backwave.jobs import telemetry
 from backwave.jobs.current import CurrentJob
 from backwave.jobs.log_filter import log_fields
 from backwave.jobs.spec import JobSpec
+from backwave.platforms import crash_name
 from backwave.worker.attempts import log_failure, timeout_of
 from backwave.worker.background_log import logger
 
@@ -53,9 +53,8 @@ def exit_text(status: int | None) -> str:
     """To follow "the process"."""
     if status is None:
         return "closed its link to the worker"
-    if status >= 0:
+    if (name := crash_name(status)) is None:
         return f"exited with status {status}"
-    name = next((each.name for each in signal.Signals if each == -status), f"signal {-status}")
     hint = ", which is also what the kernel sends when memory runs out" if name == "SIGKILL" else ""
     return f"was ended by {name}{hint}"
 

@@ -20,7 +20,7 @@ _LENGTH = struct.Struct("<Q")
 class Load(Struct):
     source: AppSource
     worker: str
-    dump_descriptor: int
+    dump_descriptors: list[int]
 
 
 class Run(Struct):

@@ -1,7 +1,6 @@
 """A child's end of its link to the worker."""
 
 import itertools
-import os
 import pickle
 import threading
 import time
@@ -11,7 +10,7 @@ from queue import SimpleQueue
 from typing import Any, NoReturn
 
 from backwave.core.attempts import HeldLease
-from backwave.platforms import kill_tree
+from backwave.platforms.trees import kill_own_tree
 from backwave.store.forks import reset_after_fork
 from backwave.worker.isolation import wire
 
@@ -66,7 +65,7 @@ class WorkerLink:
                     elif reply := self._callers.pop(message.number, None):
                         reply.put(message.pickled)
         finally:
-            kill_tree(os.getpid())  # The worker has died, and its watchdog may have too.
+            kill_own_tree()  # The worker has died, and its watchdog may have too.
 
 
 class Mirror:

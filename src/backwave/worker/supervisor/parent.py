@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from backwave.platforms import keep_exit_statuses
+from backwave.platforms import crash_name, keep_exit_statuses
 from backwave.worker.background_log import logger
 from backwave.worker.process import Urgency
 from backwave.worker.process_duties import reap_orphans
@@ -194,6 +194,6 @@ class Supervisor:
 
 
 def _describe(code: int) -> str:
-    if code >= 0:
-        return f"exited with status {code}"
-    return f"was ended by signal {-code} ({signal.strsignal(-code)})"
+    if code < 0:
+        return f"was ended by signal {-code} ({signal.strsignal(-code)})"
+    return f"was ended by {name}" if (name := crash_name(code)) else f"exited with status {code}"
