@@ -9,7 +9,7 @@ CREATE OR REPLACE FUNCTION backwave.lease_jobs(
 )
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_queue text := ',' || to_json(p_queue) || ',';
+    v_queue text := ',' || to_json(p_queue) || ',"",';
     v_ids bigint[];
     v_keyed bigint[];
 BEGIN
@@ -35,14 +35,20 @@ BEGIN
         array_agg(id),
         array_agg(id) FILTER (WHERE unique_key IS NOT NULL)
     INTO leases, payloads, last_due, v_ids, v_keyed
-    FROM (SELECT * FROM leased ORDER BY (p_places -> id::text)::integer, {claim_order}) l, LATERAL (
+    FROM (
+        SELECT * FROM leased
+        ORDER BY CASE WHEN p_places IS NOT NULL THEN (p_places -> id::text)::integer END, {claim_order}
+    ) l, LATERAL (
         -- Unlike `json_build_array`, `concat` does not look up each value's type for every row.
         SELECT payload, concat(
-            '[', l.id, ',', l.attempt, ',', l.failures, ',', to_json(name), v_queue,
-            '"",', enqueued_at, CASE WHEN l.suspect THEN ',true,' ELSE ',false,' END,
-            CASE WHEN num_nonnulls(tags, context, trace, scheduled_for, parents) = 0
-                THEN 'null' ELSE json_build_array(tags, context, trace, scheduled_for, parents)::text
-            END, ']'
+            '[', l.id, ',', l.attempt, ',', l.failures, ',', to_json(name), v_queue, enqueued_at,
+            CASE
+                WHEN num_nonnulls(tags, context, trace, scheduled_for, parents) > 0 THEN concat(
+                    ',', l.suspect::text, ',', json_build_array(tags, context, trace, scheduled_for, parents), ']'
+                )
+                WHEN l.suspect THEN ',true,null]'
+                ELSE ',false,null]'
+            END
         ) AS lease
         FROM backwave.jobs WHERE id = l.id OFFSET 0
     ) job;
