@@ -4,6 +4,7 @@
 only what priorities and fairness cost a drain, and what a queue's size costs a claim.
 `steps waiting gather` runs only checkpoints, signals and children.
 `isolation` runs only the jobs in child processes, and needs redis-server on the PATH.
+`shards idle-shards` runs only one worker over several stores, and what a job costs the server.
 The databases are made under TMPDIR: point it at a real disk, since a RAM disk makes commits free.
 """
 

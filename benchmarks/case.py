@@ -51,6 +51,9 @@ class Case:
     """For the cost of one claim: one of `support.backlogs.SITUATIONS`, of the size `jobs`."""
     waiting: int = 0
     """How many other jobs wait for a signal meanwhile."""
+    shards: int = 1
+    in_schemas: bool = False
+    """The shards are schemas of one database, and not databases."""
     slots: int = 0
     """DBOS's `worker_concurrency`, or 0 for no limit."""
     children: int = 0

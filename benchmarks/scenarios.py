@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from benchmarks import claims, runs
+from benchmarks import claims, runs, shards
 from benchmarks.case import FAN, KEY_LIMIT, KEYS, PRIORITIES, TENANTS, Case
 from benchmarks.durable import runs as durable
 from benchmarks.isolation import runs as isolation
@@ -26,6 +26,9 @@ UNITS = {
     "step_cpu": "µs/step",
     "server_cpu": "µs/step",
     "idle": "ms/s",
+    "server_idle": "ms/s",
+    "connections": "connections",
+    **dict.fromkeys(("server_bulk", "server_single", "server_run", "server_purge"), "µs/job"),
 }
 
 
@@ -53,6 +56,8 @@ class Row:
             return "a tenth as many"
         if self.ours.case.waiting:
             return "none waiting"
+        if self.ours.case.shards > 1:
+            return "one store"
         library = self.theirs.case.library
         return "independent jobs" if library == "backwave" else library
 
@@ -144,6 +149,26 @@ def rows(scale: float = 1) -> list[Row]:
         for figure, label in labels.items():
             yield Row("waiting", f"{case.waiting:,} waiting: {label}", figure, *pair)
 
+    def beside_one_store() -> Iterator[Row]:
+        for title, usual, tuned in (("default settings", 20_000, False), ("tuned", 100_000, True)):
+            pair = [
+                Run(shards.drain, Case(jobs=jobs(usual), tuned=tuned, shards=n)) for n in (4, 1)
+            ]
+            labels = {"rate": "drain", "cpu": "worker CPU", "server_run": "server CPU to run"}
+            if tuned:
+                labels["server_bulk"] = "server CPU to enqueue in bulk"
+                labels["server_single"] = "server CPU to enqueue and commit one"
+                labels["server_purge"] = "server CPU to purge and vacuum"
+            for figure, label in labels.items():
+                yield Row("shards", f"4 shards, {title}: {label}", figure, *pair)
+        idle, many = partial(shards.idle, seconds=30 * scale), max(2, round(100 * min(1, scale)))
+        labels = {"idle": "worker CPU", "server_idle": "server CPU", "connections": "connections"}
+        for kind in ("schemas", "databases"):
+            case = Case(tuned=False, shards=many, in_schemas=kind == "schemas")
+            pair = [Run(idle, case), Run(idle, Case(tuned=False))]
+            for figure, label in (labels | {"memory": "worker memory"}).items():
+                yield Row("idle-shards", f"{many} idle {kind}: {label}", figure, *pair)
+
     def gather(store: str, title: str) -> Row:
         case = Case(store=store, jobs=jobs(100_000))
         label = f"{title}: gather {case.jobs:,} children"
@@ -222,6 +247,7 @@ def rows(scale: float = 1) -> list[Row]:
         *beside_dbos(),
         *isolated(),
         *beside_none_waiting(),
+        *beside_one_store(),
         gather("postgres", "PostgreSQL"),
         gather("sqlite", "SQLite"),
         *beside_release("postgres", "PostgreSQL", tuned=60_000, untuned=8_000),

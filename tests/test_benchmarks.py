@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from benchmarks import claims, report, runs, scenarios, upgrade
+from benchmarks import claims, report, runs, scenarios, shards, upgrade
 from benchmarks.case import FAN, KEYS, Case, RunFailed
 from benchmarks.durable import runs as durable
 from benchmarks.level import Sample, faults
@@ -129,6 +129,10 @@ def test_a_copy_of_a_waiting_job_can_be_woken(pg_server):
 
 def test_a_gather_runs_through_the_harness(pg_server):
     assert durable.gather(pg_server, Case(store="sqlite", jobs=5))["rate"] > 0
+
+
+def test_shards_drain_through_the_harness(pg_server):
+    assert shards.drain(pg_server, Case(jobs=20, shards=2, tuned=False))["rate"] > 0
 
 
 def test_each_comparison_with_the_release_differs_in_nothing_else():

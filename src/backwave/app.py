@@ -32,7 +32,7 @@ from backwave.worker.isolation_settings import MOST_CHILDREN, Isolation
 from backwave.worker.lifespans import Lifespan, lifespan_opener
 from backwave.worker.observing import Observer
 from backwave.worker.process import run_worker
-from backwave.worker.runtime import Worker
+from backwave.worker.sharded import worker_for
 
 StoreLike: TypeAlias = str | Store | Callable[[], Store]
 
@@ -117,7 +117,7 @@ class App(Jobs, Client):
 
     def close(self) -> None:
         """Close the store's connections. If you passed in a `Store`, close that yourself."""
-        for app_context in self._app_context.shards.values() or [self._app_context]:
+        for app_context in self._app_context.each_store():
             app_context.source.close()
 
     async def aclose(self) -> None:
@@ -251,17 +251,17 @@ class App(Jobs, Client):
 
     def run(self, burst: bool = False) -> None:
         """Run a worker until SIGINT or SIGTERM, or with `burst` until nothing is due or running."""
-        run_worker(Worker(self._declarations.plan(), burst=burst, stop_when_stuck=True))
+        run_worker(worker_for(self._declarations.plan(), burst=burst, stop_when_stuck=True))
 
     async def arun(self, burst: bool = False) -> None:
         """Run a worker on the caller's event loop. It handles no signals: cancel it to stop it."""
-        async with Worker(self._declarations.plan(), burst=burst).serving() as finished:
+        async with worker_for(self._declarations.plan(), burst=burst).serving() as finished:
             await finished.wait()
 
     @asynccontextmanager
     async def worker(self) -> AsyncIterator[None]:
         """Run a worker during an `async with` block. At its end, handlers get their `grace`."""
-        async with Worker(self._declarations.plan()).serving():
+        async with worker_for(self._declarations.plan()).serving():
             yield
 
 

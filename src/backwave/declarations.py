@@ -1,7 +1,7 @@
 """What an app declares besides its jobs, and the plan of a worker that follows from it all."""
 
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
 from typing import Any
@@ -69,31 +69,48 @@ class Declarations:
             return self.schedules
         return ChainMap(self.shard_schedules.setdefault(shard, {}), self.schedules)
 
-    def plan(self, only: Sequence[str] = (), queues: Sequence[str] = (), **settings: Any) -> Plan:
-        """A worker for `only` these groups, on these `queues`, with these settings overridden."""
-        if self.observers and self.app_context.store.history is HistoryPolicy.OFF:
+    def plan(
+        self,
+        only: Sequence[str] = (),
+        queues: Sequence[str] = (),
+        shards: Sequence[str] = (),
+        **settings: Any,
+    ) -> Plan:
+        """A worker for `only` these groups, on these `queues` and `shards`, with these settings."""
+        app_context = self.app_context
+        stores = [app_context.named(name) for name in shards] or app_context.each_store()
+        if self.observers and any(each.store.history is HistoryPolicy.OFF for each in stores):
             raise ConfigurationError(
                 f"Observer {next(iter(self.observers))!r} would hear nothing, because the store's "
                 "history is OFF: set it to TRANSITIONS or higher."
             )
-        declared = [spec.queue for spec in self.app_context.jobs.values()]
-        declared += [each.options.queue for each in self.schedules.values()]
+        declared = [spec.queue for spec in app_context.jobs.values()]
+        for schedules in (self.schedules, *self.shard_schedules.values()):
+            declared += [each.options.queue for each in schedules.values()]
         groups = choose_groups(
             self.groups, [*declared, *self.limits.queues, *self.queues], only, queues
         )
-        return Plan(
-            self.app_context,
+        plan = Plan(
+            app_context,
             [replace(group, **settings) for group in groups],
             self.lifespan,
             self.around,
             list(self.observers.values()),
-            list(self.schedules),
-            self._ticking,
-            Applying(self.app_context, self.limits),
+            *self._of_store(app_context),
             self.isolation,
         )
+        for shard in stores if app_context.shards else ():
+            plan.add_shard(shard, *self._of_store(shard))
+        return plan
 
-    def _ticking(self, interval: int) -> Ticking:
-        for name, definition in self.schedules.items():
-            check_size(name, definition, self.app_context.engine.bounds, self.app_context.budgets)
-        return Ticking(self.app_context, self.schedules, interval)
+    def _of_store(
+        self, app_context: AppContext
+    ) -> tuple[list[str], Callable[[int], Ticking], Applying]:
+        schedules = self.schedules_on(app_context.shard)
+
+        def ticking(interval: int) -> Ticking:
+            for name, definition in schedules.items():
+                check_size(name, definition, app_context.engine.bounds, app_context.budgets)
+            return Ticking(app_context, schedules, interval)
+
+        return list(schedules), ticking, Applying(app_context, self.limits)

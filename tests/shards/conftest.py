@@ -56,7 +56,9 @@ def build(exits):
 
         def stored():
             return {
-                name: [job.arguments["value"] for job in app.shard(name).monitor.jobs()][::-1]
+                name: [job.arguments.get("value", 0) for job in app.shard(name).monitor.jobs()][
+                    ::-1
+                ]
                 for name in app.shards
             }
 

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from backwave.admin.recording import Operator, Record
-from backwave.cli.options import AsJson, Before, Limit, Schema, Target
+from backwave.cli.options import AsJson, Before, Limit, OnShard, Schema, Target
 from backwave.cli.reports import collect
 from backwave.cli.targets import opened
 from backwave.cli.terminal import print_json, print_table
@@ -25,10 +25,11 @@ def actions(
     limit: Limit = 50,
     before: Before = None,
     schema: Schema = None,
+    shard: OnShard = None,
     as_json: AsJson = False,
 ) -> None:
     """List who changed what from the dashboard or the command line, newest first."""
-    with opened(target, schema) as app:
+    with opened(target, schema, shard) as app:
         found: list[ActionInfo] = collect(
             lambda last, left: app.monitor.actions(subject, left, last.id if last else before),
             limit,

@@ -7,7 +7,7 @@ import typer
 
 from backwave import NotFound
 from backwave.cli.actions import recorded
-from backwave.cli.options import AsJson, New, Per, Schema, Target, count_or_none
+from backwave.cli.options import AsJson, New, OnShard, Per, Schema, Target, count_or_none
 from backwave.cli.reports import report_overrides
 from backwave.cli.targets import opened
 from backwave.cli.terminal import print_json, print_table, say
@@ -22,9 +22,11 @@ commands = typer.Typer(name="budgets", help="List and set the budgets that queue
 
 
 @commands.command("list")
-def list_budgets(target: Target, schema: Schema = None, as_json: AsJson = False) -> None:
+def list_budgets(
+    target: Target, schema: Schema = None, shard: OnShard = None, as_json: AsJson = False
+) -> None:
     """List the budgets, with what was spent in the last period."""
-    with opened(target, schema) as app:
+    with opened(target, schema, shard) as app:
         (print_json if as_json else print_budgets)(app.monitor.budgets())
 
 
@@ -36,13 +38,14 @@ def set_budget(
     per: Per = None,
     new: New = False,
     schema: Schema = None,
+    shard: OnShard = None,
 ) -> None:
     """Set a budget, or lift it with `none`. Without --per, it keeps its period."""
     count = count_or_none(amount, "N", MAX_AMOUNT)
     if count is None and per is not None:
         raise typer.BadParameter("a budget that is lifted has no period.", param_hint="--per")
     length = as_timedelta(positive_span(1 if per is None else per, "--per"))
-    with opened(target, schema) as app:
+    with opened(target, schema, shard) as app:
         known = {each.name: each for each in app.monitor.budgets()}
         if name not in known:
             advice = nearest(name, known)

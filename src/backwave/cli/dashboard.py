@@ -2,12 +2,13 @@
 
 import logging
 import os
+from contextlib import closing
 from typing import Annotated
 
 import typer
 
 from backwave.cli.options import Schema, Target
-from backwave.cli.targets import opened
+from backwave.cli.targets import load_target
 
 
 def dashboard(
@@ -35,7 +36,7 @@ def dashboard(
     if credentials is None:  # Typer takes an empty variable for one that is not set.
         credentials = os.environ.get(standalone.CREDENTIALS)
     authorize = standalone.guard(host, credentials)
-    with opened(target, schema) as app, standalone.listen(host, port) as listener:
+    with closing(load_target(target, schema)) as app, standalone.listen(host, port) as listener:
         if not (logger := logging.getLogger("backwave")).hasHandlers():
             logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
             logger.setLevel(logging.INFO)

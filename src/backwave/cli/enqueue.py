@@ -9,8 +9,8 @@ import msgspec
 import typer
 
 from backwave import App, Call, NotFound
-from backwave.cli.options import AppName, Arguments, AsJson
-from backwave.cli.targets import load_app
+from backwave.cli.options import AppName, Arguments, AsJson, OnShard
+from backwave.cli.targets import load_app, one_store
 from backwave.cli.terminal import print_json, say
 from backwave.core.checks import nearest
 from backwave.core.named_calls import BY_POSITION
@@ -46,6 +46,7 @@ def enqueue(
     max_delay: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="The longest that debouncing delays it.")
     ] = None,
+    shard: OnShard = None,
     as_json: AsJson = False,
 ) -> None:
     """Enqueue one job."""
@@ -71,7 +72,7 @@ def enqueue(
         # With no handler, the log's line about a rejection would repeat ours on stderr.
         (logger := logging.getLogger("backwave")).addHandler(quiet := logging.NullHandler())
         try:
-            [result] = app.enqueue_many([call])
+            [result] = one_store(app, shard).enqueue_many([call])
         finally:
             logger.removeHandler(quiet)
     job_id = result.raise_for_status()

@@ -8,7 +8,7 @@ import typer
 from msgspec.json import decode
 from msgspec.structs import asdict, replace
 
-from backwave import App, JobInfo, NotFound, OperationRefused, Transition
+from backwave import JobInfo, NotFound, OperationRefused, Transition
 from backwave.admin import BulkResult
 from backwave.admin.moves import to_cancel, to_retry
 from backwave.admin.plans import described
@@ -16,7 +16,7 @@ from backwave.cli import options
 from backwave.cli.actions import recorded
 from backwave.cli.bulk import DryRun, UpTo, planned, run_plan, show_plan
 from backwave.cli.checkpoints import print_checkpoints, print_children, print_signals
-from backwave.cli.options import AsJson, ByName, ByQueue, ByState, ByTag, Schema, Target
+from backwave.cli.options import AsJson, ByName, ByQueue, ByState, ByTag, OnShard, Schema, Target
 from backwave.cli.reports import collect, report_bulk
 from backwave.cli.targets import opened
 from backwave.cli.terminal import (
@@ -28,6 +28,7 @@ from backwave.cli.terminal import (
     say,
     warn,
 )
+from backwave.client import Client
 from backwave.core.checks import nearest
 from backwave.core.codec import encode_plain
 from backwave.core.failures import headline
@@ -49,10 +50,11 @@ def list_jobs(
     limit: options.Limit = 50,
     before: options.Before = None,
     schema: Schema = None,
+    shard: OnShard = None,
     as_json: AsJson = False,
 ) -> None:
     """List jobs, newest first."""
-    with opened(target, schema) as app:
+    with opened(target, schema, shard) as app:
         jobs: list[JobInfo] = collect(
             lambda last, left: app.monitor.jobs(
                 state, queue, name, tag, left, last.id if last else before, error=error
@@ -105,10 +107,11 @@ def show(
     target: Target,
     job_id: Annotated[int, typer.Argument(metavar="ID")],
     schema: Schema = None,
+    shard: OnShard = None,
     as_json: AsJson = False,
 ) -> None:
     """Show a job, why it is not running, its checkpoints, its children and its history."""
-    with opened(target, schema) as app:
+    with opened(target, schema, shard) as app:
         job = app.monitor.job(job_id)
         reasons, history = app.monitor.why(job_id), app.monitor.history(job_id)
         checkpoints, signals = app.monitor.checkpoints(job_id), app.monitor.signals(job_id)
@@ -142,10 +145,11 @@ def errors(
     name: ByName = None,
     limit: options.Limit = 50,
     schema: Schema = None,
+    shard: OnShard = None,
     as_json: AsJson = False,
 ) -> None:
     """Group the dead letters by error."""
-    with opened(target, schema) as app:
+    with opened(target, schema, shard) as app:
         if not (groups := app.monitor.errors(queue, name, limit)):
             _suggest(app, queue, name)
     if as_json:
@@ -168,6 +172,7 @@ def retry(
     tag: ByTag = None,
     error: options.ByError = None,
     schema: Schema = None,
+    shard: OnShard = None,
     as_json: AsJson = False,
     from_checkpoint: Annotated[
         str | None, typer.Option(metavar="KEY", help="Forget this checkpoint and those after it.")
@@ -179,7 +184,7 @@ def retry(
     _check_chosen(ids, dry_run or up_to is not None, state, queue, name, tag, error)
     if from_checkpoint is not None and len(set(ids or ())) != 1:
         raise typer.BadParameter("give the id of one job.", param_hint="--from-checkpoint")
-    with opened(target, schema) as app:
+    with opened(target, schema, shard) as app:
         if ids:
             # A child that came back with its parent, earlier in the list, counts as retried.
             final = {job.id for job in map(app.monitor.job, ids) if job and job.state.is_final}
@@ -215,13 +220,14 @@ def cancel(
     name: ByName = None,
     tag: ByTag = None,
     schema: Schema = None,
+    shard: OnShard = None,
     as_json: AsJson = False,
     dry_run: DryRun = False,
     up_to: UpTo = None,
 ) -> None:
     """Cancel jobs by id, or the unfinished ones that match the filters."""
     _check_chosen(ids, dry_run or up_to is not None, state, queue, name, tag)
-    with opened(target, schema) as app:
+    with opened(target, schema, shard) as app:
 
         def cancel_one(job_id: int) -> None:
             with recorded(app, f"job {job_id}", f"Cancel job {job_id}"):
@@ -250,20 +256,27 @@ def set_priority(
     job_id: Annotated[int, typer.Argument(metavar="ID")],
     priority: Annotated[int, typer.Argument(metavar="N", help="From -100 to 100.")],
     schema: Schema = None,
+    shard: OnShard = None,
 ) -> None:
     """Change a waiting job's priority. The highest goes first."""
     what = f"Give job {job_id} priority {priority}"
-    with opened(target, schema) as app, recorded(app, f"job {job_id}", what):
+    with opened(target, schema, shard) as app, recorded(app, f"job {job_id}", what):
         app.admin.set_priority(job_id, priority)
     say(f"Job {job_id} has priority {priority}.")
 
 
 @commands.command("run-now")
 def run_now(
-    target: Target, job_id: Annotated[int, typer.Argument(metavar="ID")], schema: Schema = None
+    target: Target,
+    job_id: Annotated[int, typer.Argument(metavar="ID")],
+    schema: Schema = None,
+    shard: OnShard = None,
 ) -> None:
     """Make a delayed or backing-off job due."""
-    with opened(target, schema) as app, recorded(app, f"job {job_id}", f"Run job {job_id} now"):
+    with (
+        opened(target, schema, shard) as app,
+        recorded(app, f"job {job_id}", f"Run job {job_id} now"),
+    ):
         app.admin.run_now(job_id)
     say(f"Made job {job_id} due.")
 
@@ -302,7 +315,7 @@ def _each(ids: list[int], act: Callable[[int], None]) -> BulkResult:
     return BulkResult(len(ids), len(ids) - len(refused), refused)
 
 
-def _suggest(app: App, queue: str | None, name: str | None) -> None:
+def _suggest(app: Client, queue: str | None, name: str | None) -> None:
     if queue is None and name is None:
         return
     known = app.monitor.known()

@@ -14,6 +14,12 @@ Target = Annotated[
 Schema = Annotated[
     str | None, typer.Option(metavar="NAME", help="The PostgreSQL schema, if TARGET is a URL.")
 ]
+OnShard = Annotated[
+    str | None, typer.Option("--shard", metavar="NAME", help="Which shard, if the app has several.")
+]
+OnlyShard = Annotated[
+    str | None, typer.Option("--shard", metavar="NAME", help="Only this shard, and not every one.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Limit = Annotated[int, typer.Option(min=1, metavar="N", help="How many to list.")]
 Before = Annotated[int | None, typer.Option(metavar="ID", help="Start below this id.")]

@@ -4,10 +4,10 @@ from typing import Annotated
 
 import typer
 
-from backwave import App, JobState, NotFound
+from backwave import JobState, NotFound
 from backwave.admin.api import change_queue
 from backwave.cli.actions import recorded
-from backwave.cli.options import AsJson, New, Per, Schema, Target, count_or_none
+from backwave.cli.options import AsJson, New, OnShard, Per, Schema, Target, count_or_none
 from backwave.cli.reports import report_overrides
 from backwave.cli.targets import opened
 from backwave.cli.terminal import print_json, print_table, say, warn
@@ -33,16 +33,20 @@ _COUNTED = (
 
 
 @commands.command("list")
-def list_queues(target: Target, schema: Schema = None, as_json: AsJson = False) -> None:
+def list_queues(
+    target: Target, schema: Schema = None, shard: OnShard = None, as_json: AsJson = False
+) -> None:
     """List the queues, with their depths and settings."""
-    with opened(target, schema) as app:
+    with opened(target, schema, shard) as app:
         (print_json if as_json else print_queues)(app.monitor.queues())
 
 
 @commands.command()
-def pause(target: Target, queue: Queue, new: New = False, schema: Schema = None) -> None:
+def pause(
+    target: Target, queue: Queue, new: New = False, schema: Schema = None, shard: OnShard = None
+) -> None:
     """Start none of a queue's jobs. Running ones finish."""
-    with opened(target, schema) as app:
+    with opened(target, schema, shard) as app:
         _check_known(app, queue, new)
         with recorded(app, f"queue {queue}", f"Pause queue {queue!r}"):
             app.admin.pause(queue)
@@ -50,9 +54,11 @@ def pause(target: Target, queue: Queue, new: New = False, schema: Schema = None)
 
 
 @commands.command()
-def resume(target: Target, queue: Queue, new: New = False, schema: Schema = None) -> None:
+def resume(
+    target: Target, queue: Queue, new: New = False, schema: Schema = None, shard: OnShard = None
+) -> None:
     """Undo a pause."""
-    with opened(target, schema) as app:
+    with opened(target, schema, shard) as app:
         _check_known(app, queue, new)
         with recorded(app, f"queue {queue}", f"Resume queue {queue!r}"):
             app.admin.resume(queue)
@@ -76,6 +82,7 @@ def limit(
     per: Per = None,
     new: New = False,
     schema: Schema = None,
+    shard: OnShard = None,
 ) -> None:
     """Set a queue's limits, or lift them with `none`. Those not named stay as they are."""
     given = {"N": jobs, "--key": key, "--rate": rate, "--key-rate": key_rate}
@@ -86,7 +93,7 @@ def limit(
         )
     per = 1 if per is None else per
     positive_span(per, "--per")  # Before anything is changed.
-    with opened(target, schema) as app:
+    with opened(target, schema, shard) as app:
         _check_known(app, queue, new)
         settings: QueueChanges = {}
         if jobs is not None:
@@ -108,9 +115,10 @@ def fair(
     off: Annotated[bool, typer.Option("--off", help="Go back to oldest first.")] = False,
     new: New = False,
     schema: Schema = None,
+    shard: OnShard = None,
 ) -> None:
     """Serve a queue's limit keys in turn."""
-    with opened(target, schema) as app:
+    with opened(target, schema, shard) as app:
         _check_known(app, queue, new)
         _change(app, queue, changes.fair(not off))
         _say_settings(app, queue)
@@ -154,7 +162,7 @@ def _change(app: Client, queue: str, settings: QueueChanges) -> None:
         change_queue(app_context_of(app), queue, settings)
 
 
-def _say_settings(app: App, queue: str) -> None:
+def _say_settings(app: Client, queue: str) -> None:
     [changed] = [each for each in app.monitor.queues() if each.name == queue]
     say(f"Queue {queue!r}: {', '.join(_settings(changed)) or 'no limits'}.")
     report_overrides(changed.overrides)
@@ -172,7 +180,7 @@ def _settings(queue: QueueInfo) -> tuple[str, ...]:
     return tuple(each for each in settings if isinstance(each, str))
 
 
-def _check_known(app: App, queue: str, new: bool) -> None:
+def _check_known(app: Client, queue: str, new: bool) -> None:
     """A queue may be set up before its first job, so only a likely typo is refused."""
     if new or queue in (known := app.monitor.known().queues):
         return

@@ -7,13 +7,13 @@ from typing import Annotated
 
 import typer
 
-from backwave import App, NotFound, ScheduleInfo
+from backwave import NotFound, ScheduleInfo
 from backwave.admin.recording import Record
 from backwave.cli.actions import recorded
 from backwave.cli.enqueue import prepare
-from backwave.cli.options import AppName, Arguments, AsJson, Limit, Schema, Target
+from backwave.cli.options import AppName, Arguments, AsJson, Limit, OnShard, Schema, Target
 from backwave.cli.reports import collect
-from backwave.cli.targets import load_app, opened
+from backwave.cli.targets import load_app, one_store, opened
 from backwave.cli.terminal import (
     heading,
     inline_json,
@@ -46,10 +46,11 @@ def list_schedules(
     limit: Limit = 50,
     after: Annotated[str | None, typer.Option(metavar="NAME", help="Start after this one.")] = None,
     schema: Schema = None,
+    shard: OnShard = None,
     as_json: AsJson = False,
 ) -> None:
     """List schedules, by name."""
-    with opened(target, schema) as app:
+    with opened(target, schema, shard) as app:
         found = _listed(app, after, limit)
     if as_json:
         print_json(found)
@@ -67,9 +68,15 @@ def list_schedules(
 
 
 @commands.command()
-def show(target: Target, name: Name, schema: Schema = None, as_json: AsJson = False) -> None:
+def show(
+    target: Target,
+    name: Name,
+    schema: Schema = None,
+    shard: OnShard = None,
+    as_json: AsJson = False,
+) -> None:
     """Show a schedule, with its skipped ticks."""
-    with opened(target, schema) as app:
+    with opened(target, schema, shard) as app:
         _print(_existing(app, name), as_json)
 
 
@@ -84,11 +91,12 @@ def add(
     catch_up: Annotated[CatchUp, typer.Option(help="Which missed ticks run.")] = CatchUp.LATEST,
     overlap: Annotated[bool, typer.Option(help="Tick while the last job is unfinished.")] = True,
     queue: Annotated[str | None, typer.Option(help="In place of the job's own queue.")] = None,
+    shard: OnShard = None,
     as_json: AsJson = False,
 ) -> None:
     """Add a schedule, or replace one that was added under this name."""
-    with closing(load_app(target)) as app, _recorded(app, "Add", name):
-        added = app.schedules.add(
+    with closing(load_app(target)) as app, _recorded(store := one_store(app, shard), "Add", name):
+        added = store.schedules.add(
             name,
             float(when) if _SECONDS.fullmatch(when) else when,
             prepare(app, job, arguments, queue=queue),
@@ -100,25 +108,31 @@ def add(
 
 
 @commands.command()
-def pause(target: Target, name: Name, schema: Schema = None) -> None:
+def pause(target: Target, name: Name, schema: Schema = None, shard: OnShard = None) -> None:
     """Make no more jobs until it is resumed."""
-    with opened(target, schema) as app, _recorded(app, "Pause", name):
+    with opened(target, schema, shard) as app, _recorded(app, "Pause", name):
         app.schedules.pause(_existing(app, name).name)
     say(f"Paused schedule {name!r}.")
 
 
 @commands.command()
-def resume(target: Target, name: Name, schema: Schema = None) -> None:
+def resume(target: Target, name: Name, schema: Schema = None, shard: OnShard = None) -> None:
     """Go on from the next tick."""
-    with opened(target, schema) as app, _recorded(app, "Resume", name):
+    with opened(target, schema, shard) as app, _recorded(app, "Resume", name):
         app.schedules.resume(_existing(app, name).name)
     say(f"Resumed schedule {name!r}.")
 
 
 @commands.command()
-def trigger(target: Target, name: Name, schema: Schema = None, as_json: AsJson = False) -> None:
+def trigger(
+    target: Target,
+    name: Name,
+    schema: Schema = None,
+    shard: OnShard = None,
+    as_json: AsJson = False,
+) -> None:
     """Enqueue the schedule's job now."""
-    with opened(target, schema) as app, _recorded(app, "Run", name) as record:
+    with opened(target, schema, shard) as app, _recorded(app, "Run", name) as record:
         result = app.schedules.trigger(_existing(app, name).name)
         record.outcome = f"It made job {result.job_id}."
     if as_json:
@@ -128,9 +142,9 @@ def trigger(target: Target, name: Name, schema: Schema = None, as_json: AsJson =
 
 
 @commands.command()
-def remove(target: Target, name: Name, schema: Schema = None) -> None:
+def remove(target: Target, name: Name, schema: Schema = None, shard: OnShard = None) -> None:
     """Delete a schedule. The jobs that it made stay."""
-    with opened(target, schema) as app, _recorded(app, "Remove", name):
+    with opened(target, schema, shard) as app, _recorded(app, "Remove", name):
         app.schedules.remove(_existing(app, name).name)
     say(f"Removed schedule {name!r}.")
 
@@ -139,14 +153,14 @@ def _recorded(app: Client, verb: str, name: str) -> AbstractContextManager[Recor
     return recorded(app, f"schedule {name}", f"{verb} schedule {name!r}")
 
 
-def _listed(app: App, after: str | None, limit: int) -> list[ScheduleInfo]:
+def _listed(app: Client, after: str | None, limit: int) -> list[ScheduleInfo]:
     def page(last: ScheduleInfo | None, left: int) -> list[ScheduleInfo]:
         return app.schedules.list(after=last.name if last else after, limit=left)
 
     return collect(page, limit)
 
 
-def _existing(app: App, name: str) -> ScheduleInfo:
+def _existing(app: Client, name: str) -> ScheduleInfo:
     if schedule := app.schedules.get(name):
         return schedule
     known = (each.name for each in _listed(app, None, _NAMES_SEARCHED))

@@ -7,7 +7,7 @@ import typer
 
 from backwave import OperationRefused, SignalResult, SignalStatus
 from backwave.cli.actions import recorded
-from backwave.cli.options import AsJson, Schema, Target
+from backwave.cli.options import AsJson, OnShard, Schema, Target
 from backwave.cli.targets import opened
 from backwave.cli.terminal import print_json, say
 
@@ -21,6 +21,7 @@ def signal(
         bool, typer.Option("--replace", help="Change the value of a signal that the job has.")
     ] = False,
     schema: Schema = None,
+    shard: OnShard = None,
     as_json: AsJson = False,
 ) -> None:
     """Send a job a signal."""
@@ -37,7 +38,7 @@ def signal(
         if replace
         else f"Send job {job_id} the signal {name!r}"
     )
-    with opened(target, schema) as app, recorded(app, f"job {job_id}", what) as record:
+    with opened(target, schema, shard) as app, recorded(app, f"job {job_id}", what) as record:
         if replace:
             app.admin.replace_signal(job_id, name, given)
             result = SignalResult(SignalStatus.OK)

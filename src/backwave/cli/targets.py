@@ -6,11 +6,13 @@ import importlib.util
 import os
 import re
 import sys
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from types import ModuleType
 
-from backwave.app import App
+from backwave.app import App, app_context_of, clients_of
+from backwave.client import Client
 from backwave.core.checks import nearest
 from backwave.core.errors import ConfigurationError
 from backwave.store.base import engine_of
@@ -76,8 +78,23 @@ def load_target(text: str, schema: str | None = None, *, create: bool = False) -
     return App(lambda: store)
 
 
-def opened(text: str, schema: str | None = None, *, create: bool = False) -> closing[App]:
-    return closing(load_target(text, schema, create=create))
+@contextmanager
+def opened(text: str, schema: str | None, shard: str | None) -> Iterator[Client]:
+    """The one store that a command acts on."""
+    with closing(load_target(text, schema)) as app:
+        yield one_store(app, shard)
+
+
+def one_store(app: App, shard: str | None) -> Client:
+    if shard is None and len(app.shards) > 1:
+        listed = app_context_of(app).shards.listed()
+        raise ConfigurationError(f"The app has {listed}: choose one with --shard NAME.")
+    return next(iter(every_store(app, shard).values()))
+
+
+def every_store(app: App, shard: str | None) -> dict[str | None, Client]:
+    """By shard, or under None for an app with one store."""
+    return clients_of(app) if shard is None else {shard: app.shard(shard)}
 
 
 def _import(name: str) -> ModuleType:

@@ -26,6 +26,7 @@ from backwave.worker.plan import Plan
 from backwave.worker.process import run_worker
 from backwave.worker.process_duties import fill_standard_descriptors, is_init
 from backwave.worker.runtime import Worker
+from backwave.worker.sharded import worker_for
 from backwave.worker.signals import StopSignals, on_signals
 from backwave.worker.supervisor.link import SupervisorLink
 from backwave.worker.supervisor.parent import Supervisor
@@ -52,6 +53,9 @@ def worker(
     queues: Annotated[
         str | None,
         _option("A,B", "Serve these queues or patterns equally, in place of the group's."),
+    ] = None,
+    shards: Annotated[
+        str | None, _option("A,B", "Serve only these shards, and not every one.")
     ] = None,
     concurrency: Annotated[
         int | None, _option("N", "Jobs at once, in each group of each process.", min=1)
@@ -135,6 +139,7 @@ def worker(
     with _ending(link), health or nullcontext() as server:
         if (processes or max_jobs or max_memory or reload) and not link:
             given |= {"queues": queues, "max_jobs": max_jobs, "max_memory": max_memory}
+            given |= {"shards": shards}
             given |= {"children": children, "processes": processes, "log_level": log_level}
             arguments = _arguments(app, group or [], {"burst": burst, "isolate": isolate}, given)
             set_up_logging(log_level)
@@ -146,12 +151,13 @@ def worker(
         loaded = _load(app)
         set_up_logging(log_level)
         served = () if queues is None else [queue.strip() for queue in queues.split(",")]
+        only = () if shards is None else [shard.strip() for shard in shards.split(",")]
         recycling = RecyclePolicy(max_jobs, max_memory and max_memory * MIB)
         declared = declarations_of(loaded)
         children = children or declared.isolation.children
         isolation = Isolation(loaded, app, children, isolate, processes or 1, recycling.max_bytes)
-        running = Worker(
-            replace(declared, isolation=isolation).plan(group or (), served, **settings),
+        running = worker_for(
+            replace(declared, isolation=isolation).plan(group or (), served, only, **settings),
             burst=burst,
             stop_when_stuck=True,
             should_recycle=recycling.should_recycle if max_jobs or max_memory else None,
@@ -250,7 +256,9 @@ def _log_start(running: Worker, app: str, server: HealthServer | None) -> None:
         plan.claimer.worker,
         counted(len(plan.app_context.jobs), "job"),
         app,
-        plan.app_context.engine.backend.dialect,
+        plan.app_context.shards.listed([each.app_context for each in plan.each_store()])
+        if plan.shards
+        else plan.app_context.engine.backend.dialect,
         "; ".join(map(_describe, plan.groups)),
         _isolation(plan),
         _probes(server),

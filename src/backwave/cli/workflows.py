@@ -9,7 +9,7 @@ from backwave import NotFound, WorkflowInfo
 from backwave.admin.moves import FAILED, UNFINISHED
 from backwave.admin.plans import DONE, Plan
 from backwave.cli.bulk import DryRun, UpTo, planned, run_plan, show_plan
-from backwave.cli.options import AsJson, Before, Limit, Schema, Target
+from backwave.cli.options import AsJson, Before, Limit, OnShard, Schema, Target
 from backwave.cli.reports import collect, report_bulk
 from backwave.cli.targets import opened
 from backwave.cli.terminal import heading, print_fields, print_json, print_table
@@ -26,10 +26,11 @@ def list_workflows(
     limit: Limit = 50,
     before: Before = None,
     schema: Schema = None,
+    shard: OnShard = None,
     as_json: AsJson = False,
 ) -> None:
     """List workflows, newest first."""
-    with opened(target, schema) as app:
+    with opened(target, schema, shard) as app:
         found: list[WorkflowInfo] = collect(
             lambda last, left: app.monitor.workflows(left, last.id if last else before), limit
         )
@@ -43,9 +44,15 @@ def list_workflows(
 
 
 @commands.command()
-def show(target: Target, workflow_id: Id, schema: Schema = None, as_json: AsJson = False) -> None:
+def show(
+    target: Target,
+    workflow_id: Id,
+    schema: Schema = None,
+    shard: OnShard = None,
+    as_json: AsJson = False,
+) -> None:
     """Show a workflow's steps, and what each comes after."""
-    with opened(target, schema) as app:
+    with opened(target, schema, shard) as app:
         workflow, steps = app.monitor.workflow(workflow_id), app.monitor.steps(workflow_id)
     if workflow is None:
         raise NotFound(f"There is no workflow {workflow_id}: `workflows list` shows their ids.")
@@ -62,12 +69,13 @@ def retry(
     target: Target,
     workflow_id: Id,
     schema: Schema = None,
+    shard: OnShard = None,
     as_json: AsJson = False,
     dry_run: DryRun = False,
     up_to: UpTo = None,
 ) -> None:
     """Retry every dead-lettered or cancelled step."""
-    with opened(target, schema) as app:
+    with opened(target, schema, shard) as app:
         plan = planned(app, "retry", lambda moves: moves.steps(workflow_id, FAILED), up_to)
         _change(app, workflow_id, plan, dry_run, as_json)
 
@@ -77,12 +85,13 @@ def cancel(
     target: Target,
     workflow_id: Id,
     schema: Schema = None,
+    shard: OnShard = None,
     as_json: AsJson = False,
     dry_run: DryRun = False,
     up_to: UpTo = None,
 ) -> None:
     """Cancel every unfinished step."""
-    with opened(target, schema) as app:
+    with opened(target, schema, shard) as app:
         plan = planned(app, "cancel", lambda moves: moves.steps(workflow_id, UNFINISHED), up_to)
         _change(app, workflow_id, plan, dry_run, as_json)
 

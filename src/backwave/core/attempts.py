@@ -33,6 +33,7 @@ class HeldLease(Lease, gc=True):
     """The last `Snooze`, `RetryAfter` or `PermanentFailure` that the handler made."""
     hung_at: Stack | None = None
     """Where the handler was at its timeout."""
+    shard: str | None = None
 
 
 def hold(leases: list[Lease]) -> list[HeldLease]:

@@ -16,15 +16,10 @@ from backwave.core.records import Reported, Suspects
 from backwave.core.slots import CLEAN_UP, Slots
 from backwave.core.states import Cause, JobState
 from backwave.core.stop_signal import StopReason
+from backwave.core.suspicion import SOLO_HEAD_START, Suspicion
 
 LAST_REPORT = 2 * SECOND
 """How long after the grace a stopping worker still tries to write its outcomes."""
-
-SOLO_HEAD_START = 2 * SECOND
-"""How long jobs on their last chance keep fresh ones back, which might kill the process too.
-
-As long again passes before the next time, so that many of them cannot starve the rest.
-"""
 
 MOST_RIDING = 100
 """The most outcomes that go with a claim. More are sooner written beside it."""
@@ -59,9 +54,7 @@ class Machine:
         self._burst = burst
         self._stop_when_stuck = stop_when_stuck
         self._claims = 0
-        self._suspects: set[HeldLease] = set()
-        self._solo: HeldLease | None = None
-        self._head_start_ends_at = -SOLO_HEAD_START
+        self._suspicion = Suspicion()
         self._outcomes: list[Outcome] = []
         self._locked: list[Outcome] = []
         self._locked_at = NEVER
@@ -156,18 +149,10 @@ class Machine:
             running, unreported = len(slots.running), len(slots.unreported)
             pumps.wanted |= rides and pumps.throttled
             while (room := pumps.room(now, running, unreported, self._free_children())) > 0:
-                if pumps.has_patterns and (listing := pumps.list_queues(now)):
-                    claims.append(listing)
+                if (call := self._next_claim(pumps, now, room, report if rides else None)) is None:
                     break
-                if (suspects := self._suspects_for(pumps, now)) is None:
-                    break
-                if suspects is Suspects.SOLO and now >= self._head_start_ends_at + SOLO_HEAD_START:
-                    self._head_start_ends_at = now + SOLO_HEAD_START
-                self._claims += 1
-                claims.append(
-                    pumps.claim(now, self._claims, room, suspects, report if rides else None)
-                )
-                if rides:
+                claims.append(call)
+                if rides and type(call) is m.Claim:
                     report, rides = None, False
         return [report, *claims] if report else claims
 
@@ -179,6 +164,23 @@ class Machine:
             and not any(outcome.lease.enlisted for outcome in report.outcomes)
         )
 
+    def _next_claim(
+        self, pumps: Pumps, now: int, room: int, report: m.Report | None
+    ) -> m.Claim | m.ListQueues | None:
+        if pumps.has_patterns and (listing := pumps.list_queues(now)):
+            return listing
+        if (suspects := self._suspects_for(pumps, now)) is None:
+            return None
+        suspicion = self._suspicion
+        if suspects is Suspects.SOLO and now >= suspicion.head_start_ends_at + SOLO_HEAD_START:
+            suspicion.head_start_ends_at = now + SOLO_HEAD_START
+        self._claims += 1
+        return pumps.claim(now, self._claims, room, suspects, report)
+
+    def _peers(self, now: int) -> Sequence[Pumps]:
+        """All that claim for this process."""
+        return self._pumps
+
     def _free_children(self) -> int | None:
         if not self._isolated:
             return None
@@ -187,16 +189,17 @@ class Machine:
 
     def _suspects_for(self, pumps: Pumps, now: int) -> Suspects | None:
         """Keep a suspect on its last chance apart from all others. None means "not yet"."""
-        in_flight = {c.request.suspects for each in self._pumps for c in each.in_flight.values()}
-        if self._solo is not None or Suspects.SOLO in in_flight:
+        peers = self._peers(now)
+        in_flight = {c.request.suspects for each in peers for c in each.in_flight.values()}
+        if self._suspicion.solo is not None or Suspects.SOLO in in_flight:
             pumps.wants_solo = False
-            return None if now < self._head_start_ends_at else Suspects.NONE
-        if self._suspects:
+            return None if now < self._suspicion.head_start_ends_at else Suspects.NONE
+        if self._suspicion.held:
             pumps.wants_solo = False
             return Suspects.SHARED
         if pumps.wants_solo:
             return Suspects.SOLO if in_flight <= {Suspects.NONE} else None
-        if any(other.wants_solo and other.has_room for other in self._pumps):
+        if any(other.wants_solo and other.has_room for other in peers):
             return Suspects.NONE
         return Suspects.PROBE
 
@@ -209,7 +212,7 @@ class Machine:
             self._settle_soon(now)
         leases = event.leases
         if claim.request.suspects is Suspects.SOLO:
-            self._solo = leases[0] if leases else None
+            self._suspicion.solo = leases[0] if leases else None
             self._want_all()  # Claims made meanwhile passed over the other suspects.
         if not leases:
             return []
@@ -218,7 +221,7 @@ class Machine:
             self._in_children.update(isolated)
             # All groups share the children, so the one that was served goes last.
             self._claim_order.sort(key=lambda pair: pair[0] is self._pumps[claim.group])
-        self._suspects.update(lease for lease in leases if lease.suspect)
+        self._suspicion.held.update(lease for lease in leases if lease.suspect)
         if self.stopping or leases[0].expires <= now:
             self._ended([Outcome(lease, JobState.PENDING, Cause.RELEASED) for lease in leases])
             return []
@@ -254,9 +257,9 @@ class Machine:
 
     def _forget(self, lease: HeldLease) -> None:
         if lease.suspect:
-            self._suspects.discard(lease)
-            if lease is self._solo:
-                self._solo = None
+            self._suspicion.held.discard(lease)
+            if lease is self._suspicion.solo:
+                self._suspicion.solo = None
             self._want_all()
 
     def _report(self, now: int) -> m.Report | None:
@@ -387,7 +390,7 @@ class Machine:
                 self._report_at,
                 self._claims_end_at,
                 self._releases_end_at,
-                self._head_start_ends_at,
+                self._suspicion.head_start_ends_at,
             )
             if at > now
         )

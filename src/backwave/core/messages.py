@@ -94,7 +94,14 @@ class Stuck(Struct, frozen=True):
     leases: list[HeldLease]
 
 
-Command: TypeAlias = Call | Start | Interrupt | Abandon | Stuck
+class OnShard(Struct, frozen=True):
+    """For a worker with shards: a call to one of their stores, or what comes from there."""
+
+    shard: str
+    message: "Call | Answer | Hint"
+
+
+Command: TypeAlias = Call | Start | Interrupt | Abandon | Stuck | OnShard
 
 # Events.
 
@@ -175,4 +182,4 @@ class Stop(Struct, frozen=True):
 Answer: TypeAlias = (
     ClaimDone | ReleaseDone | QueuesListed | ReportDone | HeartbeatDone | MaintenanceDone | Failed
 )
-Event: TypeAlias = Answer | Began | Children | Ended | Hint | Timer | Stop
+Event: TypeAlias = Answer | Began | Children | Ended | Hint | Timer | Stop | OnShard

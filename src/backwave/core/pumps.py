@@ -75,20 +75,39 @@ class Pumps:
         claims = self.in_flight.values()
         return sum(claim.request.total for claim in claims if claim.takes is not Takes.UNISOLATED)
 
-    def room(self, now: int, running: int, unreported: int, children: int | None) -> int:
-        """How many jobs to claim now, if any. `children` are those free, if jobs need any."""
+    @property
+    def has_backlog(self) -> bool:
+        return self._busy
+
+    @property
+    def is_eager(self) -> bool:
+        return self.wanted or self._busy or self.wants_solo or self._listed
+
+    def poll(self, now: int) -> None:
         if now >= self._poll_at:
             self.wanted, self._poll_at = True, NEVER
-        group = self._group
-        self.has_room = running < group.concurrency
-        if (
-            not (self.wanted or self._busy or self.wants_solo or self._listed)
-            or self._listing
-            or len(self.in_flight) == group.pumps
+
+    def can_claim(self, now: int, unreported: int) -> bool:
+        """If it had a slot."""
+        return self.is_eager and not (
+            self._listing
+            or len(self.in_flight) == self._group.pumps
             or now < self._resume_at
             or self.lost.unreleased
-            or unreported > group.concurrency  # Let the reports catch up.
-        ):
+            or unreported > self._group.concurrency  # Let the reports catch up.
+        )
+
+    def slots_besides(self, free: int) -> int:
+        """The `running` for which `room` finds that many slots."""
+        reserved = sum(claim.request.total for claim in self.in_flight.values())
+        return self._group.concurrency - reserved - free
+
+    def room(self, now: int, running: int, unreported: int, children: int | None) -> int:
+        """How many jobs to claim now, if any. `children` are those free, if jobs need any."""
+        self.poll(now)
+        group = self._group
+        self.has_room = running < group.concurrency
+        if not self.can_claim(now, unreported):
             return 0
         reserved = sum(claim.request.total for claim in self.in_flight.values())
         room = min(self._batch.size, group.concurrency - running - reserved)

@@ -6,6 +6,9 @@ from msgspec import Struct, field
 
 from backwave.core.states import JobState
 
+SERVES_SHARDS = "+"
+"""It ends the id of a worker with several stores, none of which sees all the jobs that it holds."""
+
 
 class Subscription(Struct, frozen=True):
     observer: str

@@ -9,9 +9,14 @@ from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
 from starlette.responses import Response
 
+from backwave.app import App
 from backwave.dashboard.context import PageContext
 from backwave.dashboard.replies import respond
 from backwave.monitor import BudgetInfo, Monitor, QueueInfo
+from backwave.monitor.surveys import survey
+
+_PATIENCE = 3
+"""Seconds. Prometheus gives up on a whole scrape after 10."""
 
 _OF_QUEUE: dict[str, tuple[str, Callable[[QueueInfo], float | None]]] = {
     "queue_due_jobs": ("Pending jobs whose time has come.", lambda queue: queue.due),
@@ -52,7 +57,8 @@ _OF_BUDGET: dict[str, tuple[str, Callable[[BudgetInfo], float | None]]] = {
 
 def scrape(context: PageContext) -> Response:
     registry = CollectorRegistry()
-    registry.register(_Store(context.app.monitor))
+    app = context.app
+    registry.register(_Shards(app) if app.shards else _Store(app.monitor))
     encode, kind = choose_encoder(context.request.headers.get("accept", ""))
     return respond(encode(registry), 200, kind)
 
@@ -80,6 +86,26 @@ class _Store(Collector):
         yield _gauge("worker_slots", "How many jobs the live workers can hold.", [], [((), slots)])
         backlogs = [((each.name,), each.backlog) for each in self._monitor.observers()]
         yield _gauge("observer_backlog", "Transitions yet to be delivered.", ["observer"], backlogs)
+
+
+class _Shards(Collector):
+    """Each shard's metrics, with a `shard` label. One that does not answer has only `shard_up`."""
+
+    def __init__(self, app: App) -> None:
+        self._stores = {name: _Store(app.shard(name).monitor) for name in app.shards}
+
+    def collect(self) -> Iterator[Metric]:
+        answers = survey(self._stores, lambda store: [*store.collect()], patience=_PATIENCE)
+        up = [((name,), isinstance(answer, list)) for name, answer in answers.items()]
+        yield _gauge("shard_up", "1 if the shard answers, and is migrated.", ["shard"], up)
+        merged: dict[str, Metric] = {}
+        for name, answer in answers.items():
+            for family in answer if isinstance(answer, list) else ():
+                samples, family.samples = family.samples, []
+                merged.setdefault(family.name, family).samples += (
+                    each._replace(labels={"shard": name, **each.labels}) for each in samples
+                )
+        yield from merged.values()
 
 
 def _per_second(rate: int | None, per: timedelta | None) -> float | None:

@@ -30,6 +30,15 @@ class Shards(dict[str, "AppContext"]):
         """What the schemas of one database share."""
         self.by_address: dict[Hashable, list[AppContext]] = {}
         """Where the callers' connections have been found to lead."""
+        self.locate: Callable[[object], Sequence[AppContext]] | None = None
+        """A harness's way to tell which of them a transaction is on."""
+
+    def reset(self, locate: "Callable[[object], Sequence[AppContext]] | None") -> None:
+        """Their stores have been replaced."""
+        self.locate = locate
+        self.by_address.clear()
+        for name in ("dialects", "ambient"):
+            vars(self).pop(name, None)
 
     @functools.cached_property
     def dialects(self) -> list[Dialect]:
@@ -85,6 +94,10 @@ class AppContext:
     @property
     def max_payload_bytes(self) -> int:
         return self.store.bounds.max_payload_bytes
+
+    def each_store(self) -> list["AppContext"]:
+        """The context of each shard, or else this one."""
+        return list(self.shards.values()) or [self]
 
     def implied(self) -> "AppContext | None":
         """The context of the store that is meant when a call names none, if that can be known."""

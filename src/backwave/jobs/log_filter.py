@@ -7,7 +7,7 @@ from backwave.jobs.current import CurrentJob, running
 
 
 class JobLogFilter(logging.Filter):
-    """Adds `job_id`, `job_name` and `job_attempt` to log records. Outside a job they are None."""
+    """Adds `job_id`, `job_name`, `job_attempt` and `job_shard` to log records, or else None."""
 
     def filter(self, record: logging.LogRecord) -> bool:
         """Add the fields, and keep the record."""
@@ -21,4 +21,5 @@ def log_fields(job: Lease | CurrentJob | None) -> dict[str, object]:
         "job_id": job and job.id,
         "job_name": job and job.name,
         "job_attempt": job and job.attempt,
+        "job_shard": getattr(job, "shard", None),
     }

@@ -20,6 +20,8 @@ def send(app_context: AppContext, to: object, write: Callable[[AppContext, objec
         return write(app_context, where.tx)
     if where.tx is None:
         return write(_choose(app_context, where, _in_transaction(app_context, where)), None)
+    if locate := app_context.shards.locate:
+        return write(_choose(app_context, where, locate(where.tx)), where.tx)
     search = locating.Search(app_context.shards, where.tx)
     try:
         if guess := search.guess(where.shard or where.parents_shard):
@@ -44,6 +46,8 @@ async def asend(
                 stores[0].store, lambda: _in_transaction(app_context, where)
             )
         return await write(_choose(app_context, where, among or ()), None)
+    if locate := app_context.shards.locate:
+        return await write(_choose(app_context, where, locate(where.tx)), where.tx)
     search = locating.Search(app_context.shards, where.tx)
     try:
         if guess := search.guess(where.shard or where.parents_shard):

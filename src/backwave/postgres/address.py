@@ -40,6 +40,11 @@ class Address:
         self._source = dsn if callable(dsn) else _parse(dsn, what)
 
     @property
+    def key(self) -> Hashable:
+        """The same for two addresses whose connections can stand in for each other."""
+        return self._source if callable(self._source) else frozenset(self._source.items())
+
+    @property
     def server(self) -> Hashable:
         """Its host, port and database. None if a function gives them."""
         if callable(self._source):

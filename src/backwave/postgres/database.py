@@ -1,6 +1,6 @@
 """Running one statement on a pooled connection, in a transaction of its own."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import psycopg
@@ -12,6 +12,7 @@ from backwave.postgres.address import Address
 from backwave.postgres.listener import Listener, hints_arrive
 from backwave.postgres.names import check_schema_name, qualify
 from backwave.postgres.pool import Connection, Pool
+from backwave.postgres.sharing import PoolShare, SharedListener, SharedPool
 from backwave.postgres.statements import Statement, value_of
 from backwave.postgres.waiting import aresult_of
 
@@ -28,9 +29,19 @@ class Database:
         self.schema = check_schema_name(schema)
         self.hints = hints
         self._listen_address = listen_address
-        self._pool = Pool(address, pool_size)
+        self._pool: Pool | PoolShare = Pool(address, pool_size)
+        self._pool_size = pool_size
+        self._listener: SharedListener | None = None
         self._calls: dict[str, Statement] = {}
         self._reads_committed = False
+
+    def share(self, opened: dict[Hashable, Any]) -> None:
+        """Use one pool and one listener with the other schemas at the same address."""
+        address, listen_address = self.address, self._listen_address
+        pool: SharedPool = opened.setdefault(("pool", address.key), SharedPool(address))
+        self._pool = pool.join(self.schema, self._pool_size)
+        listener = SharedListener(listen_address)
+        self._listener = opened.setdefault(("listener", listen_address.key), listener)
 
     def learn_isolation(self) -> None:
         """The functions count on a snapshot for each statement, whatever the server's default."""
@@ -88,7 +99,8 @@ class Database:
         *,
         writes: bool = False,
     ) -> T:
-        connection = self._pool.borrow(timeout, urgent)
+        pool = self._pool
+        connection = pool.borrow(timeout, urgent)
         reuse = True
         try:
             if self._reads_committed or not writes:
@@ -101,7 +113,7 @@ class Database:
             reuse = error.sqlstate != faults.READ_ONLY
             raise self._fault(error, connection, timeout) from error
         finally:
-            self._pool.give_back(connection, reuse)
+            pool.give_back(connection, reuse)
 
     def _fault(self, error: psycopg.Error, connection: Connection, timeout: float) -> BackwaveError:
         if self._pool.is_overdue(connection):
@@ -109,6 +121,8 @@ class Database:
         return faults.translate(error, self.schema)
 
     def listen(self, hint: Callable[[str | None], None]) -> Callable[[], None]:
+        if self.hints and self._listener:
+            return self._listener.listen(self.schema, hint)
         return Listener(self._listen_address, hint).close if self.hints else lambda: None
 
     def check_hints(self, timeout: float) -> bool:

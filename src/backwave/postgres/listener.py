@@ -17,7 +17,7 @@ from backwave.core.errors import BackwaveError, StoreUnavailable
 from backwave.platforms import is_readable
 from backwave.postgres.address import Address
 from backwave.postgres.inherited import disown
-from backwave.postgres.relay import CHANNEL, CROWDED, Relay
+from backwave.postgres.relay import BY_SCHEMA, CHANNEL, CROWDED, Relay
 from backwave.store.forks import reset_after_fork
 
 logger = logging.getLogger("backwave")
@@ -26,15 +26,22 @@ PROBE_AFTER = 4.0
 """Seconds of silence after which the server is asked something, and then has to answer."""
 RECONNECT_AFTER = 1.0
 
-_LISTEN = f"LISTEN {CHANNEL}; LISTEN {CROWDED}".encode()
 _SILENT = "the server stopped answering."
 _SHARING_TRIES = 8
 
 
 class Listener:
-    def __init__(self, address: Address, hint: Callable[[str | None], None]) -> None:
+    def __init__(
+        self,
+        address: Address,
+        hint: Callable[[str | None], None],
+        schema_hint: Callable[[str, str], None] | None = None,
+    ) -> None:
         self._address = address
         self._hint = hint
+        self._schema_hint = schema_hint
+        channels = (CHANNEL, CROWDED, BY_SCHEMA) if schema_hint else (CHANNEL, CROWDED)
+        self._command = "; ".join(f"LISTEN {channel}" for channel in channels).encode()
         self._closed = threading.Event()
         self._alarm, self._bell = socket.socketpair()
         self._deaf = False
@@ -135,7 +142,7 @@ class Listener:
 
         link.notify_handler = None
         session = int(ask(b"SELECT pg_backend_pid()"))
-        ask(_LISTEN)
+        ask(self._command)
         if self._deaf:
             logger.info("Hints arrive again.")
         self._deaf = False
@@ -150,6 +157,10 @@ class Listener:
                 if notice.relname == CROWDED.encode():
                     relay.heard_notice(queue)
                     continue
+                if self._schema_hint and notice.relname == BY_SCHEMA.encode():
+                    schema, _, queue = queue.partition(".")
+                    self._schema_hint(schema.strip('"'), queue)
+                    continue
                 queues[queue] = None
                 if notice.be_pid != session:
                     relay.heard_hint(queue)
@@ -159,7 +170,7 @@ class Listener:
             if now >= relay.due_at:
                 relay.send_due()
             elif now >= probe_at:
-                ask(_LISTEN)
+                ask(self._command)
             elif self._hears(link, min(relay.due_at, probe_at) - now):
                 link.consume_input()
             else:

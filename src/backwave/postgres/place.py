@@ -44,28 +44,29 @@ class Server:
         self.schema = database.schema
         self.is_shard = False
         self._database = database
-        self._location = ""
+        self.location = ""
         self._lineage: str | None = None
         self._quiet_until: dict[str, float] = {}
 
     def become_shard(self, connections: dict[Hashable, Any]) -> None:
+        self._database.share(connections)
         self.is_shard = True
 
     def learn(self) -> None:
         query = self._database.query
         [(location,)] = query(f"SELECT {_HERE}")
-        if self.is_shard and (location != self._location or self._lineage is None):
+        if self.is_shard and (location != self.location or self._lineage is None):
             self._lineage = _text(query(_LINEAGE)[0][0]) if query(_MAY_READ_LINEAGE) else None
-        self._location = _text(location)
+        self.location = _text(location)
 
     def learnt(self) -> Any:
-        return self._location, self._lineage
+        return self.location, self._lineage
 
     def adopt(self, learnt: Any) -> None:
-        self._location, self._lineage = learnt
+        self.location, self._lineage = learnt
 
     def is_at(self, location: str) -> bool:
-        return location == self._location
+        return location == self.location
 
     def ask(self, schemas: Sequence[str]) -> Script[tuple[str, Sequence[str]]]:
         rows = yield _SCHEMAS_HERE, (",".join(schemas),)
@@ -75,19 +76,19 @@ class Server:
         if self._lineage is None or not (yield _MAY_READ_LINEAGE, ()):
             return False
         if is_replica := _text((yield _LINEAGE, ())[0][0]) == self._lineage:
-            self._location = location
+            self.location = location
         return is_replica
 
     def select(self, call: str, values: Sequence[str | int | None]) -> Script[str]:
         """Run `SELECT function(...)` on a caller's transaction, and check its place on the way."""
         if not self.is_shard:
             [(answer, theirs)] = yield f"{call}, {_HERE}", values
-            if theirs != self._location:
+            if theirs != self.location:
                 theirs = _text(theirs)
-                if theirs != self._location and time.monotonic() > self._quiet_until.get(theirs, 0):
+                if theirs != self.location and time.monotonic() > self._quiet_until.get(theirs, 0):
                     yield functools.partial(self._warn_if_elsewhere, theirs)
             return _text(answer)
-        while not (rows := (yield f"{call} WHERE {_HERE} = '{self._location}'", values)):
+        while not (rows := (yield f"{call} WHERE {_HERE} = '{self.location}'", values)):
             if not (yield from self._has_moved_to(_text((yield f"SELECT {_HERE}", ())[0][0]))):
                 raise WrongDatabase(
                     "The transaction is not on the database of the job's shard, so nothing was "
@@ -109,7 +110,7 @@ class Server:
         except BackwaveError:
             return  # The caller may have followed a failover first.
         if not self.is_at(theirs):
-            ours = self._location
+            ours = self.location
             logger.warning(
                 "The transaction given as tx= is on another database (%s) than the store (%s). "
                 "The write goes to the transaction's database, where this app's workers do not "

@@ -29,7 +29,7 @@ _PATROL = 0.25
 class Pool:
     def __init__(self, address: Address, size: int) -> None:
         self._address = address
-        self._size = size
+        self.size = size
         self._sessions = weakref.WeakKeyDictionary[Connection, Session]()
         self._idle: list[Connection] = []
         self._lent: dict[Connection, float] = {}
@@ -40,15 +40,15 @@ class Pool:
     def borrow(self, timeout: float, urgent: bool = False) -> Connection:
         """An urgent caller, such as a heartbeat, does not wait for a full pool."""
         with self._changed:
-            if self._out >= self._size and not urgent:
+            if self._out >= self.size and not urgent:
                 self._waiting += 1
                 try:
-                    free = self._changed.wait_for(lambda: self._out < self._size, timeout)
+                    free = self._changed.wait_for(lambda: self._out < self.size, timeout)
                 finally:
                     self._waiting -= 1
                 if not free:
                     raise StoreUnavailable(
-                        f"All {self._size} connections stayed busy for {timeout:g} s: "
+                        f"All {self.size} connections stayed busy for {timeout:g} s: "
                         "check that PostgreSQL answers, or raise pool_size."
                     )
             self._out += 1
@@ -73,7 +73,7 @@ class Pool:
         It leaves a place in the pool, or a call that blocks that loop could wait for this one.
         """
         with self._changed:
-            if not self._idle or self._out + 1 >= self._size:
+            if not self._idle or self._out + 1 >= self.size:
                 return None
             connection = self._idle[-1]
             if statement not in self.session(connection).is_prepared or not _is_quiet(connection):
@@ -100,7 +100,7 @@ class Pool:
                     self._lent.pop(connection, None) is not None
                     and reuse
                     and connection.pgconn.transaction_status == TransactionStatus.IDLE
-                    and len(self._idle) < self._size
+                    and len(self._idle) < self.size
                 ):
                     self._idle.append(connection)
                 else:

@@ -17,6 +17,8 @@ from typing import TypeAlias
 from msgspec.json import decode, encode
 
 CHANNEL = "backwave_hints"
+BY_SCHEMA = "backwave_schema_hints"
+"""Its hints read `"schema".queue`. A relayed one names no schema."""
 CROWDED = "backwave_crowded"
 
 PULSE = 0.004
@@ -40,7 +42,8 @@ _GIVE_UP = f"SELECT pg_advisory_unlock({_RELAYED}, hashtext($1))".encode()
 _SEND = f"""
     SELECT json_agg(CASE WHEN pg_try_advisory_lock({_SILENT}, hashtext(queue))
         THEN NOT pg_advisory_unlock({_SILENT}, hashtext(queue)) ELSE true
-    END), count(CASE WHEN queue <> '' THEN pg_notify('{CHANNEL}', queue) END)
+    END), count(CASE WHEN queue <> '' THEN pg_notify('{CHANNEL}', queue) END),
+        count(CASE WHEN queue <> '' THEN pg_notify('{BY_SCHEMA}', '.' || queue) END)
     FROM json_array_elements_text($1) queue
 """.encode()
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.json import decode
 
-from backwave.core.records import Renewed, Reported
+from backwave.core.records import SERVES_SHARDS, Renewed, Reported
 from backwave.core.states import Cause, JobState
 from backwave.sqlite import moves
 from backwave.sqlite.statements import Stamp, Statements, gathered, one
@@ -66,6 +66,7 @@ def _end_expired_leases(stamp: Stamp, limit: int, detail: str | None) -> Script[
         return 0
     held, crashed = map(decode, (yield sql.leases_by_worker())[0])
     shared = {*crashed, *(worker for _, worker, *_ in expired if held[worker] > 1)}
+    shared.update(worker for _, worker, *_ in expired if worker.endswith(SERVES_SHARDS))
     dead: list[int] = []
     back: list[int] = []
     spared: list[int] = []

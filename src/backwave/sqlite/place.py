@@ -17,6 +17,10 @@ class File:
         self.is_shard = False
         self._connections = connections
 
+    @property
+    def location(self) -> str:
+        return "" if self._connections.in_memory else os.path.realpath(self._connections.path)
+
     def become_shard(self, connections: dict[Hashable, Any]) -> None:
         self.is_shard = True  # It refuses another file anyway, and has nothing to share.
 

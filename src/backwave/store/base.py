@@ -35,6 +35,7 @@ class Store:
     _hooks: Sequence[Callable[[Any], Any]] = ()
     """Like the app's `around_job` hooks, and outside them. Observers run inside them too."""
 
+    _has_ambient_transactions = False
     _address: Hashable = None
     """What the application's own connections to this database may be known by."""
 
@@ -127,7 +128,7 @@ async def on_waiting_thread(store: Store, work: Callable[[], T]) -> T | None:
 
 
 def has_ambient_transactions(store: Store) -> bool:
-    return type(store)._ambient_transaction is not Store._ambient_transaction  # noqa: SLF001
+    return store._has_ambient_transactions  # noqa: SLF001
 
 
 def is_in_own_transaction(store: Store) -> bool:

@@ -14,6 +14,10 @@ class Place(Protocol):
     is_remote: bool
     """Whether its location has to be learnt from a server."""
 
+    @property
+    def location(self) -> str:
+        """Empty until it has been learnt."""
+
     def become_shard(self, connections: dict[Hashable, Any]) -> None:
         """Refuse a transaction on another database, and share what the other shards have opened."""
 

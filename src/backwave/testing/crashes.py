@@ -22,6 +22,7 @@ class _Wanted(NamedTuple):
     key: str | None
     job: str | int | None
     """A wire name or an id."""
+    shard: str | None
 
     def __str__(self) -> str:
         step = "any checkpoint" if self.key is None else repr(self.key)
@@ -35,8 +36,8 @@ class Crashes:
         self._unexpired: list[Attempt] = []
         self._lock = threading.Lock()
 
-    def add(self, key: str | None, job: str | int | None) -> None:
-        self._wanted.append(_Wanted(key, job))
+    def add(self, key: str | None, job: str | int | None, shard: str | None) -> None:
+        self._wanted.append(_Wanted(key, job, shard))
 
     def around(self, job: CurrentJob) -> AbstractContextManager[None]:
         """An `around_job` hook."""
@@ -88,4 +89,5 @@ class Crashes:
 
     def _wanted_of(self, lease: HeldLease, key: str) -> _Wanted | None:
         jobs = None, lease.name, lease.id
-        return next((x for x in self._wanted if x.key in (None, key) and x.job in jobs), None)
+        here = (x for x in self._wanted if x.shard in (None, lease.shard))
+        return next((x for x in here if x.key in (None, key) and x.job in jobs), None)

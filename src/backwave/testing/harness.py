@@ -2,26 +2,26 @@
 
 import asyncio
 import contextvars
-from collections.abc import Callable, Iterator
+import heapq
+from collections.abc import Iterator, Mapping
 from contextlib import AsyncExitStack, ExitStack, contextmanager, nullcontext
 from datetime import datetime
 from typing import Any, Self
 
-from backwave.app import App, app_context_of, declarations_of
+from backwave.app import App, app_context_of, clients_of, declarations_of
 from backwave.core.checks import check_text, check_type, reject_unknown_kwargs
 from backwave.core.errors import ConfigurationError, InvalidArguments
 from backwave.core.instants import SECOND, Duration, as_datetime, instant, positive_span, span
 from backwave.core.results import JobId, job_id_of
 from backwave.jobs.job import Job, bind
 from backwave.jobs.registry import jobs_in
-from backwave.jobs.store_source import StoreSource
 from backwave.limits.applying import Applying
 from backwave.store.base import Store
 from backwave.testing.crashes import Crashes
 from backwave.testing.driver import Driver, Work
 from backwave.testing.handlers import Handlers
 from backwave.testing.ledger import EnqueuedCall, Ledger
-from backwave.testing.stores import MemoryStore, StandIn, real_source
+from backwave.testing.shards import given_stores, stand_in
 from backwave.testing.timers import Clock, intercepted
 
 
@@ -32,7 +32,7 @@ class Harness:
         app: The app, whose own database is not opened.
         start: The virtual clock's first time, as an aware `datetime`. The default is now.
         store: By default, jobs are kept in memory, and any `tx=` is accepted and ignored. To test a
-            rollback, pass a real store, such as `app.store`.
+            rollback, pass a real store, such as `app.store`, or a dict with one for each shard.
         raise_errors: By default, a failed attempt or observer stops the clock, and `run` or
             `advance` raises its exception. Timeouts, `RetryAfter` and `PermanentFailure` count, and
             `Snooze` does not. Pass `False` to test retries.
@@ -46,23 +46,21 @@ class Harness:
         app: App,
         *,
         start: datetime | None = None,
-        store: Store | None = None,
+        store: Store | Mapping[str, Store] | None = None,
         raise_errors: bool = True,
         patience: Duration = 3,
     ) -> None:
         check_type(app, "A harness's app", App)
-        if store is not None:
-            check_type(store, "A harness's store", Store)
+        self._stores = given_stores(app_context_of(app), store)
         if start is None:
             self._clock = Clock(app_context_of(app).now())
         else:
             self._clock = Clock(instant(start, "start", ConfigurationError))
         self._app = app
         self._open_lifespan = declarations_of(app).lifespan
-        self._store = store
         self._raise_errors = raise_errors
         self._handlers = Handlers(self._clock, positive_span(patience, "patience") / SECOND)
-        self._ledger = Ledger(app)
+        self._ledgers = {name: Ledger(client) for name, client in clients_of(app).items()}
         self._crashes = Crashes()
         self._driver: Driver | None = None
         self._stack: ExitStack | None = None
@@ -112,7 +110,9 @@ class Harness:
         self._opened()
         if not isinstance(job, Job | str | None):
             raise InvalidArguments(f"enqueued takes a job or a name, not {type(job).__name__}.")
-        return self._ledger.calls(job.name if isinstance(job, Job) else job)
+        name = job.name if isinstance(job, Job) else job
+        calls = (ledger.calls(name) for ledger in self._ledgers.values())
+        return list(heapq.merge(*calls, key=lambda call: call.enqueued_at))
 
     def crash_after(
         self, key: str | None = None, *, job: Job[..., Any] | str | JobId | None = None
@@ -131,29 +131,25 @@ class Harness:
             check_text(key, "A checkpoint's key")
         if isinstance(job, Job):
             job = job.name
-        self._crashes.add(key, job if isinstance(job, str | None) else job_id_of(job))
+        shard = getattr(job, "shard", None)
+        self._crashes.add(key, job if isinstance(job, str | None) else job_id_of(job), shard)
 
     def __enter__(self) -> Self:
         if self._stack is not None:
             raise ConfigurationError("This harness is open already: make another.")
-        app_context, store = app_context_of(self._app), self._store
-        self._stack = ExitStack()
-        source = app_context.source
-        if store is None:
-            real = real_source(source).store
-            options: Any = {"bounds": real.bounds, "history": real.history} if real else {}
-            store = self._stack.enter_context(MemoryStore(**options))
-        self._stack.callback(self._restore, source, app_context.clock)
-        app_context.source = StandIn(store, source, self._crashes.refuse_the_dead)
-        app_context.clock = lambda: self.now
-        for job in jobs_in(self._app).values():  # Another app may have included them since.
-            self._stack.callback(bind, job, bind(job, app_context))
-        if (limits := declarations_of(self._app).limits).values:
-            try:
-                Applying(app_context, limits).apply()
-            except BaseException:
-                self._stack.close()
-                raise
+        app_context = app_context_of(self._app)
+        with ExitStack() as stack:
+            stack.callback(self._forget)
+            stand_in(app_context, self._stores, self._crashes.refuse_the_dead, stack)
+            for each in {app_context, *app_context.each_store()}:
+                stack.callback(setattr, each, "clock", each.clock)
+                each.clock = lambda: self.now
+            for job in jobs_in(self._app).values():  # Another app may have included them since.
+                stack.callback(bind, job, bind(job, app_context))
+            if (limits := declarations_of(self._app).limits).values:
+                for each in app_context.each_store():
+                    Applying(each, limits).apply()
+            self._stack = stack.pop_all()
         return self
 
     def __exit__(self, *exc_info: object) -> None:
@@ -183,9 +179,7 @@ class Harness:
             if self._driver and self._handlers.running:
                 await self._aperform(self._driver.shut_down())
 
-    def _restore(self, source: StoreSource, clock: Callable[[], datetime] | None) -> None:
-        app_context = app_context_of(self._app)
-        app_context.source, app_context.clock = source, clock
+    def _forget(self) -> None:
         self._stack = self._async_stack = self._own_loop = self._driver = None
 
     def _opened(self) -> ExitStack:
@@ -210,7 +204,7 @@ class Harness:
         if old and old.holds_jobs:
             return old
         self._driver = Driver(
-            self._app, self._clock, self._handlers, self._ledger, self._crashes, self._raise_errors
+            self._app, self._clock, self._handlers, self._ledgers, self._crashes, self._raise_errors
         )
         if old:
             old.retire()

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct, json
 
-from backwave.app import App, app_context_of
+from backwave.client import Client, app_context_of
 from backwave.core import signatures
 from backwave.core.errors import InvalidArguments
 from backwave.core.views import JobInfo
@@ -32,10 +32,11 @@ class EnqueuedCall(Struct, frozen=True, kw_only=True):
     priority: int = 0
     cost: dict[str, int] = {}
     expires_at: datetime | None = None
+    shard: str | None = None
 
 
 class Ledger:
-    def __init__(self, app: App) -> None:
+    def __init__(self, app: Client) -> None:
         self._app = app
         self._kept: dict[int, JobInfo] = {}
         self._newest_kept = 0
@@ -89,6 +90,7 @@ class Ledger:
             priority=info.priority,
             cost=info.cost,
             expires_at=info.expires_at,
+            shard=info.shard,
         )
 
 

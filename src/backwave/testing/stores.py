@@ -7,10 +7,16 @@ from backwave.core.attempts import HeldLease, Outcome
 from backwave.core.states import JobState
 from backwave.jobs.store_source import StoreSource
 from backwave.sqlite import SQLiteStore
-from backwave.store.base import Store
+from backwave.store.base import (
+    Store,
+    has_ambient_transactions,
+    is_in_own_transaction,
+    on_waiting_thread,
+)
 from backwave.store.engine import Engine
 from backwave.store.outcome_groups import encode_output
 from backwave.store.rows import Admitted, Batch, OutcomeGroup
+from backwave.store.scripts import T
 
 
 class StandIn(StoreSource):
@@ -41,9 +47,23 @@ def real_source(source: StoreSource) -> StoreSource:
 class MemoryStore(SQLiteStore):
     """A store in memory that takes any `tx=`, and ignores it."""
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, real: Store | None, *, joins_as_real: bool) -> None:
+        """With `joins_as_real`, an `atomic()` block on `real` still chooses this shard."""
+        options: Any = {"bounds": real.bounds, "history": real.history} if real else {}
         super().__init__(":memory:", **options)
         self._engine = _IgnoringTransactions(self._engine)
+        self._real = real
+        self._has_ambient_transactions = bool(
+            joins_as_real and real and has_ambient_transactions(real)
+        )
+
+    def _is_in_own_transaction(self) -> bool:
+        return self._real is not None and is_in_own_transaction(self._real)
+
+    async def _on_waiting_thread(self, work: Callable[[], T]) -> T | None:
+        if self._real is None or not self._has_ambient_transactions:
+            return None
+        return await on_waiting_thread(self._real, work)
 
 
 class _IgnoringTransactions(Engine):

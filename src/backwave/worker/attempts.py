@@ -156,6 +156,8 @@ def log_failure(logger: logging.Logger, outcome: Outcome, error: BaseException) 
     else:
         seconds = round((outcome.delay or 0) / SECOND, 1)
         level, fate = logging.WARNING, f"failed, and runs again in {seconds:,g} s"
+    if lease.shard is not None:
+        fate = f"of shard {lease.shard!r} {fate}"
     # A log's encoder would refuse a lone surrogate, and with it the whole record.
     escaped = storable(outcome.detail or "")
     is_clean = escaped == outcome.detail and not escaped.endswith(UNREADABLE)

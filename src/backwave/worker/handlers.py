@@ -36,7 +36,9 @@ class Handlers:
         self._feed = feed
         self._loop = asyncio.get_running_loop()
         self._context = contextvars.copy_context()
-        self._attempts = Attempts(plan, self.wait_for)
+        self._attempts = {
+            each.app_context.shard: Attempts(each, self.wait_for) for each in plan.each_store()
+        }
         self._tasks: dict[HeldLease, asyncio.Task[Any] | None] = {}
         self._ended_on_loop: list[Outcome] = []
         self._threads = HandlerThreadPool(self._run_plain)
@@ -153,7 +155,7 @@ class Handlers:
             end_child_on_loop(self._forking_task)
         if spec.timeout is not None:
             self._feed(m.Began(lease, spec.timeout))
-        outcome = await self._attempts.run_async(spec, lease)
+        outcome = await self._attempts[lease.shard].run_async(spec, lease)
         del self._tasks[lease]
         if not self._ended_on_loop and not self._loop.is_closed():
             self._loop.call_soon(self._flush)
@@ -169,7 +171,7 @@ class Handlers:
         if spec.timeout is not None:
             self._timed_threads[lease] = threading.get_ident()
             self._feed(m.Began(lease, spec.timeout))
-        outcome = self._context.copy().run(self._attempts.run_plain, spec, lease)
+        outcome = self._context.copy().run(self._attempts[lease.shard].run_plain, spec, lease)
         if spec.timeout is not None:
             del self._timed_threads[lease]
         return outcome

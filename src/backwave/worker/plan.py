@@ -1,5 +1,6 @@
 """What one worker is to do, worked out from an app's declarations before anything starts."""
 
+import copy
 import os
 import secrets
 import socket
@@ -11,7 +12,7 @@ from backwave.core.errors import ConfigurationError
 from backwave.core.groups import WorkerGroup
 from backwave.core.instants import SECOND, span
 from backwave.core.queue_patterns import QueuePatterns
-from backwave.core.records import Claimer
+from backwave.core.records import SERVES_SHARDS, Claimer
 from backwave.core.settings import retention_spans
 from backwave.jobs.app_context import AppContext
 from backwave.jobs.current import Around
@@ -64,7 +65,8 @@ class Plan:
         self.around = around
         self.observers = tuple(observers)
         self.claimer = Claimer(
-            f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(4)}",
+            f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(4)}"
+            + SERVES_SHARDS * bool(app_context.shards),
             {name: spec.retry.max_attempts for name, spec in app_context.jobs.items()},
         )
         self.ticking = ticking
@@ -72,7 +74,28 @@ class Plan:
         self.isolation = isolation
         self.isolated = {name for name, spec in app_context.jobs.items() if isolation.covers(spec)}
         """The wire names that a real worker runs in children."""
-        self._schedules = tuple(schedules)
+        self.shards: dict[str, Plan] = {}
+        """For an app with shards, the plan for each that this worker serves."""
+        self.schedules = tuple(schedules)
+
+    def add_shard(
+        self,
+        app_context: AppContext,
+        schedules: Sequence[str],
+        ticking: Callable[[int], MaintenanceTask],
+        limits: Limits,
+    ) -> None:
+        plan = self.shards[app_context.shard or ""] = copy.copy(self)
+        plan.app_context, plan.ticking, plan.limits = app_context, ticking, limits
+        plan.shards, plan.schedules = {}, tuple(schedules)
+
+    def each_store(self) -> list["Plan"]:
+        return list(self.shards.values()) or [self]
+
+    @property
+    def is_mixed(self) -> bool:
+        """Whether some of its jobs are isolated, and some are not."""
+        return 0 < len(self.isolated) < len(self.claimer.max_attempts)
 
     @property
     def max_batch(self) -> int:
@@ -94,16 +117,16 @@ class Plan:
     def shortest_lease(self) -> int:
         return min(span(group.lease, "lease") for group in self.groups)
 
-    def maintenance(self, wait_for: WaitFor) -> list[MaintenanceTask]:
+    def maintenance(self, wait_for: WaitFor, slower: int = 1) -> list[MaintenanceTask]:
         poll, lease = self.shortest_poll, self.shortest_lease
         return [
-            *self.housekeeping(),
+            *self.housekeeping(slower),
             self.limits,
             *(Delivering(self.app_context, each, poll, wait_for, lease) for each in self.observers),
         ]
 
-    def housekeeping(self) -> list[MaintenanceTask]:
-        """The maintenance that runs none of the application's code."""
+    def housekeeping(self, slower: int = 1) -> list[MaintenanceTask]:
+        """The maintenance that runs none of the application's code. `slower` spaces its polls."""
         app_context, poll, lease = self.app_context, self.shortest_poll, self.shortest_lease
         kept = min(retention_spans(app_context.retention).values())
         presence = Presence(
@@ -113,15 +136,15 @@ class Plan:
             app_context.now(),
             tuple(map(_presence, self.groups)),
             tuple(self.claimer.max_attempts),
-            self._schedules,
+            self.schedules,
             self.limits.fingerprints,
         )
         return [
-            Reaping(app_context, min(poll, lease // 2)),
+            Reaping(app_context, min(slower * poll, lease // 2)),
             Settling(app_context),
-            Purging(app_context, min(max(kept // 2, poll), 5 * SECOND)),
+            Purging(app_context, slower * min(max(kept // 2, poll), 5 * SECOND)),
             Announcing(app_context, presence),
-            self.ticking(poll),
+            self.ticking(slower * poll),
         ]
 
 

@@ -16,6 +16,7 @@ from backwave.core.errors import BackwaveError, ConfigurationError, HandlerStuck
 from backwave.core.failures import describe_stack
 from backwave.core.instants import SECOND
 from backwave.core.machine import Machine
+from backwave.core.sharded.machine import ShardedMachine
 from backwave.jobs.log_filter import log_fields
 from backwave.worker.background_log import enable_log, logger
 from backwave.worker.handlers import Handlers
@@ -27,7 +28,7 @@ from backwave.worker.store_calls import StoreCalls
 from backwave.worker.verifying import Verifying
 
 _TIMER = m.Timer()
-_RETIRE_SECONDS = 0.5
+RETIRE_SECONDS = 0.5
 _LOG_SECONDS = 0.25
 
 
@@ -61,7 +62,7 @@ class Worker:
         self._should_recycle = should_recycle
         self._burst = burst
         self._stop_when_stuck = stop_when_stuck
-        self._machine: Machine | None = None
+        self._machine: Machine | ShardedMachine | None = None
         self._children: Children | None = None
         self._early_stop: m.Stop | None = None
         self._lock = threading.Lock()
@@ -79,9 +80,16 @@ class Worker:
         """Whether it reaches its store, and takes new jobs."""
         if self._children and self._children.is_broken:
             return False
-        return (
-            self.has_started and self.live and not self.stopping and self._store_calls.fault is None
-        )
+        return self.has_started and self.live and not self.stopping and self._reaches_store
+
+    @property
+    def _reaches_store(self) -> bool:
+        return self._store_calls.fault is None
+
+    @property
+    def _mistake(self) -> BackwaveError | None:
+        fault = self._store_calls.fault
+        return fault if isinstance(fault, ConfigurationError | SchemaError) else None
 
     @property
     def has_begun(self) -> bool:
@@ -104,10 +112,9 @@ class Worker:
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[asyncio.Event]:
         """Work on the running loop until the block ends. The event says that it has finished."""
-        app_context = self.plan.app_context
-        await asyncio.to_thread(app_context.engine.open)
+        await asyncio.to_thread(self._open)
         async with self.plan.lifespan(), self._children_running():
-            await asyncio.to_thread(self.plan.limits.apply)
+            await asyncio.to_thread(self._apply_limits)
             loop, finished = asyncio.get_running_loop(), asyncio.Event()
             self.on_finish.append(lambda: loop.call_soon_threadsafe(finished.set))
             self._start()
@@ -133,35 +140,47 @@ class Worker:
             children.on_broken = self._fail
         return children.running()
 
+    def _open(self) -> None:
+        self.plan.app_context.engine.open()
+
+    def _apply_limits(self) -> None:
+        self.plan.limits.apply()
+
     def _start(self) -> None:
-        plan, engine = self.plan, self.plan.app_context.engine
+        plan = self.plan
         self._handlers = (
             IsolatingHandlers(plan, self._feed, self._children)
             if self._children
             else Handlers(plan, self._feed)
         )
+        enable_log()
+        machine = self._new_machine()
+        with self._lock:
+            self._machine = machine
+            self._step(self._early_stop or _TIMER)
+        if self._children:
+            self._children.watch(self._feed)
+        _on_a_thread("backwave-timer", self._run_timer)
+
+    def _new_machine(self) -> Machine | ShardedMachine:
+        """With what carries out its store calls. Its first claim covers any hint before it."""
+        plan, engine = self.plan, self.plan.app_context.engine
         maintenance = plan.maintenance(self._handlers.wait_for)
         if not self._burst:
             maintenance.append(Verifying(engine, plan.groups, self._fail))
         self._store_calls = StoreCalls(
             plan.app_context, plan.claimer, maintenance, logger, plan.isolated
         )
-        enable_log()
-        with self._lock:
-            self._stop_hints = engine.backend.watch(lambda queue: self._feed(m.Hint(queue)))
-            self._machine = Machine(
-                plan.groups,
-                [task.spec for task in maintenance],
-                max_batch=plan.max_batch,
-                burst=self._burst,
-                stop_when_stuck=self._stop_when_stuck,
-                isolated=plan.isolated,
-                is_mixed=0 < len(plan.isolated) < len(plan.claimer.max_attempts),
-            )
-            self._step(self._early_stop or _TIMER)
-        if self._children:
-            self._children.watch(self._feed)
-        _on_a_thread("backwave-timer", self._run_timer)
+        self._stop_hints = engine.backend.watch(lambda queue: self._feed(m.Hint(queue)))
+        return Machine(
+            plan.groups,
+            [task.spec for task in maintenance],
+            max_batch=plan.max_batch,
+            burst=self._burst,
+            stop_when_stuck=self._stop_when_stuck,
+            isolated=plan.isolated,
+            is_mixed=plan.is_mixed,
+        )
 
     def _feed(self, event: m.Event) -> None:
         with self._lock:
@@ -219,19 +238,22 @@ class Worker:
         executor.put(call)
 
     def _perform(self, call: m.Call) -> None:
+        self._feed(self._answer(self._store_calls, call))
+
+    def _answer(self, store_calls: StoreCalls, call: m.Call) -> m.Answer:
         try:
-            answer = self._store_calls.perform(call)
+            answer = store_calls.perform(call)
         except BaseException as error:  # From the app's clock, or a hook around its observers.
-            self._store_calls.note_fault(error)
+            store_calls.note_fault(error)
             answer = m.Failed(call)
         if not self.has_started:
             self._check_start(answer)
-        self._feed(answer)
+        return answer
 
     def _check_start(self, answer: m.Answer) -> None:
         # At start-up a missing right is a mistake to report, not an outage to ride out.
-        if isinstance(fault := self._store_calls.fault, ConfigurationError | SchemaError):
-            self._fail(fault)
+        if mistake := self._mistake:
+            self._fail(mistake)
         elif type(answer) is m.ClaimDone or (
             # A claim that finds nothing locks nothing, so only the reaper shows the right to write.
             type(answer) is m.MaintenanceDone and answer.spec.name == "reap"
@@ -271,26 +293,29 @@ class Worker:
                     self._step(_TIMER)
         self._finish(machine)
 
-    def _finish(self, machine: Machine) -> None:
-        self._stop_hints()
+    def _finish(self, machine: Machine | ShardedMachine) -> None:
+        self._disconnect()
         self._handlers.close()
-        for executor in self._executors.values():
-            executor.close()
         if machine.unreported:
             logger.error(
                 "The worker stopped with outcomes that it could not write (%d), "
                 "so those jobs will run again.",
                 machine.unreported,
             )
-        if self._store_calls.fault is None:
-            _on_a_thread("backwave-retire", self._retire).join(_RETIRE_SECONDS)
+        if self._reaches_store:
+            _on_a_thread("backwave-retire", self._retire).join(RETIRE_SECONDS)
         logger.flush(_LOG_SECONDS)
         for callback in self.on_finish:
             with suppress(RuntimeError):  # The loop has closed.
                 callback()
 
+    def _disconnect(self) -> None:
+        self._stop_hints()
+        for executor in self._executors.values():
+            executor.close()
+
     def _retire(self) -> None:
-        deadline = time.monotonic() + _RETIRE_SECONDS / 2
+        deadline = time.monotonic() + RETIRE_SECONDS / 2
         # A late call could otherwise announce the worker, or connect, again.
         for executor in self._executors.values():
             executor.thread.join(max(0, deadline - time.monotonic()))

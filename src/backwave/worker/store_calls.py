@@ -22,7 +22,7 @@ class StoreCalls:
         app_context: AppContext,
         claimer: Claimer,
         maintenance: Sequence[MaintenanceTask],
-        logger: logging.Logger | None = None,
+        logger: "logging.Logger | logging.LoggerAdapter[logging.Logger] | None" = None,
         isolated: Collection[str] = (),
     ) -> None:
         self.fault: BaseException | None = None

@@ -2,15 +2,16 @@
 
 import shlex
 
-from backwave import App, ConfigurationError
+from backwave import ConfigurationError
 from backwave.app import app_context_of
+from backwave.client import Client
 from backwave.core.checks import nearest
 from backwave.core.phrases import counted
 from backwave.monitor import Hold, Obstacle
 from backwave.store.findings import Finding
 
 
-def queues(app: App) -> list[Finding]:
+def queues(app: Client) -> list[Finding]:
     holds = [each for each in app.monitor.holds() if each.obstacle is not Obstacle.UNKNOWN_NAME]
     has_worker = bool(app.monitor.workers())
     findings = [Finding(_with_count(each), _fix(each, has_worker)) for each in holds]
@@ -37,7 +38,7 @@ def _fix(hold: Hold, has_worker: bool) -> str | None:
     return None
 
 
-def names(app: App) -> list[Finding]:
+def names(app: Client) -> list[Finding]:
     """Where no worker serves a queue, its jobs' names are held against the app's own."""
     holds, workers = app.monitor.holds(), app.monitor.workers()
     unserved = {each.queue for each in holds if each.obstacle is Obstacle.UNSERVED_QUEUE}
@@ -68,7 +69,7 @@ def _unknown(name: str, queue: str, who: str, known: set[str]) -> Finding:
     )
 
 
-def _unresolved(app: App) -> list[Finding]:
+def _unresolved(app: Client) -> list[Finding]:
     """A job whose annotations cannot be resolved can be neither enqueued nor run."""
     findings = []
     for spec in app_context_of(app).jobs.values():

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+from collections.abc import Hashable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import Any
@@ -24,6 +25,17 @@ class DjangoAddress(Address):
         name = connections.settings[alias]["NAME"]
         super().__init__(functools.partial(_dsn, alias, name), f"DATABASES[{alias!r}]")
         self._alias = alias
+        self._name = name
+
+    @property
+    def key(self) -> Hashable:
+        """Aliases of one database may differ in their `search_path`, which no store uses."""
+        settings = connections.settings[self._alias]
+        options = settings["OPTIONS"]
+        login = (settings["USER"], options.get("service"), options.get("assume_role"))
+        if _connects_its_own_way(connections[self._alias]):
+            return self._alias, self._name
+        return self._name, settings["HOST"], settings["PORT"], options.get("host"), *login
 
     def connect(self, role: str = "backwave") -> psycopg.Connection[Any]:
         connection = super().connect(role)

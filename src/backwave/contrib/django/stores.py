@@ -70,6 +70,7 @@ def store(
 
 class DjangoStore(Store):
     _hooks = (healthy_connections,)
+    _has_ambient_transactions = True
 
     def __init__(
         self, alias: str, bounds: Bounds, history: HistoryPolicy, options: dict[str, dict[str, Any]]

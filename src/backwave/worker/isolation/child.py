@@ -231,7 +231,7 @@ class Child:
             assignment.feed(m.Began(lease, spec.timeout, killable=True))
         assignment.was_delivered = True
         try:
-            self._link.send(wire.Run(number, astuple(lease)[:_LEASE_FIELDS]))
+            self._link.send(wire.Run(number, astuple(lease)[:_LEASE_FIELDS], lease.shard))
         except OSError:
             assignment.was_delivered = False
 

@@ -20,7 +20,7 @@ class IsolatingHandlers(Handlers):
     def start(self, leases: list[HeldLease]) -> None:
         isolated, others = self._split(leases)
         app_context, worker = self._plan.app_context, self._plan.claimer.worker
-        jobs = [(lease, CurrentJob(lease, app_context, worker)) for lease in isolated]
+        jobs = [(x, CurrentJob(x, app_context.holding(x), worker)) for x in isolated]
         self._children.start(
             [Assignment(x, self._jobs[x.name], job, self._feed) for x, job in jobs]
         )

@@ -33,8 +33,9 @@ class Runner:
 
     def run(self, plan: Plan, worker: str) -> None:
         """Until the worker says to leave."""
-        plan.claimer = Claimer(worker, plan.claimer.max_attempts)
-        for each in plan.app_context.shards.values() or [plan.app_context]:
+        for store in (plan, *plan.shards.values()):
+            store.claimer = Claimer(worker, plan.claimer.max_attempts)
+        for each in plan.app_context.each_store():
             forwarding.forward(each.store, partial(self._link.call, "store", each.shard))
         loop, leave = new_loop(), asyncio.Event()
         thread = threading.Thread(
@@ -76,8 +77,9 @@ class Runner:
 
     def _take(self, message: wire.Message) -> None:
         match message:
-            case wire.Run(number, fields):
+            case wire.Run(number, fields, shard):
                 self._lease = new = MirroredLease(*fields)
+                new.shard = shard
                 new.mirror = Mirror(self._link, number)
                 self._leases.put(new)
             case wire.Interrupt(reason) if lease := self._lease:

@@ -28,6 +28,7 @@ class Run(Struct):
     """Counts this child's attempts."""
     lease: tuple[Any, ...]
     """The fields of a `Lease`."""
+    shard: str | None
 
 
 class Interrupt(Struct):

@@ -30,4 +30,8 @@ BEGIN
         PERFORM pg_notify('backwave_crowded', p_queue);
     END IF;
     PERFORM pg_notify('backwave_hints', p_queue);
+    -- Any schema but the default one also says its name, for the listener that shards share.
+    IF 'backwave.' <> '"backwave".' THEN
+        PERFORM pg_notify('backwave_schema_hints', 'backwave.' || p_queue);
+    END IF;
 END $$;

@@ -29,6 +29,9 @@ BEGIN
         GROUP BY worker HAVING count(*) > 1
         UNION
         SELECT worker FROM backwave.crashes WHERE worker = ANY (v_workers)
+        UNION
+        -- These serve other shards too, where they may have held the job that is to blame.
+        SELECT worker FROM unnest(v_workers) worker WHERE right(worker, 1) = '+'
     );
     SELECT
         array_agg(id) FILTER (WHERE is_last AND to_blame),

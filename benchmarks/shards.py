@@ -1,0 +1,167 @@
+"""One worker over several shards, beside the same worker over one store; and what a job costs."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+
+import psutil
+import psycopg
+
+from backwave import App, JobState, PostgresStore, Strict, WorkerGroup
+from backwave.app import app_context_of, clients_of
+from backwave.postgres import migrate
+from benchmarks.case import Case, RunFailed
+from benchmarks.libraries.backwave import ASYNC_SLOTS
+from benchmarks.processes import PATIENCE, Child, Line
+from benchmarks.roles import BATCH
+from benchmarks.runs import Figures
+from benchmarks.tally import Tally
+from support.postgres import NO_DURABILITY, Cluster, scratch_database
+from support.waiting import wait_until
+
+Places = list[tuple[str, str]]
+"""Each store's URL and schema."""
+
+_SINGLES = 2_000
+
+
+def _app(places: Places, case: Case, handler: Callable[[int], None] = int) -> App:
+    stores = {
+        f"s{n}": lambda url=url, schema=schema: PostgresStore(url, schema=schema)
+        for n, (url, schema) in enumerate(places)
+    }
+    tuned = [WorkerGroup("default", Strict("default"), concurrency=ASYNC_SLOTS, pumps=2)]
+    app = App(stores if len(stores) > 1 else stores["s0"], groups=tuned if case.tuned else None)
+
+    @app.job("job")
+    async def job(n: int) -> None:
+        handler(n)
+
+    return app
+
+
+async def work(line: Line, places: Places, case: Case, tally: Tally) -> None:
+    app = _app(places, case, tally.handler())
+    for client in clients_of(app).values():
+        client.monitor.job(1)
+    line.ready()
+    async with app.worker():
+        await asyncio.Event().wait()
+
+
+@contextmanager
+def _places(server: str, case: Case) -> Iterator[Places]:
+    with ExitStack() as exits:
+        first = exits.enter_context(scratch_database(server))
+        if case.in_schemas:
+            places = [(first, f"s{n}") for n in range(case.shards)]
+            for _, schema in places:
+                migrate(first, schema=schema)
+        else:
+            migrate(first)
+            copies = (scratch_database(server, first) for _ in range(case.shards - 1))
+            places = [(url, "backwave") for url in (first, *map(exits.enter_context, copies))]
+        yield places
+
+
+class _Server:
+    """The CPU of all a server's processes, those that have ended too."""
+
+    def __init__(self, sql: psycopg.Connection) -> None:
+        self._postmaster = psutil.Process(sql.info.backend_pid).parent()
+        self._last = 0.0
+        self.lap()
+
+    def lap(self) -> float:
+        """The seconds used since the last call."""
+        used = sum(self._postmaster.cpu_times()[:4])
+        for process in self._postmaster.children():
+            with suppress(psutil.NoSuchProcess):
+                used += sum(process.cpu_times()[:2])
+        before, self._last = self._last, used
+        return used - before
+
+
+def _unfinished(app: App) -> int:
+    counts = [client.monitor.counts() for client in clients_of(app).values()]
+    return sum(n for each in counts for state, n in each.items() if state != JobState.SUCCEEDED)
+
+
+def _purge_and_vacuum(app: App, places: Places) -> None:
+    for each in app_context_of(app).each_store():
+        now = each.now()
+        cutoffs = {state: now for state in JobState if state.is_final}
+        while each.engine.backend.purge(now, JobState.SUCCEEDED, cutoffs, BATCH):
+            pass
+    for url, _ in places:
+        with psycopg.connect(url, autocommit=True) as sql:
+            sql.execute("VACUUM backwave.jobs, backwave.live, backwave.finished")
+
+
+def drain(server: str, case: Case) -> Figures:
+    """Load the shards evenly; time the worker; and count the server's CPU for each job's life."""
+    tally = Tally(case.jobs, stride=10)
+    with (
+        _places(server, case) as places,
+        closing(_app(places, case)) as app,
+        psycopg.connect(server, autocommit=True) as sql,
+    ):
+        clients, job = [*clients_of(app).values()], app.job_named("job")
+        size, cpu = min(BATCH, -(-case.jobs // case.shards)), _Server(sql)
+        for turn, first in enumerate(range(0, case.jobs, size)):
+            calls = [job.prepare(n=n) for n in range(first, min(first + size, case.jobs))]
+            clients[turn % case.shards].enqueue_many(calls)
+        figures = {"server_bulk": cpu.lap() / case.jobs * 1e6}
+        sql.execute("CHECKPOINT")
+        with Child(work, places, case, tally) as worker:
+            worker.receive()
+            cpu.lap()
+            worker.send()
+            began, before = time.monotonic(), worker.cpu()
+            while waiting := tally.waiting() or _unfinished(app):
+                if time.monotonic() > began + PATIENCE:
+                    raise RunFailed(f"stalled with {waiting} jobs to go")
+                time.sleep(0.005 + waiting / 2e6)
+            figures["rate"] = case.jobs / (time.monotonic() - began)
+            figures["cpu"] = (worker.cpu() - before) / case.jobs * 1e6
+            figures["server_run"] = cpu.lap() / case.jobs * 1e6
+        tally.verify()
+        _purge_and_vacuum(app, places)
+        figures["server_purge"] = cpu.lap() / case.jobs * 1e6
+        singles = min(_SINGLES, case.jobs)
+        with psycopg.connect(places[-1][0]) as tx:
+            for n in range(singles):
+                job.using(tx=tx).enqueue(n=n)
+                tx.commit()
+            figures["server_single"] = cpu.lap() / singles * 1e6
+    return figures
+
+
+def idle(server: str, case: Case, *, seconds: float) -> Figures:
+    """A worker with nothing to do, on a server of its own that allows all its connections."""
+    with (
+        Cluster({**NO_DURABILITY, "max_connections": 20 + 6 * case.shards}) as cluster,
+        _places(cluster.dsn, case) as places,
+        psycopg.connect(cluster.dsn, autocommit=True) as sql,
+        Child(work, places, case, tally := Tally(case.shards)) as worker,
+    ):
+        worker.receive()
+        worker.send()
+        with closing(_app(places, case)) as app:  # Each shard shows that it is served.
+            for n, client in enumerate(clients_of(app).values()):
+                client.enqueue_many([app.job_named("job").prepare(n=n)])
+        wait_until(lambda: not tally.waiting(), PATIENCE)
+        tally.verify()
+        time.sleep(seconds / 2)
+        cpu, began, before, connections = _Server(sql), time.monotonic(), worker.cpu(), []
+        while (passed := time.monotonic() - began) < seconds or not connections:
+            time.sleep(min(1, seconds))
+            counted = "SELECT count(*) FROM pg_stat_activity WHERE application_name ^@ 'backwave'"
+            connections += sql.execute(counted).fetchone()
+        return {
+            "idle": (worker.cpu() - before) / passed * 1e3,
+            "server_idle": cpu.lap() / passed * 1e3,
+            "connections": max(connections),
+            "memory": worker.memory(),
+        }

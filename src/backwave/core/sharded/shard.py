@@ -1,0 +1,234 @@
+"""One shard's machine. It keeps its own leases and outcomes, and claims only when it is told to."""
+
+import itertools
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+
+from backwave.core import messages as m
+from backwave.core.groups import WorkerGroup
+from backwave.core.instants import NEVER, SECOND
+from backwave.core.machine import MOST_RIDING, Machine
+from backwave.core.pumps import Pumps
+from backwave.core.suspicion import Suspicion
+
+PATIENCE = SECOND // 4
+"""How long a claim keeps its slots from the other shards."""
+
+QUICK = SECOND // 50
+"""A shard whose claims are over this soon, with all their jobs, may have every slot for a turn."""
+
+OPEN = "open"
+"""The task that checks the schema. While it is `unfinished`, the shard does nothing else."""
+
+_DOWN_AFTER = 2 * SECOND
+
+
+@dataclass(eq=False)
+class Demand:
+    """One shard's part in one group's slots."""
+
+    machine: "ShardMachine"
+    group: int
+    used: int = 0
+    """Slot time, on a scale that the shards share. Whoever has used least goes first."""
+    claimed_at: int = 0
+    busy_since: int = 0
+    """When the claim was sent since which it has held jobs."""
+    started_at: int = 0
+    """When that claim returned."""
+    ran_for: int = NEVER
+    was_quick: bool = False
+    is_slow: bool = False
+    """Its last claim was late, so a poll of it keeps no slot from the others."""
+    insists: bool = False
+    """Its last jobs came too late to find a slot, so its next claim keeps them until it ends."""
+
+
+class ShardMachine(Machine):
+    def __init__(
+        self,
+        name: str,
+        groups: Sequence[WorkerGroup],
+        maintenance: Sequence[m.MaintenanceSpec],
+        *,
+        max_batch: int,
+        most_riding: int = MOST_RIDING,
+        burst: bool = False,
+        isolated: Collection[str] = (),
+        is_mixed: bool = False,
+    ) -> None:
+        super().__init__(
+            groups,
+            maintenance,
+            max_batch=max_batch,
+            most_riding=most_riding,
+            burst=burst,
+            isolated=isolated,
+            is_mixed=is_mixed,
+        )
+        self.name = name
+        self.demands = [Demand(self, index) for index in range(len(groups))]
+        self.is_open = None if any(spec.name == OPEN for spec in maintenance) else True
+        """None until the store has answered, or failed to."""
+        self.is_idle = False
+        """In a burst: it has nothing to do, or is down."""
+        self._others: Callable[[], Collection[ShardMachine]] = tuple
+        self._lapses_at: dict[m.Claim, int] = {}
+        self._failing_since = NEVER
+        self._parked: m.Report | None = None
+        """It waits a moment for the shard's next claim, to go with that."""
+        self._parked_until = NEVER
+        self._queued: list[m.MaintenanceSpec] = []
+        self._housekeeping: m.MaintenanceSpec | None = None
+
+    def join(self, suspicion: Suspicion, others: Callable[[], Collection["ShardMachine"]]) -> None:
+        self._suspicion, self._others = suspicion, others
+
+    @property
+    def is_active(self) -> bool:
+        """Whether it holds slots, or is after some."""
+        return bool(self.running or self._lapses_at) or (
+            self.is_open is True and any(pumps.is_eager for pumps in self._pumps)
+        )
+
+    def can_claim(self, group: int, now: int) -> bool:
+        unreported = len(self._slots[group].unreported)
+        return bool(self.is_open) and self._pumps[group].can_claim(now, unreported)
+
+    def has_backlog(self, group: int) -> bool:
+        return self._pumps[group].has_backlog
+
+    def holding(self, group: int) -> int:
+        return len(self._slots[group].running)
+
+    def reserving(self, group: int, now: int) -> int:
+        total = 0
+        for claim, lapses_at in self._lapses_at.items():
+            if lapses_at > now and claim.group == group:
+                total += claim.request.total
+        return total
+
+    def children_taken(self, now: int) -> int:
+        claims = (claim for claim, lapses_at in self._lapses_at.items() if lapses_at > now)
+        reserved = sum(x.request.total for x in claims if x.takes is not m.Takes.UNISOLATED)
+        return len(self._in_children) + reserved
+
+    def next_lapse(self, now: int) -> int:
+        return min((at for at in self._lapses_at.values() if at > now), default=NEVER)
+
+    def is_reserved(self, claim: m.Claim, now: int) -> bool:
+        return self._lapses_at[claim] > now
+
+    def is_quick(self, group: int, now: int) -> bool:
+        demand = self.demands[group]
+        return demand.was_quick and (not self.holding(group) or now - demand.busy_since < QUICK)
+
+    def claim(self, group: int, now: int, most: int, children: int | None) -> m.Call | None:
+        """One claim of up to `most` jobs, or the listing that must come before it."""
+        pumps, slots, demand = self._pumps[group], self._slots[group], self.demands[group]
+        is_poll = not pumps.has_backlog
+        room = pumps.room(now, pumps.slots_besides(most), len(slots.unreported), children)
+        call = self._next_claim(pumps, now, room, self._parked) if room > 0 else None
+        if type(call) is m.Claim:
+            self._parked, self._parked_until = None, NEVER
+            if demand.insists:
+                demand.insists, self._lapses_at[call] = False, NEVER
+            else:
+                self._lapses_at[call] = now if is_poll and demand.is_slow else now + PATIENCE
+        return call
+
+    def prompt_pumps(self, now: int) -> Sequence[Pumps]:
+        """None of them, if its claims fail or one is late."""
+        is_prompt = all(at > now for at in self._lapses_at.values())
+        return self._pumps if is_prompt and self._failing_since == NEVER else ()
+
+    def want(self) -> None:
+        self._want_all()
+        self.is_idle = False
+
+    def _report(self, now: int) -> m.Report | None:
+        if self._parked is None:
+            report = super()._report(now)
+            claims_soon = (x.was_quick and self.has_backlog(x.group) for x in self.demands)
+            if not (report and any(claims_soon) and self._may_ride(report)):
+                return report
+            self._parked, self._parked_until = report, now + QUICK
+        if now < self._parked_until and not self.stopping:
+            return None
+        report, self._parked, self._parked_until = self._parked, None, NEVER
+        return report
+
+    def _report_and_claim(self, now: int, report: m.Report | None) -> list[m.Command]:
+        for pumps in self._pumps:
+            pumps.poll(now)
+        return [report] if report else []
+
+    def _next_wake(self, now: int) -> int:
+        return min(super()._next_wake(now), self._parked_until)
+
+    def _peers(self, now: int) -> Sequence[Pumps]:
+        """A shard that does not answer must not keep the others from their suspects."""
+        others = (other.prompt_pumps(now) for other in self._others() if other is not self)
+        return [*self._pumps, *itertools.chain.from_iterable(others)]
+
+    def _claimed(self, event: m.ClaimDone, now: int) -> list[m.Command]:
+        claim, demand = event.claim, self.demands[event.claim.group]
+        del self._lapses_at[claim]
+        self._failing_since = NEVER
+        demand.is_slow = now - claim.issued > PATIENCE
+        if not self.holding(claim.group):
+            demand.busy_since, demand.started_at = claim.issued, now
+        for lease in event.leases:
+            lease.shard = self.name
+        return super()._claimed(event, now)
+
+    def _take(self, event: m.Event, now: int) -> list[m.Command]:
+        if type(event) is not m.Ended:
+            return super()._take(event, now)
+        before = [len(slots.running) for slots in self._slots]
+        commands = super()._take(event, now)
+        for demand, held in zip(self.demands, before, strict=True):
+            left = self.holding(demand.group)
+            demand.used += (held - left) * min(now - demand.busy_since, QUICK)
+            if held and not left:
+                demand.was_quick = now - demand.busy_since < QUICK
+                demand.ran_for = now - demand.started_at
+        return commands
+
+    def _failed(self, call: m.Call, now: int) -> None:
+        super()._failed(call, now)
+        if type(call) is m.Claim:
+            del self._lapses_at[call]
+            self.demands[call.group].is_slow = True
+        if type(call) in (m.Claim, m.ListQueues):
+            self._failing_since = min(self._failing_since, now)
+        if call is self._housekeeping:
+            self._housekeeping = None
+
+    def _maintenance_done(self, event: m.MaintenanceDone, now: int) -> None:
+        super()._maintenance_done(event, now)
+        if event.spec is self._housekeeping:
+            self._housekeeping = None
+        if event.spec.name == OPEN:
+            self.is_open = not event.unfinished
+
+    def _start_maintenance(self, now: int) -> list[m.Command]:
+        """Periodic tasks go one at a time, so that an idle shard needs few connections."""
+        self._queued += (x for x in super()._start_maintenance(now) if type(x) is m.MaintenanceSpec)
+        started: list[m.Command] = []
+        for spec in [*self._queued]:
+            is_periodic = spec.interval is not None and not spec.follows_reports
+            if (self.is_open or spec.name == OPEN) and not (is_periodic and self._housekeeping):
+                self._queued.remove(spec)
+                started.append(spec)
+                if is_periodic:
+                    self._housekeeping = spec
+        return started
+
+    def _is_finished(self, now: int) -> bool:
+        if self.stopping:
+            return super()._is_finished(now)
+        if self._burst:  # Another shard's job may yet give it work.
+            is_down = self.is_open is False or now - self._failing_since >= _DOWN_AFTER
+            self.is_idle = not self.running if is_down else super()._is_finished(now)
+        return False
