@@ -221,7 +221,7 @@ class Machine:
             self._in_children.update(isolated)
             # All groups share the children, so the one that was served goes last.
             self._claim_order.sort(key=lambda pair: pair[0] is self._pumps[claim.group])
-        self._suspicion.held.update(lease for lease in leases if lease.suspect)
+        self._suspicion.held.update([lease for lease in leases if lease.suspect])
         if self.stopping or leases[0].expires <= now:
             self._ended([Outcome(lease, JobState.PENDING, Cause.RELEASED) for lease in leases])
             return []
@@ -242,18 +242,19 @@ class Machine:
     # Outcomes
 
     def _ended(self, outcomes: list[Outcome]) -> None:
+        groups, to_report, lost = self._slots, self._outcomes, StopReason.LEASE_LOST
+        if self._in_children:
+            self._in_children.difference_update(outcome.lease for outcome in outcomes)
         for outcome in outcomes:
             lease = outcome.lease
-            slots = self._slots[lease.group]
+            slots = groups[lease.group]
             if not slots.end(lease):
                 continue
-            if self._in_children:
-                self._in_children.discard(lease)
-            if lease.stop.reason is StopReason.LEASE_LOST:
+            if lease.stop.reason is lost:
                 self._forget(lease)
             else:
                 slots.unreported[lease] = None
-                self._outcomes.append(outcome)
+                to_report.append(outcome)
 
     def _forget(self, lease: HeldLease) -> None:
         if lease.suspect:
@@ -280,12 +281,12 @@ class Machine:
         if locked:
             self._locked += event.locked
             self._locked_at = min(self._locked_at, now + RETRY // 5)
-        put_back = False
+        put_back, pending, groups = False, JobState.PENDING, self._slots
         for outcome in event.report.outcomes:
             lease = outcome.lease
             if lease not in locked:
-                del self._slots[lease.group].unreported[lease]
-                put_back |= outcome.state is JobState.PENDING
+                del groups[lease.group].unreported[lease]
+                put_back = put_back or outcome.state is pending
                 if lease.suspect:
                     self._forget(lease)
         for pumps in self._pumps:

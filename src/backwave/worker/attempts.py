@@ -46,15 +46,12 @@ class Attempts:
         try:
             if lease.stop.reason is not None:
                 return self._judge(spec, lease, None, None)
-            if not self._hooks:
-                return self._judge(spec, lease, self._call_plain(spec, lease), None)
-            with ReraiseHandlerError() as raised, ExitStack() as stack:
-                for hook in self._hooks:
-                    if not isinstance(around := hook(current), AbstractContextManager):
-                        around = held_open(around, self._wait_for)
-                    stack.enter_context(around)
-                with raised.noted():
-                    output = self._call_plain(spec, lease)
+            if self._hooks:
+                output = self._call_plain_hooked(spec, lease, current)
+            else:
+                output = self._call_plain(spec, lease)
+            if lease.stop.reason is None and not lease.completing and lease.signal is None:
+                return Outcome(lease, _SUCCEEDED, None, output)
             return self._judge(spec, lease, output, None)
         except BaseException as error:
             return self._judge(spec, lease, None, error)
@@ -81,6 +78,18 @@ class Attempts:
         if result is not None and inspect.isawaitable(result):  # A decorator hid an `async def`.
             result = self._wait_for(result, lease)
         return None if result is None else self._encode(spec, lease, result)
+
+    def _call_plain_hooked(
+        self, spec: JobSpec, lease: HeldLease, current: CurrentJob
+    ) -> str | None:
+        with ReraiseHandlerError() as raised, ExitStack() as stack:
+            for hook in self._hooks:
+                if not isinstance(around := hook(current), AbstractContextManager):
+                    around = held_open(around, self._wait_for)
+                stack.enter_context(around)
+            with raised.noted():
+                output = self._call_plain(spec, lease)
+        return output
 
     async def _call_async(self, spec: JobSpec, lease: HeldLease) -> str | None:
         args, kwargs = spec.codec.decode(lease.payload)

@@ -27,6 +27,9 @@ from backwave.worker.thread_pool import HandlerThreadPool
 
 BLOCKED_SECONDS = 0.5
 
+_SPAWNED_AT_ONCE = 50
+"""Quick tasks then end before the next are made, and the garbage collector never meets them."""
+
 
 class Handlers:
     """Built on the loop. `start`, `interrupt`, `stack_of` and `check_loop` never block."""
@@ -40,6 +43,7 @@ class Handlers:
             each.app_context.shard: Attempts(each, self.wait_for) for each in plan.each_store()
         }
         self._tasks: dict[HeldLease, asyncio.Task[Any] | None] = {}
+        self._is_spawning = False
         self._ended_on_loop: list[Outcome] = []
         self._threads = HandlerThreadPool(self._run_plain)
         self._ended_on_threads: deque[Outcome] = deque()
@@ -68,7 +72,9 @@ class Handlers:
         if on_loop:
             self._call_on_loop(self._spawn, on_loop)
         if len(on_loop) < len(leases):
-            self._threads.add([lease for lease in leases if not jobs[lease.name].is_async])
+            self._threads.add(
+                [x for x in leases if not jobs[x.name].is_async] if on_loop else leases
+            )
 
     def interrupt(self, leases: list[HeldLease]) -> None:
         """A plain handler learns of it by asking `current_job().cancelled`."""
@@ -138,11 +144,14 @@ class Handlers:
         with suppress(RuntimeError):  # A loop that has closed runs nothing more.
             self._loop.call_soon_threadsafe(callback, *args, context=self._context.copy())
 
-    def _spawn(self, leases: list[HeldLease]) -> None:
+    def _spawn(self, leases: list[HeldLease], first: int = 0) -> None:
         # Not `create_task`: an eager task factory would run a handler before it is registered.
         jobs, loop, run, tasks = self._jobs, self._loop, self._run_async, self._tasks
-        for lease in leases:
+        for lease in leases[first : first + _SPAWNED_AT_ONCE]:
             tasks[lease] = asyncio.Task(run(jobs[lease.name], lease), loop=loop)
+        self._is_spawning = first + _SPAWNED_AT_ONCE < len(leases)
+        if self._is_spawning:
+            loop.call_soon(self._spawn, leases, first + _SPAWNED_AT_ONCE)
 
     def _cancel(self, leases: list[HeldLease]) -> None:
         # Later, so that a task which was only just created has begun, and can end as an outcome.
@@ -162,6 +171,9 @@ class Handlers:
         self._ended_on_loop.append(outcome)
 
     def _flush(self) -> None:
+        if self._is_spawning:  # So that a claim's quick jobs are reported together.
+            self._loop.call_soon(self._flush)
+            return
         outcomes, self._ended_on_loop = self._ended_on_loop, []
         self._feed(m.Ended(outcomes))
 
