@@ -134,7 +134,7 @@ class Worker:
     def _children_running(self) -> AbstractAsyncContextManager[None]:
         if not self.plan.isolated:
             return nullcontext()
-        self._children = children = Children(self.plan)
+        self._children = children = Children(self.plan, self._feed)
         children.is_stopping = lambda: self.stopping
         if self._burst:  # It would wait for ever.
             children.on_broken = self._fail

@@ -58,6 +58,7 @@ class Child:
         self._watchdog = watchdog
         self._in_background = in_background
         self._runs = 0
+        self._has_called = False
         self._leave_by = math.inf
         self._look_at = 0.0
         self._noted_at = 0.0
@@ -83,7 +84,14 @@ class Child:
     def assign(self, assignment: Assignment) -> None:
         self.assignment = assignment
         self._runs += 1
-        self._writer.put(partial(self._begin, assignment, self._runs))
+        lease, spec, assignment.began = assignment.lease, assignment.spec, time.monotonic()
+        if spec.timeout is not None:  # The caller may hold the machine's lock.
+            self._writer.put(partial(assignment.feed, m.Began(lease, spec.timeout, killable=True)))
+        run = wire.Run(self._runs, astuple(lease)[:_LEASE_FIELDS], lease.shard)
+        has_called, self._has_called = self._has_called, False
+        # A child that awaits no reply has read all that it was sent, so a little more fits.
+        if has_called or spec.memory_limit or not self._deliver(assignment, run, at_once=True):
+            self._writer.put(partial(self._deliver, assignment, run))
 
     def interrupt(self, assignment: Assignment, reason: StopReason) -> None:
         grace = assignment.spec.kill_grace / SECOND
@@ -176,6 +184,7 @@ class Child:
     def _serve(self, message: wire.Message) -> bool:
         assignment = self.assignment
         if type(message) is wire.Call:
+            self._has_called = True
             services = Services(self._app_context, assignment.job if assignment else None)
             self._in_background(
                 lambda: self._send(wire.Reply(message.number, services.answer(message.pickled)))
@@ -218,22 +227,20 @@ class Child:
         thread = self._ready.loop_thread if assignment.spec.is_async else self._ready.main_thread
         return endings.stack_in(self._tree.stacks(), thread)
 
-    # On the writer's thread
-
-    def _begin(self, assignment: Assignment, number: int) -> None:
-        lease, spec = assignment.lease, assignment.spec
-        if spec.memory_limit is not None:
+    def _deliver(self, assignment: Assignment, run: wire.Run, at_once: bool = False) -> bool:
+        """False if that could not be done at once."""
+        if limit := assignment.spec.memory_limit:
             held = self._tree.memory()
             self._first_memory = self._first_memory or held
-            assignment.memory_ceiling = held + spec.memory_limit
-        assignment.began = time.monotonic()
-        if spec.timeout is not None:
-            assignment.feed(m.Began(lease, spec.timeout, killable=True))
+            assignment.memory_ceiling = held + limit
         assignment.was_delivered = True
         try:
-            self._link.send(wire.Run(number, astuple(lease)[:_LEASE_FIELDS], lease.shard))
+            if self._link.send(run, at_once):
+                return True
         except OSError:
-            assignment.was_delivered = False
+            pass
+        assignment.was_delivered = False
+        return False
 
     def _send(self, message: wire.Message) -> None:
         self._writer.put(partial(self._link.send, message))

@@ -20,6 +20,7 @@ from backwave.store.forks import reset_after_fork
 from backwave.worker.background_log import logger
 from backwave.worker.isolation.child import LEAVE_SECONDS, Child
 from backwave.worker.isolation.endings import Assignment
+from backwave.worker.isolation.gathering import Gathering
 from backwave.worker.isolation.source import source_of
 from backwave.worker.plan import Plan
 from backwave.worker.thread_pool import HandlerThreadPool
@@ -37,7 +38,7 @@ class Children:
     The machine's lock may be held when `_lock` is taken, so nothing is fed under `_lock`.
     """
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, feed: Callable[[m.Event], None]) -> None:
         app_context, isolation = plan.app_context, plan.isolation
         self.is_broken = False
         """There is no child, and none can start."""
@@ -70,6 +71,8 @@ class Children:
         self._watchers: list[Callable[[m.Children], None]] = []
         self._closed = threading.Event()
         self._calls = HandlerThreadPool[Callable[[], None]](lambda call: call())
+        self._gathering = Gathering(self._pass_on)
+        self._feed = feed
         self._lacking: set[str] = set()
 
     @asynccontextmanager
@@ -130,6 +133,7 @@ class Children:
         while self._waiting and self._idle:
             assignment, child = self._waiting.popleft(), self._idle.pop()
             self._running[assignment.lease] = child
+            self._gathering.began(child)
             child.assign(assignment)
 
     def _put_back(self, assignments: list[Assignment]) -> None:
@@ -216,16 +220,13 @@ class Children:
                 if not was_told:
                     child.assignment = None
                     del self._running[assignment.lease]
-                    if not is_worn:
-                        self._idle.append(child)
-                        self._hand_out()
             if was_told or is_worn:
                 self._withdraw(child)
             if was_told:  # What the handler started must not run on beside the next attempt.
                 child.dismiss()
                 self._end(assignment, outcome)
                 return
-            assignment.feed(m.Ended([outcome]))
+            self._gathering.ended(child, outcome)
             if is_worn:
                 logger.info(
                     "Child process %d makes way for a new one: it has used %.0f MiB.",
@@ -239,6 +240,12 @@ class Children:
             self._end(
                 assignment, outcome or Outcome(assignment.lease, JobState.PENDING, Cause.RELEASED)
             )
+
+    def _pass_on(self, outcomes: dict[Child, Outcome]) -> None:
+        with self._lock:
+            self._idle += (child for child in outcomes if child in self._ready)
+            self._hand_out()
+        self._feed(m.Ended([*outcomes.values()]))
 
     def _withdraw(self, child: Child) -> None:
         """The machine must hear of this before it hears that the child's job has ended."""

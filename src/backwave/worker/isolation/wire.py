@@ -13,6 +13,8 @@ from backwave.core.stop_signal import StopReason
 from backwave.worker.isolation.source import AppSource
 
 _LENGTH = struct.Struct("<Q")
+_SHORT = 4_096
+"""Bytes that fit in the buffer of any platform's socket."""
 
 # From the worker
 
@@ -101,10 +103,16 @@ class Link:
         self._sending = threading.RLock()
         self._unread = bytearray()
 
-    def send(self, message: Message) -> None:
+    def send(self, message: Message, at_once: bool = False) -> bool:
+        """With `at_once`, give up on a long message, or if another is being sent."""
         data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
-        with self._sending:
+        if (at_once and len(data) > _SHORT) or not self._sending.acquire(blocking=not at_once):
+            return False
+        try:
             self.socket.sendall(_LENGTH.pack(len(data)) + data)
+        finally:
+            self._sending.release()
+        return True
 
     def receive(self) -> list[Message]:
         """Wait for some bytes, and give the messages that they complete."""
