@@ -5,12 +5,18 @@ import signal
 import time
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
+
+import psutil
 
 from chaos.fleet import Fleet
 from chaos.servers import Servers
 from support.processes import Process
+from support.waiting import wait_until
 
 LEASE = 1.5
+BAIT = "bait"
+"""The isolated handler that takes this file adds its pid to the name, and hangs uncommitted."""
 _PAST_THE_LEASE = LEASE + 0.5
 _PAST_THE_DEADLINE = 12
 """Longer than a store waits for a reply."""
@@ -27,6 +33,8 @@ class Nemesis:
         self._deck: list[Callable[[], None]] = []
         self._faults = [
             self.kill_a_worker,
+            self.kill_a_child,
+            self.kill_a_child_before_its_commit,
             self.kill_a_producer,
             self.stop_a_worker,
             self.stop_a_producer,
@@ -52,6 +60,20 @@ class Nemesis:
 
     def kill_a_worker(self) -> None:
         self._fleet.replace(self._chance.choice(self._fleet.workers))
+
+    def kill_a_child(self) -> None:
+        """A child that runs jobs, or the watchdog."""
+        with suppress(psutil.NoSuchProcess):
+            self._chance.choice(self._fleet.children()).kill()
+
+    def kill_a_child_before_its_commit(self) -> None:
+        folder = self._fleet.folder
+        (folder / BAIT).touch()
+        [taken] = wait_until(lambda: [*folder.glob(f"{BAIT}-*")], timeout=120)
+        taken.unlink()
+        for child in self._fleet.children():
+            if taken.name == f"{BAIT}-{child.pid}":
+                child.kill()
 
     def kill_a_producer(self) -> None:
         self._fleet.replace(self._chance.choice(self._fleet.producers))

@@ -3,13 +3,14 @@
 import os
 import secrets
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 import psycopg
 
 from backwave import App, Retry, Strict, WorkerGroup, current_job
 from chaos.ledger import CHILDREN, FOLLOWERS, STORIES, Book, Fact, Sight, Token, has_effect
-from chaos.nemesis import LEASE
+from chaos.nemesis import BAIT, LEASE
 
 _TIMING = {"lease": LEASE, "poll_interval": 0.25, "grace": 5}
 _PERSISTENT = Retry(max_attempts=1_000, backoff=0.05)
@@ -23,6 +24,7 @@ app = App(
         WorkerGroup("followers", Strict(FOLLOWERS), concurrency=2, **_TIMING),
         WorkerGroup("stories", Strict(STORIES), concurrency=4, **_TIMING),
     ],
+    children=1,
 )
 _runs = Book(Path("runs"))
 _sights = Book(Path("sights"))
@@ -31,6 +33,8 @@ _local = threading.local()
 
 
 def call_for(token: Token):
+    if has_effect(token) and token[1] % 25 < 5:
+        return isolated_effect.prepare(*token)
     return (effect if has_effect(token) else plain if token[1] % 4 == 0 else note).prepare(*token)
 
 
@@ -65,6 +69,15 @@ def effect(batch: int, place: int) -> None:
         current_job().complete_in(connection)
 
 
+@app.job("isolated-effect", queue="effects", retry=_PERSISTENT, isolate=True)
+def isolated_effect(batch: int, place: int) -> None:
+    with _connection().transaction():
+        effect(batch, place)
+        with suppress(FileNotFoundError):  # Unless this is the one that takes the nemesis's bait.
+            Path(BAIT).rename(f"{BAIT}-{os.getpid()}")
+            threading.Event().wait()
+
+
 def _is_stored(batch: int) -> bool:
     found = _connection().execute("SELECT FROM batches WHERE number = %s", [batch])
     return found.fetchone() is not None
@@ -91,7 +104,7 @@ def _write_step(connection: psycopg.Connection, batch: int) -> None:
     connection.execute("INSERT INTO steps VALUES (%s)", [batch])
 
 
-@app.job("story", queue=STORIES, retry=_PERSISTENT)
+@app.job("story", queue=STORIES, retry=_PERSISTENT, isolate=True)
 def story(batch: int) -> None:
     """No wait for a signal or a child has a deadline, so a lost wake-up stops it for good."""
     job, connection = current_job(), _connection()

@@ -9,6 +9,7 @@ import pytest
 from benchmarks import claims, report, runs, scenarios, shards, upgrade
 from benchmarks.case import FAN, KEYS, Case, RunFailed
 from benchmarks.durable import runs as durable
+from benchmarks.isolation import runs as isolation
 from benchmarks.level import Sample, faults
 from benchmarks.libraries import load
 from benchmarks.tally import Tally
@@ -133,6 +134,10 @@ def test_a_gather_runs_through_the_harness(pg_server):
 
 def test_shards_drain_through_the_harness(pg_server):
     assert shards.drain(pg_server, Case(jobs=20, shards=2, tuned=False))["rate"] > 0
+
+
+def test_isolated_jobs_run_through_the_harness(pg_server):
+    assert isolation.drain(pg_server, Case(jobs=50, children=1))["rate"] > 0
 
 
 def test_each_comparison_with_the_release_differs_in_nothing_else():

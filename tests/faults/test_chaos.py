@@ -37,7 +37,7 @@ def test_no_job_is_lost_or_invented_through_every_fault_and_a_failover(tmp_path)
     assert len(outcome.evidence.committed) >= 2_000
     assert outcome.evidence.effects.total() >= 300
     assert {Fate.ROLLED_BACK, Fate.COMMITTING} <= {f for f, _ in outcome.evidence.batches.values()}
-    assert outcome.faults["fail_over"] == 1 and len(outcome.faults) == 12
+    assert outcome.faults["fail_over"] == 1 and len(outcome.faults) == 14
     saw, batches = outcome.evidence.saw, outcome.evidence.committed_batches
     assert batches & saw(Sight.DUPLICATE) & saw(Sight.NO_ROW)
     assert batches & saw(Sight.DEBOUNCED)

@@ -46,6 +46,12 @@ class Children:
         self.is_stopping: Callable[[], bool] = lambda: False
         self._plan = plan
         self._max_memory = isolation.max_memory or math.inf
+        limited = [spec.name for spec in app_context.jobs.values() if spec.memory_limit]
+        if limited and not can_measure_memory():
+            raise ConfigurationError(
+                f"The memory_limit of job {limited[0]!r} cannot be enforced, since this system "
+                "does not say what its processes hold: install `ps`, or remove the limit."
+            )
         self._source = source_of(
             isolation.app,
             isolation.app_name,
@@ -53,12 +59,6 @@ class Children:
             plan.isolated,
             list(plan.around),
         )
-        limited = [spec.name for spec in app_context.jobs.values() if spec.memory_limit]
-        if limited and not can_measure_memory():
-            raise ConfigurationError(
-                f"The memory_limit of job {limited[0]!r} cannot be enforced, since this system "
-                "does not say what its processes hold: install `ps`, or remove the limit."
-            )
         self._lock = threading.Lock()
         self._all: set[Child] = set()
         self._ready: set[Child] = set()

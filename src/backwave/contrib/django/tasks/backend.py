@@ -21,13 +21,15 @@ from backwave.core.errors import ConfigurationError, InvalidArguments
 from backwave.core.instants import as_datetime
 from backwave.core.retry import Retry
 
-_OPTIONS = ("max_attempts", "backoff", "timeout")
+_JOB_OPTIONS = ("timeout", "isolate", "memory_limit")
+_OPTIONS = ("max_attempts", "backoff", *_JOB_OPTIONS)
 
 
 class TaskBackend(BaseTaskBackend):
     """Runs each task as a job of the project's app, whose wire name is the task's dotted path.
 
-    `OPTIONS` may set `max_attempts` (1, as tasks expect no retry), `backoff` and `timeout`.
+    `OPTIONS` may set `max_attempts` (1, as tasks expect no retry), and `backoff`, `timeout`,
+    `isolate` and `memory_limit` as for a job.
     """
 
     supports_defer = True
@@ -46,7 +48,8 @@ class TaskBackend(BaseTaskBackend):
     def validate_task(self, task: base.Task[Any, Any]) -> None:
         """Django calls this as it declares a task, which is how a worker comes to know it."""
         super().validate_task(task)
-        declaring.declare(task, type(self), self._retry, self.options.get("timeout"))
+        options = {name: self.options[name] for name in _JOB_OPTIONS if name in self.options}
+        declaring.declare(task, type(self), self._retry, options)
 
     def enqueue(self, task: base.Task[Any, Any], args: Any, kwargs: Any) -> base.TaskResult[Any]:
         """Store the task, as part of the open `atomic()` block if there is one."""

@@ -11,7 +11,6 @@ from backwave.app import App, declarations_of
 from backwave.contrib.django import project
 from backwave.contrib.django.tasks.api import base, exceptions, task_backends
 from backwave.contrib.django.tasks.running import run
-from backwave.core.instants import Duration
 from backwave.core.retry import Retry
 from backwave.jobs.job import Job
 from backwave.jobs.registry import Jobs, jobs_in
@@ -20,16 +19,14 @@ _jobs = Jobs()
 _tasks: dict[str, base.Task[Any, Any]] = {}
 
 
-def declare(
-    task: base.Task[Any, Any], sender: type, retry: Retry, timeout: Duration | None
-) -> None:
+def declare(task: base.Task[Any, Any], sender: type, retry: Retry, options: dict[str, Any]) -> None:
     name = task.module_path
 
     def handler(args: list[Any], kwargs: dict[str, Any], priority: int = 0) -> Any:
         return run(_tasks[name], args, kwargs, priority, sender, retry)
 
     if _tasks.setdefault(name, task) is task and name not in jobs_in(_jobs):
-        _jobs.job(name, queue=task.queue_name, retry=retry, timeout=timeout)(handler)
+        _jobs.job(name, queue=task.queue_name, retry=retry, **options)(handler)
     elif _tasks[name].func is not task.func:  # Its module was reloaded.
         _tasks[name] = task
 
