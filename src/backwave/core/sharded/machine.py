@@ -245,6 +245,6 @@ class ShardedMachine:
 
     def _next_wake(self, now: int) -> int:
         soon = [self._opening_ends_at, self._suspicion.head_start_ends_at, *self._waiting.values()]
-        soon += (shares.wake_at for shares in self._shares)
-        soon += (machine.next_lapse(now) for machine in self._active)
-        return min([self._timer_at, *(at for at in soon if at > now)])
+        soon += [shares.wake_at for shares in self._shares]
+        soon += [machine.next_lapse(now) for machine in self._active]
+        return min([self._timer_at, *[at for at in soon if at > now]])

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 from backwave.core import messages as m
 from backwave.core.groups import WorkerGroup
@@ -87,9 +88,12 @@ class ShardMachine(Machine):
     @property
     def is_active(self) -> bool:
         """Whether it holds slots, or is after some."""
-        return bool(self.running or self._lapses_at) or (
-            self.is_open is True and any(pumps.is_eager for pumps in self._pumps)
-        )
+        if self._lapses_at:
+            return True
+        for pumps, slots in self._claim_order:
+            if slots.running or (self.is_open and pumps.is_eager):
+                return True
+        return False
 
     def can_claim(self, group: int, now: int) -> bool:
         unreported = len(self._slots[group].unreported)
@@ -114,14 +118,20 @@ class ShardMachine(Machine):
         return len(self._in_children) + reserved
 
     def next_lapse(self, now: int) -> int:
-        return min((at for at in self._lapses_at.values() if at > now), default=NEVER)
+        soonest = NEVER
+        for at in self._lapses_at.values():
+            if now < at < soonest:
+                soonest = at
+        return soonest
 
     def is_reserved(self, claim: m.Claim, now: int) -> bool:
         return self._lapses_at[claim] > now
 
     def is_quick(self, group: int, now: int) -> bool:
         demand = self.demands[group]
-        return demand.was_quick and (not self.holding(group) or now - demand.busy_since < QUICK)
+        if not (demand.was_quick and self._pumps[group].has_backlog):
+            return False
+        return not self._slots[group].running or now - demand.busy_since < QUICK
 
     def claim(self, group: int, now: int, most: int, children: int | None) -> m.Call | None:
         """One claim of up to `most` jobs, or the listing that must come before it."""
@@ -139,8 +149,8 @@ class ShardMachine(Machine):
 
     def prompt_pumps(self, now: int) -> Sequence[Pumps]:
         """None of them, if its claims fail or one is late."""
-        is_prompt = all(at > now for at in self._lapses_at.values())
-        return self._pumps if is_prompt and self._failing_since == NEVER else ()
+        is_late = self._lapses_at and min(self._lapses_at.values()) <= now
+        return () if is_late or self._failing_since != NEVER else self._pumps
 
     def want(self) -> None:
         self._want_all()
@@ -168,7 +178,7 @@ class ShardMachine(Machine):
 
     def _peers(self, now: int) -> Sequence[Pumps]:
         """A shard that does not answer must not keep the others from their suspects."""
-        others = (other.prompt_pumps(now) for other in self._others() if other is not self)
+        others = [other.prompt_pumps(now) for other in self._others() if other is not self]
         return [*self._pumps, *itertools.chain.from_iterable(others)]
 
     def _claimed(self, event: m.ClaimDone, now: int) -> list[m.Command]:
@@ -214,7 +224,7 @@ class ShardMachine(Machine):
 
     def _start_maintenance(self, now: int) -> list[m.Command]:
         """Periodic tasks go one at a time, so that an idle shard needs few connections."""
-        self._queued += (x for x in super()._start_maintenance(now) if type(x) is m.MaintenanceSpec)
+        self._queued += cast(list[m.MaintenanceSpec], super()._start_maintenance(now))
         started: list[m.Command] = []
         for spec in [*self._queued]:
             is_periodic = spec.interval is not None and not spec.follows_reports

@@ -7,6 +7,9 @@ from backwave.core.groups import WorkerGroup
 from backwave.core.instants import SECOND
 from backwave.core.sharded.shard import QUICK, Demand, ShardMachine
 
+_ROUND = SECOND // 10
+"""In this time each quick shard has a turn. Claims in a row find the same caches warm."""
+
 _MOMENT = SECOND // 500
 """Slots whose jobs are expected to end this soon are waited for, to make one claim of two."""
 
@@ -21,6 +24,8 @@ class Shares:
         self._pumps = group.pumps
         self._poll_size = max(1, group.concurrency // shards)
         self.wake_at = 0
+        self._turn: Demand | None = None
+        self._turn_ends_at = 0
         self._least_used = 0
         """No shard counts as having used less, so an idle one saves up only a little."""
 
@@ -37,35 +42,58 @@ class Shares:
         now: int,
         free_children: Callable[[int], int | None],
     ) -> Iterator[m.OnShard]:
-        """A share is kept for each shard that is `opening`, or whose claim is about to return."""
-        group = self.index
-        ready = [machine.demands[group] for machine in active if machine.can_claim(group, now)]
-        while ready and (free := self.free(active, now)) > 0:
-            claiming = [each.demands[group] for each in active if each.reserving(group, now)]
-            rivals = [*dict.fromkeys([*ready, *claiming, *(x.demands[group] for x in opening)])]
-            rivals.sort(key=lambda each: (max(each.used, self._least_used), each.claimed_at))
-            held = [x.machine.holding(group) + x.machine.reserving(group, now) for x in rivals]
-            shares = dict(zip(rivals, level(held, free), strict=True))
-            quick = [each for each in rivals if self._is_quick(each, now)]
-            if len(quick) > 1:
-                pooled = sum(shares.pop(each) for each in quick)
-                if sum(x in claiming for x in quick) < self._pumps and not self._waits(quick, now):
-                    shares[next((each for each in quick if each in ready), quick[0])] = pooled
-            takers = [each for each in rivals if shares.get(each) and each in ready]
-            if not takers:
+        group, passed = self.index, []
+        while (free := self.free(active, now)) > 0:
+            ready = [x.demands[group] for x in active if x.can_claim(group, now)]
+            if passed:
+                ready = [each for each in ready if each not in passed]
+            claiming = [x.demands[group] for x in active if x.reserving(group, now)]
+            waiting = [*claiming, *(x.demands[group] for x in opening)]
+            if not (ready and (shares := self._divide(free, ready, waiting, now))):
                 return
-            demand, machine = takers[0], takers[0].machine
-            most = shares[demand]
+            demand, most = shares[0]
+            machine = demand.machine
             if not machine.has_backlog(group):
                 most = min(most, 1 if demand.is_slow else self._poll_size)
             children = free_children(now)
-            share_of_children = children and -(-children // len(takers))
-            if call := machine.claim(group, now, most, share_of_children):
+            if call := machine.claim(group, now, most, children and -(-children // len(shares))):
                 demand.used, demand.claimed_at = max(demand.used, self._least_used), now
                 self._least_used = max(self._least_used, demand.used - self.concurrency * QUICK)
                 yield m.OnShard(machine.name, call)
-            if not (call and machine.can_claim(group, now)):
-                ready.remove(demand)
+            else:
+                passed.append(demand)
+
+    def _divide(
+        self, free: int, ready: list[Demand], waiting: list[Demand], now: int
+    ) -> list[tuple[Demand, int]]:
+        """The shares of those that are `ready`, in order. A share is kept for the `waiting` too."""
+        group, rivals = self.index, [*dict.fromkeys(ready + waiting)]
+        quick = [each for each in rivals if each.machine.is_quick(group, now)]
+        if len(quick) == len(rivals):
+            shares, pooled = {}, free
+        else:
+            rivals.sort(key=self._rank)
+            held = [x.machine.holding(group) + x.machine.reserving(group, now) for x in rivals]
+            shares = dict(zip(rivals, level(held, free), strict=True))
+            pooled = sum(shares.pop(each) for each in quick)
+        if len(quick) == 1:
+            shares[quick[0]] = pooled
+        elif pooled and (turn := self._whose_turn(quick, ready, now)):
+            shares[turn] = pooled
+        return [(each, shares[each]) for each in rivals if shares.get(each) and each in ready]
+
+    def _whose_turn(self, quick: list[Demand], ready: list[Demand], now: int) -> Demand | None:
+        """None while the slots had better gather."""
+        in_flight = sum(bool(each.machine.reserving(self.index, now)) for each in quick)
+        if in_flight >= self._pumps or self._waits(quick, now):
+            return None
+        if now >= self._turn_ends_at or self._turn not in quick or self._turn not in ready:
+            self._turn = min((x for x in quick if x in ready), key=self._rank, default=None)
+            self._turn_ends_at = now + _ROUND // len(quick)
+        return self._turn
+
+    def _rank(self, demand: Demand) -> tuple[int, int]:
+        return max(demand.used, self._least_used), demand.claimed_at
 
     def _waits(self, quick: list[Demand], now: int) -> bool:
         for each in quick:
@@ -74,10 +102,6 @@ class Shares:
                 self.wake_at = ends_by
                 return True
         return False
-
-    def _is_quick(self, demand: Demand, now: int) -> bool:
-        machine = demand.machine
-        return machine.has_backlog(self.index) and machine.is_quick(self.index, now)
 
 
 def level(held: Sequence[int], free: int) -> list[int]:
