@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from statistics import mean
+from statistics import mean, median
 
 
 @dataclass(frozen=True)
@@ -13,6 +13,9 @@ class Sample:
     backlog: int
     memory: float
     tables: dict[str, float]
+    p50: float
+    """From an enqueue to its handler, in milliseconds."""
+    p99: float
 
 
 def faults(samples: list[Sample], rate: float) -> list[str]:
@@ -31,6 +34,10 @@ def faults(samples: list[Sample], rate: float) -> list[str]:
 
     if (achieved := mean(sample.rate for sample in last)) < 0.97 * rate:
         found.append(f"throughput was {achieved:,.0f} jobs/s, short of {rate:,.0f}")
+    for name in ("p50", "p99"):  # A checkpoint makes one interval's stand out, so not the peaks.
+        before, after = (median(getattr(x, name) for x in part) for part in (middle, last))
+        if after > before * 1.25 + 10:
+            found.append(f"latency ({name}, ms) grew from {before:,.0f} to {after:,.0f}")
     check("the backlog", lambda sample: sample.backlog, 1.25, rate)
     check("worker memory (MiB)", lambda sample: sample.memory, 1.05, 2)
     for name in last[-1].tables:

@@ -54,6 +54,8 @@ class Row:
     def peer(self) -> str:
         if self.theirs.case.situation:
             return "a tenth as many"
+        if not self.theirs.case.hints:
+            return "hints off"
         if self.ours.case.waiting:
             return "none waiting"
         if self.ours.case.shards > 1:
@@ -88,6 +90,11 @@ def rows(scale: float = 1) -> list[Row]:
             theirs = replace(ours.case, library=peer, hints=True)
         label = label.format(jobs=f"{ours.case.jobs:,} jobs")
         return Row(scenario, label, figure, ours, Run(ours.measure, theirs))
+
+    def beside_no_hints(label: str, ours: Run) -> Row:
+        return Row(
+            "commits", label, "rate", ours, Run(ours.measure, replace(ours.case, hints=False))
+        )
 
     def beside_release(store: str, title: str, tuned: int, untuned: int) -> Iterator[Row]:
         # These share no run with another row, so that each pair is measured back to back.
@@ -205,7 +212,7 @@ def rows(scale: float = 1) -> list[Row]:
     main, pinned, few = drain(100_000), drain(200_000, old_snapshot=True), drain(20_000)
     many = Run(runs.drain, Case(jobs=10 * few.case.jobs))
     commits = partial(enqueue, "business", processes=2, callers=32)
-    far, sqlite = {"round_trip": 0.001}, {"store": "sqlite"}
+    far, slow, sqlite = {"round_trip": 0.001}, {"flush": 0.002}, {"store": "sqlite"}
     return [
         row("drain", "drain {jobs}", main),
         row("drain", "worker CPU", main, "cpu"),
@@ -220,7 +227,7 @@ def rows(scale: float = 1) -> list[Row]:
         row("snapshot", "old snapshot: last tenth's rate over first's", pinned, "held"),
         row("memory", "worker memory, {jobs}", few, "memory"),
         row("memory", "worker memory, {jobs}", many, "memory"),
-        row("defaults", "default settings", drain(10_000, tuned=False)),
+        row("defaults", "default settings", drain(20_000, tuned=False)),
         row("plain", "plain def handlers", drain(20_000, plain=True)),
         row("payloads", "1 KiB payloads", drain(20_000, payload=1 << 10)),
         row("payloads", "60 KiB payloads", drain(2_000, payload=60 << 10)),
@@ -232,10 +239,18 @@ def rows(scale: float = 1) -> list[Row]:
         row("sqlite", "SQLite: bulk enqueue", enqueue("bulk", **sqlite)),
         row("sqlite", "SQLite: single enqueue", enqueue("single", **sqlite)),
         row("network", "1 ms round trip: drain", drain(20_000, **far)),
+        row(
+            "network",
+            "1 ms round trip: defaults, plain def",
+            drain(5_000, tuned=False, plain=True, **far),
+        ),
         row("network", "1 ms round trip: 32 callers", enqueue("single", callers=32, **far)),
         row("network", "1 ms round trip: single enqueue", enqueue("single", **far)),
         row("commits", "64 connections commit a row and a job", commits()),
-        row("commits", "64 connections, hints=False", commits(hints=False)),
+        row("commits", "64 connections, 2 ms flush", commits(**slow)),
+        beside_no_hints("64 connections", commits()),
+        beside_no_hints("64 connections, 2 ms flush", commits(**slow)),
+        beside_no_hints("64 connections, 2 ms flush, a worker", commits(served=True, **slow)),
         row("flow", f"{KEYS} keys, limit {KEY_LIMIT} each", drain(20_000, shape="key-limited")),
         row("flow", f"{KEYS} keys, each in order", drain(20_000, shape="ordered")),
         row("flow", f"fan-in, {FAN - 1} parents a child", drain(20_000, shape="fan-in")),

@@ -1,16 +1,19 @@
-"""Hold a steady load with short retention; fail unless throughput, memory and tables stay level."""
+"""Hold a load with short retention; fail unless rate, latency, memory and tables stay level."""
 
 import argparse
 import asyncio
+import bisect
 import ctypes
+import itertools
+import operator
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from multiprocessing.sharedctypes import RawValue
 
 import psycopg
 
-from backwave import App, PostgresStore, Retention, Strict, WorkerGroup
+from backwave import App, PostgresStore, Retention, Strict, WorkerGroup, current_job
 from backwave.postgres import migrate
 from benchmarks.case import RunFailed
 from benchmarks.level import Sample, faults
@@ -21,6 +24,8 @@ from support.postgres import Cluster
 from support.waiting import wait_until
 
 INTERVALS = 30
+LONGEST_WAIT = 10_000
+TIMED_EVERY = 17
 TABLE_SIZES = """
     SELECT relname, pg_total_relation_size(oid) / 1048576.0::float8 FROM pg_class
     WHERE relnamespace = 'backwave'::regnamespace AND relkind = 'r' ORDER BY relname
@@ -30,17 +35,23 @@ TABLE_SIZES = """
 class Counters(ctypes.Structure):
     """Shared by the processes. Equal sums of the jobs' numbers show that the same jobs ran."""
 
-    _fields_ = tuple((name, ctypes.c_int64) for name in ("sent", "ran", "sum_ran"))
+    _fields_ = (
+        *((name, ctypes.c_int64) for name in ("sent", "ran", "sum_ran")),
+        ("waits", ctypes.c_int64 * LONGEST_WAIT),  # Of some jobs, by the millisecond.
+    )
 
 
 def build(dsn: str, retention: float, counters: Counters) -> tuple[App, object]:
-    group = WorkerGroup("default", Strict("default"), concurrency=500)
+    group = WorkerGroup("default", Strict("default"), concurrency=2_000)
     app = App(PostgresStore(dsn), groups=[group], retention=Retention(succeeded=retention))
 
     @app.job("job")
     async def job(n: int) -> None:
         counters.sum_ran += n
         counters.ran += 1
+        if not n % TIMED_EVERY:
+            wait = time.time() - current_job().enqueued_at.timestamp()
+            counters.waits[max(0, min(int(wait * 1_000), LONGEST_WAIT - 1))] += 1
 
     return app, job
 
@@ -77,13 +88,16 @@ def soak(dsn: str, rate: float, seconds: float) -> Iterator[Sample]:
         producer.receive()
         producer.send()
         began = then = time.monotonic()
-        ran_then = 0
+        ran_then, waits_then = 0, [0] * LONGEST_WAIT
         for interval in range(1, INTERVALS + 1):
             time.sleep(max(0, began + seconds * interval / INTERVALS - time.monotonic()))
             now, ran, backlog = time.monotonic(), counters.ran, counters.sent - counters.ran
             tables = dict(sql.execute(TABLE_SIZES).fetchall())
-            yield Sample((ran - ran_then) / (now - then), max(0, backlog), worker.memory(), tables)
-            then, ran_then = now, ran
+            waits = list(counters.waits)
+            latency = _percentiles(map(operator.sub, waits, waits_then))
+            pace = (ran - ran_then) / (now - then)
+            yield Sample(pace, max(0, backlog), worker.memory(), tables, *latency)
+            then, ran_then, waits_then = now, ran, waits
         producer.receive()
         unfinished = "SELECT FROM backwave.live LIMIT 1"
         try:
@@ -92,6 +106,12 @@ def soak(dsn: str, rate: float, seconds: float) -> Iterator[Sample]:
             raise RunFailed(f"jobs were unfinished {PATIENCE} s after the last enqueue") from None
     if (counters.ran, counters.sum_ran) != (counters.sent, sum(range(counters.sent))):
         raise RunFailed(f"of {counters.sent} jobs, not each ran once: {counters.ran} runs")
+
+
+def _percentiles(counts: Iterable[int]) -> list[int]:
+    """The median and the 99th, in milliseconds, rounded up."""
+    totals = list(itertools.accumulate(counts))
+    return [bisect.bisect_left(totals, share * totals[-1]) + 1 for share in (0.5, 0.99)]
 
 
 def main() -> str | None:
@@ -104,7 +124,7 @@ def main() -> str | None:
     pause = max(1, min(60, int(seconds / 10)))
     print(f"{options.rate:,.0f} jobs/s for {seconds:g} s, with a retention of {seconds / 20:g} s")
     print(f"and autovacuum_naptime at {pause} s. Sizes are in MiB, and include indexes.\n")
-    print("seconds   jobs/s  backlog  worker  tables  the largest")
+    print("seconds   jobs/s  backlog  p50 ms  p99 ms  worker  tables  the largest")
     with Cluster(SERVER_SETTINGS | {"autovacuum_naptime": pause}) as cluster:
         try:
             for sample in soak(cluster.dsn, options.rate, seconds):
@@ -112,7 +132,8 @@ def main() -> str | None:
                 largest = sorted(sample.tables, key=sample.tables.get, reverse=True)[:4]
                 print(
                     f"{seconds * len(samples) / INTERVALS:7.0f} {sample.rate:8,.0f}",
-                    f"{sample.backlog:8,} {sample.memory:7.1f} {sum(sample.tables.values()):7.1f} ",
+                    f"{sample.backlog:8,} {sample.p50:7,} {sample.p99:7,}",
+                    f"{sample.memory:7.1f} {sum(sample.tables.values()):7.1f} ",
                     ", ".join(f"{name} {sample.tables[name]:.1f}" for name in sorted(largest)),
                     flush=True,
                 )

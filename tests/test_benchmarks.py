@@ -38,8 +38,16 @@ def test_a_lost_repeated_or_early_job_fails_the_run(shape, jobs, order, complain
         tallied(jobs, order).verify(shape)
 
 
-def soak(rate=lambda i: 1000, backlog=lambda i: 5, memory=lambda i: 50, table=lambda i: 40):
-    samples = [Sample(rate(i), backlog(i), memory(i), {"live": table(i)}) for i in range(30)]
+def soak(
+    rate=lambda i: 1000,
+    backlog=lambda i: 5,
+    memory=lambda i: 50,
+    table=lambda i: 40,
+    p99=lambda i: 90,
+):
+    samples = [
+        Sample(rate(i), backlog(i), memory(i), {"live": table(i)}, 20, p99(i)) for i in range(30)
+    ]
     return faults(samples, 1000)
 
 
@@ -52,6 +60,7 @@ def test_a_soak_may_warm_up_and_follow_the_vacuum():
     [
         ({"rate": lambda i: 1000 - 3 * i}, "throughput"),
         ({"backlog": lambda i: 500 * i}, "backlog"),
+        ({"p99": lambda i: 10 * i}, "latency"),
         ({"memory": lambda i: 50 + i}, "memory"),
         ({"table": lambda i: 5 + i}, "table live"),
     ],

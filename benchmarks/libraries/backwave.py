@@ -3,8 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-import psycopg
-
 from backwave import App, JobState, PostgresStore, SQLiteStore, Strict, WorkerGroup
 from backwave.postgres import migrate
 from benchmarks.case import FAN, KEY_LIMIT, KEYS, PRIORITIES, TENANTS, Case
@@ -78,13 +76,15 @@ class Subject(Library):
                     await job.using(after=results).aenqueue(child, pad)
 
     async def committer(self) -> Callable[[int], Awaitable[None]]:
-        connection = await psycopg.AsyncConnection.connect(self.url)
-        job, insert = self.job.using(tx=connection), BUSINESS_ROW.format("%s")
+        import asyncpg  # Here, so that it does not count in a worker's memory.
+
+        connection = await asyncpg.connect(self.url)  # The peer's driver, as the same app would.
+        job, insert = self.job.using(tx=connection), BUSINESS_ROW.format("$1")
 
         async def commit(n: int) -> None:
-            await connection.execute(insert, [n])
-            await job.aenqueue(n, self.pad)
-            await connection.commit()
+            async with connection.transaction():
+                await connection.execute(insert, n)
+                await job.aenqueue(n, self.pad)
 
         return commit
 
