@@ -81,8 +81,8 @@ class Declarations:
         stores = [app_context.named(name) for name in shards] or app_context.each_store()
         if self.observers and any(each.store.history is HistoryPolicy.OFF for each in stores):
             raise ConfigurationError(
-                f"Observer {next(iter(self.observers))!r} would hear nothing, because the store's "
-                "history is OFF: set it to TRANSITIONS or higher."
+                f"Observer {next(iter(self.observers))!r} would get no transitions, because the "
+                "store's history is OFF: set it to TRANSITIONS or higher."
             )
         declared = [spec.queue for spec in app_context.jobs.values()]
         for schedules in (self.schedules, *self.shard_schedules.values()):

@@ -1,4 +1,4 @@
-"""From a database URL to the store of its kind."""
+"""Building the right kind of store from a database URL."""
 
 import os
 import re

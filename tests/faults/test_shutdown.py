@@ -81,7 +81,7 @@ def test_a_second_signal_ends_the_grace(file_scene, options):
     file_scene.marked("never")
 
     worker.send_signal(signal.SIGINT)
-    said(worker, "Signal again to hurry")
+    said(worker, "Signal again to stop sooner")
     worker.terminate()
 
     assert worker.wait(60) == 0

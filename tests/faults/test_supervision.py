@@ -117,7 +117,7 @@ def test_recycling_interrupts_no_job_and_leaves_no_gap(file_scene):
     file_scene.jobs.quick.enqueue("a")
     parent = file_scene.worker("--max-jobs", 1, "--grace", 0)
     [old] = file_scene.marked("long")
-    said(parent, "makes way for a new one")
+    said(parent, "A new process replaces this one")
 
     assert file_scene.succeeded(file_scene.jobs.quick.enqueue("b")).output != old
     file_scene.outlives(long, timedelta(seconds=1))
@@ -131,7 +131,7 @@ def test_a_child_that_is_being_recycled_still_obeys_a_signal(file_scene):
     long = file_scene.jobs.ahold.enqueue("never")
     file_scene.jobs.quick.enqueue("a")
     parent = file_scene.worker("--max-jobs", 1, "--grace", 0)
-    said(parent, "makes way for a new one")
+    said(parent, "A new process replaces this one")
 
     parent.terminate()
 

@@ -19,7 +19,7 @@ FAILED = FINAL - {JobState.SUCCEEDED}
 
 BATCH = 500
 LOCK_PATIENCE = 5.0
-"""Seconds. A claim or a heartbeat holds a row for an instant, and `complete_in` for longer."""
+"""Seconds to wait for a locked job. A claim locks it briefly, and `complete_in` for longer."""
 _SETTLE_PATIENCE = 60.0
 IDS_PER_READ = 50_000
 
@@ -30,7 +30,7 @@ _LOCKED = (
 
 
 class BulkAction:
-    """One call of the admin's."""
+    """One call of the admin, on any number of jobs."""
 
     def __init__(
         self,
@@ -48,7 +48,7 @@ class BulkAction:
         self._refused: dict[int, str] = {}
 
     def find(self, match: Match) -> list[int]:
-        """All are found first, so that a retried job that fails again is not retried again."""
+        """Find all the ids first, so that a retried job that fails again is not retried twice."""
         ids = page = self.reader.ids(match, NEWEST, IDS_PER_READ)
         while len(page) == IDS_PER_READ:
             page = self.reader.ids(match, page[-1], IDS_PER_READ)
@@ -64,7 +64,7 @@ class BulkAction:
         return [step.id for step in steps if step.state in states]
 
     def cancel(self, ids: Sequence[int]) -> BulkResult:
-        # Newest first, so that no job is let loose by the end of its parent or of its key's holder.
+        # Newest first, so that cancelling a parent or a key's holder does not free a job to run.
         return self._in_batches(sorted(ids, reverse=True), self._cancel)
 
     def retry(self, ids: Sequence[int]) -> BulkResult:
@@ -141,7 +141,7 @@ class BulkAction:
             self._changed.update(self._put_back(self._now(), ids))
         except KeyHeld as held:
             if len(ids) > 1:
-                # The key may be a descendant's, so only halving finds the job that is to blame.
+                # The key may be a descendant's, so halve the batch to find the job that is refused.
                 self._retry(ids[: len(ids) // 2])
                 self._retry(ids[len(ids) // 2 :])
                 return
@@ -152,7 +152,7 @@ class BulkAction:
             )
         except OperationRefused:
             if len(ids) > 1:
-                # Not by halves: each try that includes the job to blame waits for the lock again.
+                # Do not halve the batch: each try that includes the locked job would wait again.
                 for job_id in ids:
                     self._retry([job_id])
                 return
@@ -184,7 +184,7 @@ class BulkAction:
                 )
 
     def _settle(self) -> None:
-        """Descendants and order keys follow at once, even if no worker is running."""
+        """Update descendants and order keys now, since no worker may be running."""
         deadline = time.monotonic() + _SETTLE_PATIENCE
         while time.monotonic() < deadline:
             settled = self._backend.settle(self._now(), BATCH)

@@ -64,7 +64,7 @@ def set_budget(
 
 
 def _period(budget: BudgetInfo) -> timedelta | None:
-    """One that was lifted has only the period that the code declares."""
+    """Return a budget's period. For a lifted budget, that is the one that the code declares."""
     return budget.per or next((each.declared_per for each in budget.overrides), None)
 
 

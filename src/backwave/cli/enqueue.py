@@ -23,7 +23,9 @@ def enqueue(
     target: AppName,
     name: Annotated[str, typer.Argument(metavar="NAME", help="The job's wire name.")],
     arguments: Arguments = "{}",
-    queue: Annotated[str | None, typer.Option(help="In place of the job's own queue.")] = None,
+    queue: Annotated[
+        str | None, typer.Option(help="Use this queue instead of the job's own.")
+    ] = None,
     delay: Annotated[float | None, typer.Option(metavar="SECONDS", help="Run it later.")] = None,
     tag: Annotated[list[str] | None, typer.Option(help="May be repeated.")] = None,
     after: Annotated[list[int] | None, typer.Option(metavar="ID", help="A parent.")] = None,

@@ -1,4 +1,4 @@
-"""Ending `backwave worker`, whatever its handlers have left running and however its log fares."""
+"""Ending `backwave worker`, even if handlers left threads running or the log is stalled."""
 
 import atexit
 import logging
@@ -73,5 +73,6 @@ def _flush_streams() -> None:
     for stream in filter(None, (sys.stdout, sys.stderr)):
         try:
             stream.flush()
-        except OSError:  # Its reader has gone, for which Python would change the exit status.
+        except OSError:
+            # The reader has gone, and Python would change the exit status because of that.
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -21,7 +21,8 @@ class Level(StrEnum):
 
 class _NamingTheJob(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        job = None if record.name == logger.name else running.get(None)  # Ours name it already.
+        # backwave's own messages already name the job.
+        job = None if record.name == logger.name else running.get(None)
         record.in_job = f"[job {job.id} {job.name!r}, attempt {job.attempt}] " if job else ""
         return super().format(record)
 

@@ -26,7 +26,7 @@ Before = Annotated[int | None, typer.Option(metavar="ID", help="Start below this
 Arguments = Annotated[
     str, typer.Argument(metavar="JSON", help="The arguments: an object, or an array in order.")
 ]
-New = Annotated[bool, typer.Option("--new", help="The name is no typo, though it is unknown.")]
+New = Annotated[bool, typer.Option("--new", help="Use this name, although it is not known yet.")]
 Per = Annotated[float | None, typer.Option(metavar="SECONDS", help="[default: 1]")]
 
 ByState = Annotated[JobState | None, typer.Option(help="Only jobs in this state.")]

@@ -1,4 +1,4 @@
-"""What commands on many things share: gathering pages, and saying how a change went."""
+"""Helpers for commands on many things: reading all pages, and reporting a bulk change."""
 
 from collections.abc import Callable
 from typing import TypeVar

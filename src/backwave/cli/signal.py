@@ -15,7 +15,9 @@ from backwave.cli.terminal import print_json, say
 def signal(
     target: Target,
     job_id: Annotated[int, typer.Argument(metavar="ID")],
-    name: Annotated[str, typer.Argument(metavar="NAME", help="As the job's `receive` has it.")],
+    name: Annotated[
+        str, typer.Argument(metavar="NAME", help="The name that the job passes to `receive`.")
+    ],
     value: Annotated[str | None, typer.Argument(metavar="JSON", help="[default: null]")] = None,
     replace: Annotated[
         bool, typer.Option("--replace", help="Change the value of a signal that the job has.")
@@ -47,7 +49,7 @@ def signal(
         if result.status is SignalStatus.FINISHED:
             raise OperationRefused(f"Job {job_id} has finished, so the signal was not stored.")
         if not result:
-            record.outcome = "The job already had that signal, which stands."
+            record.outcome = "The job already had that signal, and keeps its value."
     if as_json:
         print_json(result)
     elif replace:
@@ -55,4 +57,4 @@ def signal(
     elif result:
         say(f"Sent job {job_id} the signal {name!r}.")
     else:
-        say(f"Job {job_id} already has the signal {name!r}, which stands: --replace changes it.")
+        say(f"Job {job_id} already has the signal {name!r}: use --replace to change it.")

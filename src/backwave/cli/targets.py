@@ -114,7 +114,7 @@ def _import(name: str) -> ModuleType:
 
 
 def _malformed(text: str) -> str:
-    """The text is repeated only if it is too plain to hold a password."""
+    """Quote the text only if it is too simple to hold a password."""
     if is_database(text):
         return "This command needs the jobs' code, not a database URL: give module:attribute."
     if not (path := _PATH.fullmatch(text)):

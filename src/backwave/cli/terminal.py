@@ -1,4 +1,4 @@
-"""Printing. Whatever came from the database goes through here, and comes out as mere text."""
+"""Printing. All text from the database goes through here, so that it cannot steer a terminal."""
 
 import io
 import json

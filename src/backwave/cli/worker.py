@@ -104,7 +104,7 @@ def worker(
     ] = None,
     max_memory: Annotated[
         int | None,
-        _option("SIZE", "Replace a process that has outgrown this: 512M, 2G.", parser=_mebibytes),
+        _option("SIZE", "Replace a process past this size: 512M, 2G.", parser=_mebibytes),
     ] = None,
     health_port: Annotated[
         int | None, _option("PORT", "Serve /live and /ready over HTTP.", min=0, max=65_535)
@@ -114,7 +114,7 @@ def worker(
     ] = "127.0.0.1",
     log_level: Annotated[
         Level | None,
-        typer.Option(case_sensitive=False, help="The least that is logged.  [default: info]"),
+        typer.Option(case_sensitive=False, help="The lowest level to log.  [default: info]"),
     ] = None,
 ) -> None:
     """Run jobs until SIGINT or SIGTERM.
@@ -188,7 +188,7 @@ def _ending(link: SupervisorLink | None) -> Iterator[None]:
 
 
 def _load(app: str) -> App:
-    """A container's first process never gets a signal that it has no handler for."""
+    """Set the signal handlers, since a container's first process gets no signal without one."""
     with on_signals(sys.exit, sys.exit) if is_init() else nullcontext():
         return load_app(app)
 
@@ -231,7 +231,7 @@ def _reload(
 def _work(running: Worker, link: SupervisorLink | None, close: Callable[[], None]) -> None:
     if link:
         link.worker = running
-        # At once: a first job that kills the process must not pass for a mistake in the set-up.
+        # Report now, or a first job that kills the process would look like a set-up error.
         running.on_start.append(link.report)
         running.on_finish.append(link.report)
     try:

@@ -1,1 +1,1 @@
-"""What fits backwave into other frameworks. Each is imported only by those who use it."""
+"""Integrations with other frameworks. Each is imported only by applications that use it."""

@@ -19,10 +19,10 @@ class HeldLease(Lease, gc=True):
 
     stop: StopSignal = field(default_factory=StopSignal)
     parent_outputs: dict[int, tuple[str, str | None]] | None = None
-    """The wire name and the output, by parent id, once the handler has asked for them."""
+    """Maps each parent's id to its wire name and output, once the handler has asked for them."""
     group: int = 0
     expires: int = 0
-    """By the worker's own timer, and never later than the store thinks."""
+    """When the lease ends by the worker's timer. It is never later than the store's expiry."""
     progress: str | None = None
     progress_sent: str | None = None
     completing: bool = False

@@ -20,7 +20,7 @@ from backwave.core.errors import ConfigurationError, InvalidArguments
 from backwave.core.weighing import CEILING, MAX_DEPTH, TOO_DEEP, weigh
 
 _CHEAP_TO_CHECK = 2**16
-"""Checking costs a hundred times what encoding does, so a larger payload must first fit."""
+"""Checking costs a hundred times more than encoding, so a larger payload must first fit."""
 
 _STRINGS = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
@@ -34,7 +34,7 @@ class TooLarge(InvalidArguments):
 
 
 class Oversized(str):
-    """In place of a payload that is too large. By its length, every store refuses it."""
+    """Replaces a payload that is too large. Every store refuses it because of its length."""
 
     def __len__(self) -> int:
         return CEILING + 1
@@ -71,7 +71,7 @@ def encode_plain(value: object, what: str, limit: int = CEILING) -> str:
 
 
 def _one_line(encoded: bytes) -> str:
-    # Only a `msgspec.Raw` can bring a line break, and there it is mere white space.
+    # Only a `msgspec.Raw` can contain a line break, and there it is just white space.
     return encoded.decode().replace("\n", " ")
 
 
@@ -137,7 +137,10 @@ class Codec:
             ) from None
 
     def encode(self, args: tuple[object, ...], kwargs: dict[str, object]) -> str:
-        """The payload of a call. Omitted arguments stay out, and take the default of the day."""
+        """Encode a call.
+
+        Omitted arguments are not stored, so they take the default when the job runs.
+        """
         try:
             if weigh((*args, *kwargs.values()) if kwargs else args) > CEILING:
                 return Oversized()
@@ -296,7 +299,7 @@ def _marked(payload: str, by_position: int) -> str:
 
 
 def _explain(error: Exception, given: msgspec.Struct) -> str:
-    """The encoder's own errors name no argument, and the decoder's name no fix."""
+    """Improve the error: the encoder's names no argument, and the decoder's names no fix."""
     for name in given.__struct_fields__:
         if (value := getattr(given, name)) is not UNSET:
             with contextlib.suppress(RecursionError):

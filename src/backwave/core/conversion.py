@@ -124,7 +124,7 @@ class _Assembled(_StandIn):
 
 
 class _OneOf(_StandIn):
-    """Stands for a union. A value is read as the one member that would write it as it is."""
+    """Stands for a union. It reads a value as the one member that would write the same JSON."""
 
     readers: list[Reader]
 

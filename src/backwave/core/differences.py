@@ -1,6 +1,6 @@
-"""Where a value would not arrive as it was given, and what to do about it.
+"""Finding where a value would arrive changed, and how to fix that.
 
-What is said here names paths and types, and never a value, which may be a secret.
+The messages name paths and types. They never quote a value, which may be a secret.
 """
 
 import contextlib

@@ -24,10 +24,11 @@ class StrictDispatch:
 
 
 class WeightedDispatch:
-    """Stride scheduling: each job moves its queue along a line, by less the more it weighs.
+    """Stride scheduling: each job advances its queue, by a smaller step the more the queue weighs.
 
-    The queue furthest behind goes next. One that is found dry is brought up to the others, so that
-    it banks no credit while it is idle. Then it stays put, or its next turn would never come.
+    The queue that is furthest behind goes next. A queue that is found empty is moved up to the
+    others, so that it saves no credit while it is idle. It is moved only once, or its next turn
+    would never come.
     """
 
     is_partial = False
@@ -44,7 +45,7 @@ class WeightedDispatch:
         return len(self._dry) == len(self._stride)
 
     def replace_queues(self, weights: Mapping[str, int]) -> None:
-        """A newcomer starts just after the next in line, so no stream of them can starve it."""
+        """A new queue starts just after the next in line, so new queues cannot starve that one."""
         stayers = [queue for queue in weights if queue in self._stride]
         start = self._front(stayers) + 1 if stayers else 0
         self._stride = {queue: self._unit // weight for queue, weight in weights.items()}
@@ -64,7 +65,7 @@ class WeightedDispatch:
             for queue in self._found_dry:
                 self._position[queue] = max(self._position[queue], front)
             self._found_dry.clear()
-        # A dry queue is asked first for its fair share, and the busy ones count on getting it.
+        # Ask an empty queue first for its fair share. The busy ones expect to get that share.
         fair = self._divide(slots, self._stride) if self._dry else Counter()
         quotas = {queue: quota for queue, quota in fair.items() if queue in self._dry}
         quotas |= self._divide(slots, busy)
@@ -109,8 +110,9 @@ class WeightedPatternDispatch(WeightedDispatch):
 class StrictPatternDispatch:
     """Each entry is a rank, whose queues take turns.
 
-    What their shares leave over must not pass to a lower rank, as one of them may have more. So a
-    plan ends with the first rank that shares, and `is_partial` says that there are others.
+    Slots that their shares leave over must not pass to a lower rank, because one of them may have
+    more jobs. So a plan ends with the first rank that has several queues, and `is_partial` says
+    that more ranks follow.
     """
 
     def __init__(self, policy: Strict, patterns: QueuePatterns) -> None:

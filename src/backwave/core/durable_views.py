@@ -33,7 +33,7 @@ class CheckpointInfo(Struct, frozen=True, kw_only=True):
     at: datetime
     """When the step was stored, or the wait first reached."""
     attempt: int | None
-    """That stored it, or that last had to wait for it. None for a gather that failed."""
+    """The attempt that stored it, or that last waited for it. None for a gather that failed."""
     value: Any
     """A step's result or the signal that was received, as plain JSON data."""
     value_omitted: bool

@@ -50,7 +50,10 @@ class Options(Struct, frozen=True, omit_defaults=True, gc=False):
 
     @property
     def can_be_refused(self) -> bool:
-        """By the store. Nobody would hear of a refused tick, so one over its budget waits."""
+        """Whether the store may refuse the job.
+
+        A schedule's job waits instead, since no caller would be told.
+        """
         return self.keyed or bool(self.parents or (self.cost and self.scheduled_for is None))
 
     @property

@@ -42,7 +42,7 @@ def describe(error: BaseException) -> str:
 
 
 def traceback_of(error: BaseException) -> TracebackType | None:
-    """Past any attribute lookup of the exception's own."""
+    """Read it without running any attribute lookup that the exception defines."""
     frames: TracebackType | None = vars(BaseException)["__traceback__"].__get__(error)
     return frames
 

@@ -130,6 +130,6 @@ def choose_groups(
     if len(groups) > 1:
         raise ConfigurationError(
             f"The app has several groups ({', '.join(map(repr, by_name))}): "
-            "say with --group which one is to serve those queues."
+            "say with --group which one should serve those queues."
         )
     return [replace(groups[0], policy=Weighted(dict.fromkeys(queues, 1)))]

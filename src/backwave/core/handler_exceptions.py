@@ -7,7 +7,7 @@ from backwave.core.errors import StoreUnavailable
 from backwave.core.instants import Duration, span
 
 on_signal: list[Callable[[Exception], None]] = []
-"""Told of each of these as it is made, so that one which the handler swallows can be noticed."""
+"""Called with each new exception, so that the worker notices one that the handler swallows."""
 
 
 class _Signal(Exception):
@@ -32,7 +32,7 @@ class Snooze(_Signal):
 
 
 class ParentOutputsUnavailable(StoreUnavailable):
-    """The store's outage is not the job's fault, so the attempt that this ends is no failure."""
+    """An outage is not the job's fault, so this does not count as a failure."""
 
 
 class RetryAfter(_Signal):

@@ -7,7 +7,10 @@ _FIRST_REPEAT = SECOND
 
 
 class LostClaims:
-    """One group's. A claim may commit after its call has failed, so the release is repeated."""
+    """The lost claims of one group.
+
+    One may commit after its call failed, so the release is repeated.
+    """
 
     def __init__(self, group: int, lease: int) -> None:
         self.wake_at = NEVER

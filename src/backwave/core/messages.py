@@ -1,4 +1,4 @@
-"""The worker machine's vocabulary: the commands that it gives, and the events that it takes."""
+"""The commands that the worker's state machine gives, and the events that it takes."""
 
 from enum import Enum
 from typing import TypeAlias

@@ -37,7 +37,7 @@ def is_own_type(kind: object) -> bool:
 def adapter(kind: type) -> Any:
     try:
         return sys.modules["pydantic"].TypeAdapter(kind)
-    except ImportError as error:  # `EmailStr` needs a further package.
+    except ImportError as error:  # `EmailStr` needs another package.
         raise TypeError(str(error)) from None
 
 

@@ -34,7 +34,7 @@ class QueuePatterns:
                         continue
                 else:
                     self.names.setdefault("".join(part[-1] for part in parts), entry)
-            # Programs from before there were patterns count on getting the queue that they spell.
+            # A program from before patterns existed expects the queue with exactly this name.
             self.names[str(entry)] = entry
 
     @property

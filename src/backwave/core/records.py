@@ -47,7 +47,7 @@ class Suspects(StrEnum):
     SHARED = "shared"
     """Take those that have attempts to spare."""
     PROBE = "probe"
-    """The same, but take nothing and say so if one on its last chance could run."""
+    """The same, but if a job on its last chance could run, take nothing and report that."""
     SOLO = "solo"
     """Take one that is on its last chance, and nothing else."""
 

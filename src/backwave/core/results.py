@@ -1,4 +1,4 @@
-"""What an enqueue answers."""
+"""The result of an enqueue."""
 
 from typing import TypeAlias
 

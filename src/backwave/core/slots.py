@@ -1,4 +1,4 @@
-"""The holding side of one worker group: the leases in its slots, and their timers."""
+"""The leases that one worker group holds in its slots, and their timers."""
 
 from backwave.core.attempts import HeldLease
 from backwave.core.groups import WorkerGroup
@@ -130,12 +130,12 @@ class Slots:
             if x.stop.reason is not StopReason.LEASE_LOST
         ]
         self._heartbeat_at = now + self._heartbeat_interval if held else NEVER
-        # With no word from the store for a whole lease, another worker may have the job by now.
+        # The store has not answered for a whole lease, so another worker may have the job.
         commands = self._interrupt([x for x in held if x.expires <= now], StopReason.LEASE_LOST)
         if held and not self._in_heartbeat:
             self._in_heartbeat = held
             renew_before = now + self._lease * 3 // 4
-            # The newest attempt at a job speaks for it.
+            # Only the newest attempt at a job counts.
             due = {
                 lease.id: lease
                 for lease in sorted(held, key=lambda lease: lease.attempt)

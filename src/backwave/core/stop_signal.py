@@ -13,16 +13,25 @@ class StopReason(StrEnum):
     SHUTDOWN = "shutdown"
     LEASE_LOST = "lease_lost"
     SUSPENDED = "suspended"
-    """By the handler itself, at a wait. It gives way to any other, in case the handler goes on."""
+    """The handler reached a wait.
+
+    Any other reason replaces this one, in case the handler goes on.
+    """
 
 
 class StopSignal(Struct, eq=False, gc=False):
-    """One attempt's. The worker sends it, and whatever runs the handler reads `reason`."""
+    """The stop signal of one attempt.
+
+    The worker sends it, and the handler's runner reads `reason`.
+    """
 
     reason: StopReason | None = None
 
     def send(self, reason: StopReason) -> bool:
-        """True the first time. The first reason stands, but a lost lease makes any other moot."""
+        """Returns True the first time.
+
+        The first reason is kept, except that a lost lease replaces it.
+        """
         is_first = self.reason is None or self.reason is StopReason.SUSPENDED
         if is_first or reason is StopReason.LEASE_LOST:
             self.reason = reason

@@ -16,7 +16,7 @@ MAX_CATCH_UP = 100
 """The most ticks that `catch_up="all"` runs after one gap."""
 
 JITTER = SECOND
-"""A running worker that is less late than this has missed nothing, however short the interval."""
+"""A running worker that is late by less than this has missed no tick, whatever the interval."""
 
 START_UP = SECOND // 4
 TOO_LATE = MINUTE

@@ -139,7 +139,7 @@ def _checked(cron: Cron, what: str) -> Cron:
     try:
         first = next(CronSim(cron._expanded(), datetime(2000, 1, 1, tzinfo=UTC)), None)  # noqa: SLF001
     except (CronSimError, TypeError, AssertionError) as error:
-        # cronsim trips over a step on a day such as `5L/2`, rather than refusing it.
+        # cronsim crashes on a step in a day such as `5L/2`, instead of refusing it.
         reason = str(error).lower() if isinstance(error, CronSimError) else "bad day-of-week"
         ranges = " A range cannot wrap around: write FRI-MON as FRI-SUN,MON." * ("-" in cron.line)
         raise ConfigurationError(

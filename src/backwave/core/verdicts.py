@@ -1,4 +1,4 @@
-"""From the way a handler ended to the outcome of its attempt."""
+"""Turning the way that a handler ended into the outcome of its attempt."""
 
 import logging
 from contextlib import suppress
@@ -52,7 +52,7 @@ def _asked_delay(signal: BaseException) -> int | None:
 
 
 def interrupted(lease: HeldLease, retry: Retry, timeout: float | None) -> Outcome:
-    """A handler that was told to stop may have done so half-way, so its return is no success."""
+    """A handler that was told to stop may have stopped half-way, so its return is not a success."""
     if lease.stop.reason is StopReason.TIMEOUT:
         detail = f"TimeoutError: the handler timed out after {timeout:g} s."
         return _failed(lease, retry, Cause.TIMEOUT, detail + describe_stack(lease.hung_at))
@@ -79,7 +79,7 @@ def _failed(
         try:
             delay = retry_delay(retry, failures, lease.id)
         except BaseException:
-            with suppress(BaseException):  # The outcome must land, whatever the log does.
+            with suppress(BaseException):  # The outcome must be stored even if logging fails.
                 logger.exception(
                     "The backoff of job %r failed, so the default is used.", lease.name
                 )

@@ -22,7 +22,7 @@ class JobInfo(Struct, frozen=True, kw_only=True):
     arguments: dict[str, Any]
     """The stored payload, as plain JSON data."""
     output: Any
-    """Of the handler's return type if this app declares the job; else plain JSON data."""
+    """The handler's return type if this app declares the job, and otherwise plain JSON data."""
     error: str | None
     """The first line of the failure detail with which the job ended, or of its latest failure."""
     tags: tuple[str, ...]
@@ -130,7 +130,7 @@ class BudgetInfo(Struct, frozen=True, kw_only=True):
     """None, like `per`, if the code declares it and an operator has lifted it."""
     per: timedelta | None
     spent: int
-    """By the jobs that started in the last `per`. Over `amount` only if the budget has shrunk."""
+    """What jobs spent in the last `per`. It exceeds `amount` only if the budget has shrunk."""
     overrides: tuple[Override, ...] = ()
 
 
@@ -166,7 +166,7 @@ class Activity(Struct, frozen=True, kw_only=True):
     failures: int
     """Failed attempts, whether or not they were retried."""
     mean_wait: timedelta | None
-    """From due to claimed, over the last attempts of the jobs that finished."""
+    """The mean time from due to claimed, over the last attempts of the jobs that finished."""
 
 
 class ErrorGroup(Struct, frozen=True, kw_only=True):
@@ -189,7 +189,7 @@ class ObserverInfo(Struct, frozen=True, kw_only=True):
     states: tuple[JobState, ...]
     backlog: int
     most_tries: int
-    """Of any one delivery in the backlog. More than one means that the observer has failed."""
+    """The most tries of any waiting delivery. More than one means that the observer has failed."""
 
 
 class Known(Struct, frozen=True):

@@ -1,4 +1,4 @@
-"""Sizing up a value before it is encoded, since its JSON may be far larger than the value itself.
+"""Estimating a value's size before it is encoded, since its JSON may be far larger than it is.
 
 A list that holds another twice, sixty times over, takes a few kilobytes and would encode for ever.
 """
@@ -35,7 +35,7 @@ def weigh(values: Collection[object]) -> int:
 
 
 def _weigh_parts(parts: Iterable[Any], depth: int, known: dict[int, int]) -> int:
-    """Each part counts with the mark that follows it. One that is shared is entered only once."""
+    """Count each part with the separator after it. A shared part is visited only once."""
     size = 0
     for part in parts:
         kind = type(part)

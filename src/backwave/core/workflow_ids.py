@@ -17,7 +17,7 @@ WorkflowId: TypeAlias = int | InWorkflow
 def workflow_id_of(workflow: WorkflowId) -> int:
     given = getattr(workflow, "workflow_id", workflow)
     if given is None:
-        raise NotFound("That has no workflow id: it was never stored as a workflow, or in one.")
+        raise NotFound("That has no workflow id, because it was not stored as part of a workflow.")
     if not isinstance(given, int):
         raise InvalidArguments(
             f"A workflow id is an int or a WorkflowResult, not {type(given).__name__}."

@@ -63,7 +63,7 @@ class Dashboard:
         body = b""
         async for chunk in request.stream():
             if len(body := body + chunk) > _MAX_FORM_BYTES:
-                return respond("None of the dashboard's forms is that large.", 413)
+                return respond("The form is too large for the dashboard.", 413)
         page_request = PageRequest(
             method=request.method,
             root=request.scope.get("root_path", "").rstrip("/"),

@@ -1,6 +1,7 @@
-"""Refusing a cost over a declared budget that no worker has stored yet.
+"""Refusing a cost that exceeds a declared budget which no worker has stored yet.
 
-A producer stores no declaration, or old and new ones would undo each other's during a deploy.
+A producer stores no declaration, because old and new producers would undo each other's during a
+deploy.
 """
 
 from collections.abc import Mapping, Sequence
@@ -18,7 +19,7 @@ def exceeded(declared: Mapping[str, int], calls: Sequence[Call]) -> dict[str, in
 
 
 def unstored(app_context: AppContext, budgets: dict[str, int], tx: object) -> dict[str, int]:
-    """Those that the store does not know. It judges by the others itself, overrides included."""
+    """The budgets that the store does not know. It checks the others itself, with overrides."""
     engine, stored = app_context.engine, {}
     if tx is not None and engine.raw_backend.enlists_unopened:
         # The caller may hold the only lock, so the enqueue itself must be the one to migrate.

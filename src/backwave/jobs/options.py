@@ -17,7 +17,7 @@ from backwave.jobs.destination import shard_of_parents
 MAX_TAGS = 64
 MAX_PRIORITY = 100
 MAX_BUDGETS = 4
-"""In one cost. Their names must fit an index entry together."""
+"""The most budgets in one cost. Their names must fit one index entry together."""
 MAX_AMOUNT = 10**12
 
 OnParentFailure: TypeAlias = Literal["cancel", "run"]

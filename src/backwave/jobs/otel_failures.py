@@ -12,7 +12,7 @@ _MAX_DETAIL_BYTES = 16_384
 def failure_of(
     stop_reason: StopReason | None, raised: BaseException | None
 ) -> BaseException | None:
-    """As the worker judges it: a timeout fails however the handler ends, and a shutdown never."""
+    """Follow the worker: a timeout is a failure however the handler ends, and a shutdown is not."""
     if stop_reason is StopReason.TIMEOUT:
         return TimeoutError("the handler timed out.")
     return None if stop_reason is not None or issubclass(type(raised), Snooze) else raised

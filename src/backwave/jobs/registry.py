@@ -63,7 +63,7 @@ class Jobs:
         """
         if callable(name):
             raise ConfigurationError(
-                'A job needs a wire name, so that renaming it strands nothing: @app.job("name").'
+                'A job needs a wire name, under which its calls are stored: write @app.job("name").'
             )
 
         def declare(function: Callable[P, R]) -> Job[P, R]:

@@ -1,4 +1,4 @@
-"""Where an app's store comes from: it is handed over ready-made, or built on first use."""
+"""An app's store, which is either passed in or built on first use."""
 
 import threading
 from collections.abc import Callable
@@ -29,7 +29,7 @@ class StoreSource:
             return self.store
 
     def close(self) -> None:
-        """A store that was handed over ready-made is its builder's to close."""
+        """Close the store if it was built here. The caller closes one that was passed in."""
         if self.store is not None and self.store is not self._given:
             self.store.close()
 

@@ -78,7 +78,7 @@ class Applying:
         ]
 
     def _is_ours(self, record: Record) -> bool:
-        """Apps may share a store, and none must lift a limit because only another declares it."""
+        """Apps may share a store, and one must not lift a limit that only another declares."""
         return 2 * len(self._jobs.intersection(record.jobs)) >= len(record.jobs) > 0
 
     def _changes(
@@ -100,7 +100,7 @@ class Applying:
         changes: dict[str, Any] = {}
         for setting, columns in SETTINGS[kind].items():
             is_new = any(values.get(column) != last.values.get(column) for column in columns)
-            # Where the code no longer says anything, the operator's word is the only one.
+            # If the code no longer declares the setting, keep the operator's value.
             if is_new and (columns[0] in values or setting not in overrides):
                 changes |= {each: values.get(each, getattr(lifted, each)) for each in columns}
                 if setting in overrides:

@@ -48,7 +48,9 @@ class DeclaredLimits:
     def add_budget(self, name: str, amount: int, per: Duration) -> None:
         name = check_text(name, "A budget's name", error=ConfigurationError)
         if amount is None:
-            raise ConfigurationError(f"Budget {name!r} needs an amount: or do not declare it.")
+            raise ConfigurationError(
+                f"Budget {name!r} needs an amount: give it one, or do not declare it."
+            )
         self._add(BudgetSettings, "Budget", name, changes.budget(amount, per))
 
     def _add(self, kind: type[Row], what: str, name: str, values: Values) -> None:

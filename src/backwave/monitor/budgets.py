@@ -78,7 +78,7 @@ class Budgets:
         return Reason(obstacle, f"{message}.", (head.id,))
 
     def _ahead(self, job: JobRow) -> list[Contender]:
-        """The jobs that have first call on one of the job's budgets, the foremost first."""
+        """The jobs that get one of this job's budgets before it does, in order."""
         wanted = self._cost(job).keys()
         ahead = [*filter(self._is_served, self._backlogs.last_chances(job.priority))]
         for backlog in sorted(self._backlogs.costed(), key=lambda each: -each.priority):
@@ -117,7 +117,7 @@ class Budgets:
         return self._backlogs.spent(self._now)
 
     def _cost(self, job: JobRow | Contender) -> dict[str, int]:
-        """Without the budgets that are not set, which are unlimited."""
+        """The cost without the budgets that are not set, which are unlimited."""
         cost = decode_plain(job.cost or "{}")
         return {name: cost[name] for name in sorted(cost) if name in self._set}
 

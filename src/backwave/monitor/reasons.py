@@ -58,7 +58,7 @@ class Circumstances:
         return self.rules.get(queue) or QueueSettings(queue)
 
     def obstacles(self, job: JobRow) -> list[Reason]:
-        """All that holds a waiting job, but for the jobs ahead of it."""
+        """Everything that holds a waiting job back, except the jobs ahead of it."""
         reader, now, rules = self._reader, self._now, self.rules_of(job.queue)
         around = reader.surroundings(now, job, rules)
         return [
@@ -157,9 +157,7 @@ def _parents(job: JobRow, states: dict[int, JobState]) -> Reason:
         if not (state.is_final if job.despite_parents else state is JobState.SUCCEEDED)
     )
     if not unmet:
-        return Reason(
-            Obstacle.PARENTS, "Its parents have finished, and a worker has yet to see that."
-        )
+        return Reason(Obstacle.PARENTS, "Its parents have finished, and no worker has noticed yet.")
     named = ", ".join(f"job {parent} ({states[parent]})" for parent in unmet[:_PARENTS_NAMED])
     more = f" and {len(unmet) - _PARENTS_NAMED:,} more" if len(unmet) > _PARENTS_NAMED else ""
     parents = "parent" if len(unmet) == 1 else "parents"

@@ -1,4 +1,4 @@
-"""From what a reader answers to what the monitor shows."""
+"""Turning a reader's rows into the monitor's records."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable

@@ -8,11 +8,11 @@ from backwave.store.durable import CheckpointRow, Kind
 from backwave.store.reader import Reader
 from backwave.store.reader_rows import JobRow
 
-_UNSEEN = "and a worker has yet to see that."
+_UNSEEN = "and no worker has noticed yet."
 
 
 def reasons(reader: Reader, job: JobRow) -> list[Reason]:
-    """For a job that is not due. Empty if it is something else that delays it."""
+    """The waits of a job that is not due. Empty if something else delays it."""
     return [
         _children(reader, job, row) if row.kind is Kind.GATHER else _sleep_or_signal(row)
         for row in reader.durable.suspending_waits(job)

@@ -9,7 +9,7 @@ from backwave.store.reader_rows import JobRow
 
 
 def tree(reader: Reader, job: JobRow, per_gather: int, most: int) -> TreeNode:
-    """Read level by level, so that what `most` leaves out is the deepest."""
+    """Read level by level, so that the limit `most` drops the deepest jobs."""
     root, path = _climb(reader, job)
     durable, left = reader.durable, most - 1
     level, levels = [root], []

@@ -17,7 +17,7 @@ Dsn: TypeAlias = str | Callable[[], str]
 _URL = re.compile(r"postgres(?:ql)?://")
 _PORTS = re.compile(r"[0-9,]*")
 
-# A dead link is noticed only with both keepalives and `tcp_user_timeout`. The DSN may override all.
+# Noticing a dead link takes both keepalives and `tcp_user_timeout`. The DSN may override these.
 _DEFAULTS = {
     "keepalives_idle": 10,
     "keepalives_interval": 3,

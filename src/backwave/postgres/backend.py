@@ -42,7 +42,7 @@ _reported = Decoder(records.Reported).decode
 _PAYLOADS = (
     "SELECT (SELECT payload FROM backwave.jobs WHERE id = wanted) FROM unnest(%s::bigint[]) wanted"
 )
-# Text in and text out, so that no codec of the caller's connection has a say.
+# Text in and text out, so that the codecs of the caller's connection change nothing.
 _ENLIST = "SELECT backwave.enqueue(CAST(? AS text)::backwave.stamp, CAST(? AS text)::jsonb)"
 _ENLIST_RUN = (
     "SELECT backwave.enqueue_run(CAST(? AS text)::backwave.stamp, CAST(? AS text), "
@@ -118,7 +118,7 @@ class PostgresBackend:
         database.use(lambda link: verify(sync_handle(link, self.dialect), database.schema))
 
     def check_exists(self) -> None:
-        """Connecting creates nothing, and says by itself what is missing."""
+        """There is nothing to check: connecting creates nothing, and reports what is missing."""
 
     def subscribe(self, subscriptions: Sequence[records.Subscription]) -> None:
         self._call("subscribe", encode(subscriptions))

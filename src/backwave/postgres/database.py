@@ -44,7 +44,7 @@ class Database:
         self._listener = opened.setdefault(("listener", listen_address.key), listener)
 
     def learn_isolation(self) -> None:
-        """The functions count on a snapshot for each statement, whatever the server's default."""
+        """The functions need a new snapshot for each statement, whatever the server's default."""
         [(level,)] = self.query("SHOW default_transaction_isolation")
         self._reads_committed = level == "read committed"
 

@@ -43,7 +43,7 @@ def _rights(database: Database) -> list[Finding]:
     if read_only:
         fix = "Connect to the primary, as a role whose default_transaction_read_only is off."
         findings.append(Finding("This connection is read-only.", fix))
-    return findings or [Finding(f"Role {role} lacks no right that a worker needs.")]
+    return findings or [Finding(f"Role {role} has every right that a worker needs.")]
 
 
 def _hints(database: Database) -> list[Finding]:
@@ -89,7 +89,7 @@ def _transactions(database: Database, now: Callable[[], int], old_after: float) 
         if old:
             message = f"{holder} is {age} old, and keeps vacuum from removing finished jobs' rows."
             findings.append(Finding(message, f"Have its owner end it, or: {fix}"))
-    return findings or [Finding("None that this role can see is old.")]
+    return findings or [Finding("This role can see no old transaction.")]
 
 
 def _many_passed(database: Database, since: int) -> bool:

@@ -1,4 +1,4 @@
-"""From PostgreSQL's error codes to errors that name the fix."""
+"""Turning PostgreSQL's error codes into errors that name the fix."""
 
 from backwave.core.errors import BackwaveError, ConfigurationError, SchemaError, StoreUnavailable
 
@@ -7,7 +7,7 @@ READ_ONLY = "25006"
 _NO_RIGHT = "42501"
 _MISSING = ("3F000", "42883", "42P01", "42704")
 _TAKEN = ("42P07", "42710", "42723")
-# Connection, rollback, resources, operator and system faults, all of which may pass.
+# Connection, rollback, resource, operator and system faults, which may all be temporary.
 _PASSING = ("08", "40", "53", "57", "58", LOCK_TIMEOUT, READ_ONLY)
 
 
@@ -25,7 +25,7 @@ def migrate_command(schema: str) -> str:
 
 
 def lasting(error: Exception, schema: str) -> BackwaveError | None:
-    """The error for a fault that only a change of set-up mends, if this is one."""
+    """Return an error if this fault lasts until someone changes the set-up."""
     code = sqlstate(error)
     if code == _NO_RIGHT:
         return ConfigurationError(

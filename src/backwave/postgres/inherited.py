@@ -12,9 +12,9 @@ _kept: list[psycopg.Connection[Any]] = []
 
 
 def disown(connections: Iterable[psycopg.Connection[Any]]) -> None:
-    """Drop their sockets without a word to the server, so that each session ends with the parent.
+    """Close their sockets without telling the server, so that each session ends with the parent.
 
-    One that listens and is never read would otherwise keep the server from discarding hints.
+    A listening connection that is never read would otherwise keep the server from discarding hints.
     """
     for connection in connections:
         _kept.append(connection)

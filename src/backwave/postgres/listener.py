@@ -1,4 +1,4 @@
-"""Hints, heard on a dedicated connection that is replaced whenever it fails or falls silent."""
+"""Listening for hints on a dedicated connection, which is replaced if it fails or goes silent."""
 
 import logging
 import secrets
@@ -92,7 +92,8 @@ class Listener:
             raise StoreUnavailable(_SILENT)
         if session == link.backend_pid:  # A pooler makes up the id that it gives at the start.
             return True
-        # In session mode we keep ours. Otherwise we come to get another, or another client ours.
+        # In session mode we keep our session. Otherwise we get another one, or another client gets
+        # ours.
         with self._connect() as other:
             for _ in range(_SHARING_TRIES):
                 theirs = self._session(other.pgconn)
@@ -146,7 +147,7 @@ class Listener:
         if self._deaf:
             logger.info("Hints arrive again.")
         self._deaf = False
-        self._hint(None)  # For whatever was sent while nobody listened.
+        self._hint(None)  # Hints may have been sent while nobody was listening.
         relay = Relay(ask, lambda: self._hint(None))
         relay.heard_notice("")
         probe_at = time.monotonic() + PROBE_AFTER

@@ -1,4 +1,4 @@
-"""From a URL as SQLAlchemy reads it to one that means the same to libpq."""
+"""Converting a SQLAlchemy URL into one that means the same to libpq."""
 
 import math
 import re

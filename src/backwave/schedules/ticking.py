@@ -1,4 +1,4 @@
-"""The task that turns due ticks into jobs. Every worker does it, and one write for a tick wins."""
+"""The task that turns due ticks into jobs. Every worker runs it, and one write wins each tick."""
 
 import heapq
 import logging
@@ -114,7 +114,8 @@ class Ticking:
         try:
             return self._tick(row, row, stored.definition_of(row), now)
         except (ConfigurationError, ValidationError) as error:
-            # Such as a zone that this host lacks. Put off, it hides no schedule behind it.
+            # For example, this host lacks its zone. Postpone it, so that it hides no other
+            # schedule.
             if row.name not in self._warned:
                 self._warned.add(row.name)
                 logger.error("This worker cannot fire schedule %r. %s", row.name, error)

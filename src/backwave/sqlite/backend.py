@@ -81,7 +81,7 @@ class SQLiteBackend:
 
     def check_exists(self) -> None:
         if self.connections.in_memory:
-            raise ConfigurationError("No command can reach a store in memory: use a file.")
+            raise ConfigurationError("A command cannot open a store in memory: use a file.")
         if not os.path.exists(path := self.connections.path):
             raise ConfigurationError(
                 f"There is no file {path}: check the path, or create it with `backwave migrate`."
@@ -121,7 +121,7 @@ class SQLiteBackend:
         request: records.ClaimRequest,
         outcome_groups: Sequence[rows.OutcomeGroup] = (),
     ) -> records.Claimed:
-        # A look without the write lock is made over again if it finds a job. That is likely in a
+        # A try without the write lock must be repeated if it finds a job. That is likely in a
         # queue that gave this worker some the last time.
         queues = [quota.queue for quota in request.quotas]
         busy = self._busy_queues.setdefault(claimer.worker, set())

@@ -17,7 +17,7 @@ MAX_FREE_BYTES = 256 * 2**20
 def checks(connections: Connections) -> dict[str, Check]:
     return {
         "rights": partial(_rights, connections.path),
-        "hints": lambda: [Finding("Workers watch the file itself, so they need none.")],
+        "hints": lambda: [Finding("Workers watch the file itself, so they need no hints.")],
         "clock": lambda: [Finding("Every process reads this host's clock.")],
         "transactions": partial(_transactions, connections),
         "bloat": partial(_bloat, connections),

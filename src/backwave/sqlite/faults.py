@@ -1,4 +1,4 @@
-"""What SQLite's errors mean to someone who uses a store."""
+"""Turning SQLite's errors into errors that name the fix."""
 
 import os
 import sqlite3

@@ -31,7 +31,7 @@ class LockedConnection:
         return self._connection
 
     def disconnect(self) -> None:
-        """A database in memory would go with its connection, so that one stays."""
+        """A database in memory would vanish with its connection, so that one stays open."""
         if self._connection is not None and not self._holds_data:
             self._connection = None
             self._close()

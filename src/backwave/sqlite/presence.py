@@ -11,7 +11,7 @@ announced_here: set[str] = set()
 
 
 def is_alive(presence: Presence) -> bool:
-    """A worker in another container cannot be looked for, and is taken at its word."""
+    """A worker in another container cannot be checked, so it is assumed to be alive."""
     if not is_visible(presence):
         return True
     if presence.pid == os.getpid():

@@ -1,7 +1,7 @@
-"""Deleting expired jobs and lapsed keys, at a cost that those which must stay do not raise.
+"""Deleting expired jobs and lapsed keys, without rereading all those that must stay.
 
-Each is looked at once when it expires. Of those that had to stay, a call looks at the next
-hundred, and at more only while that finds some to delete.
+Each is looked at once when it expires. Of those that had to stay, a call looks at the next hundred,
+and continues only while it finds some to delete.
 """
 
 from collections.abc import Callable

@@ -10,11 +10,11 @@ from backwave.sqlite.locked_connection import LockedConnection
 _SHORTEST_PAUSE = 0.002
 _LONGEST_PAUSE = 0.025
 _EASING = 1.01
-"""The pause grows from the one to the other over a couple of quiet seconds."""
+"""The pause grows from the first value to the second over a few quiet seconds."""
 
 
 def watch(connections: Connections, changed: Callable[[], None]) -> Callable[[], None]:
-    """Call `changed` soon after each commit. Returns what ends that."""
+    """Call `changed` soon after each commit. Returns a function that stops the watch."""
     if connections.in_memory:
         connections.after_write.append(changed)
         return lambda: connections.after_write.remove(changed)
@@ -45,7 +45,7 @@ def _poll(link: LockedConnection, changed: Callable[[], None], stopped: threadin
                     connection = link.connection()  # A new one after a fork, with a new count.
                     version = connection, connection.execute("PRAGMA data_version").fetchall()
             except sqlite3.Error:
-                continue  # Polling is the truth, and the claims report whatever is wrong.
+                continue  # Workers poll anyway, and their claims report whatever is wrong.
             if version != seen:
                 seen, pause = version, _SHORTEST_PAUSE
                 changed()

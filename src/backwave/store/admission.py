@@ -1,4 +1,4 @@
-"""From an enqueue's calls to the batch that is written, and from its answer to one result each."""
+"""Turning an enqueue's calls into a batch, and the batch's answer into one result each."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -156,10 +156,12 @@ class Submission:
 
 
 def _check_timing(group: JobGroup, workflow: WorkflowHead | None) -> None:
-    """What `using` cannot know: whether more options will follow, and the instant."""
+    """Check what `using` cannot, because it knows neither the later options nor the time."""
     options = group.options
     if options.max_delay is not None and options.debounce_key is None:
-        raise InvalidArguments("`max_delay` bounds a debounce: give a `debounce_key` too.")
+        raise InvalidArguments(
+            "`max_delay` applies only to a debounced job: give a `debounce_key` too."
+        )
     if workflow and options.debounce_key is not None:
         raise InvalidArguments("A workflow's step cannot have a `debounce_key`.")
     # A job that is due at once and has just expired is no mistake, so it is stored and cancelled.

@@ -91,7 +91,7 @@ class Leasing(Protocol):
         """Those of the jobs for which a report would have to wait on another transaction."""
 
     def watch(self, hint: Callable[[str | None], None]) -> Callable[[], None]:
-        """Pass on hints from a thread, with None for every queue. Returns what ends that."""
+        """Pass on hints from a thread, with None for every queue. Returns a function to stop."""
 
 
 class Housekeeping(Protocol):
@@ -187,7 +187,7 @@ class Migrating(Protocol):
 class Backend(
     Migrating, Checkpointing, Producing, Leasing, Housekeeping, Orchestrating, Operating, Protocol
 ):
-    """Building one opens nothing. It mends itself after a fork, and reconnects after `close`."""
+    """Building one opens nothing. It recovers after a fork, and reconnects after `close`."""
 
     dialect: Dialect
     can_enlist: bool

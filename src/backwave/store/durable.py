@@ -47,7 +47,7 @@ class CheckpointRow(Struct, frozen=True, array_like=True):
     """A wait stays "waiting" until a `wait` call finds it over. So does a gather with a failure."""
     at: int
     attempt: int
-    """That stored it, or that last had to wait for it. 0 for a gather that ended in a failure."""
+    """The attempt that stored it, or that last waited for it. 0 for a gather that failed."""
     deadline: int | None
     children: int | None
     value: str | None

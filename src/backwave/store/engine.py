@@ -135,7 +135,7 @@ class Engine:
     def _check_can_enlist(self) -> None:
         if not self.can_enlist:
             raise UnsupportedTransaction(
-                "A store in memory has no transaction in common with yours: "
+                "A store in memory cannot share your transaction: "
                 "use a SQLite file, which takes a sqlite3 Connection, or leave out `tx=`."
             )
 

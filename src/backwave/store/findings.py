@@ -1,4 +1,4 @@
-"""What a check answers."""
+"""The result of one of `doctor`'s checks."""
 
 from collections.abc import Callable
 from typing import Self, TypeAlias

@@ -53,7 +53,7 @@ class Step(NamedTuple):
         return hashlib.sha256(self.sql.encode()).hexdigest()
 
     def between(self, first: int = 0, last: int = LAST_ID) -> str:
-        """Its SQL. That of a backfill covers these job ids."""
+        """Return the step's SQL. For a backfill, it covers these job ids."""
         if self.kind is not Kind.BACKFILL:
             return self.sql
         return self.sql.replace("{first}", str(first)).replace("{last}", str(last))
@@ -154,7 +154,7 @@ def check_not_past(found: int, target: int | None) -> None:
 
 
 def offline_sink(connection: object) -> Callable[[str], object] | None:
-    """What takes SQL, if this is the stand-in for a connection in Alembic's offline mode."""
+    """Return the SQL writer, if this is the mock connection of Alembic's offline mode."""
     kind = type(connection)
     if kind.__name__ == "MockConnection" and kind.__module__.startswith("sqlalchemy."):
         return connection.execute  # type: ignore[attr-defined, no-any-return]

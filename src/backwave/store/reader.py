@@ -134,10 +134,9 @@ class Reader(ABC):
             yield from self._windows(match, values)
 
     def _windows(self, match: Match, rest: _Values) -> Iterator[tuple[str, _Values]]:
-        """No index holds both tag and state, so in each window of ids the rarer of them leads.
+        """No index holds both tag and state, so each window of ids starts from the rarer one.
 
-        Only the one that leads pays a lookup for each job, and no job below the page's last
-        window is read.
+        Only that side pays a lookup for each job, and no job below the page's last window is read.
         """
         candidates = listing.candidates(match, statement("within", self._FOLDER), self._LISTED_ID)
         by_state = listing.by_candidate(match, candidates)

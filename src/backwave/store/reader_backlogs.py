@@ -1,4 +1,4 @@
-"""Reading what stands before a job in a claim. No read here grows with the number of jobs."""
+"""Reading the jobs that a claim takes before a given one. No read grows with the backlog."""
 
 import functools
 from collections import Counter

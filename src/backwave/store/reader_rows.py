@@ -1,4 +1,4 @@
-"""The rows that a reader answers with. Instants are microseconds."""
+"""The rows that a reader returns. Instants are microseconds."""
 
 from msgspec import Struct
 from msgspec.json import decode

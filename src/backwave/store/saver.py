@@ -54,7 +54,7 @@ class Saver:
                 tickets[position].answer = False
         except Exception as error:
             if len(tickets) > 1 and not isinstance(error, StoreUnavailable):
-                for ticket in tickets:  # Nothing was written, and the fault may be one caller's.
+                for ticket in tickets:  # Nothing was written, and only one caller may be at fault.
                     self._commit([ticket])
                 return
             for ticket in tickets:

@@ -32,7 +32,7 @@ T = TypeVar("T", bound=Ticket)
 
 
 class SharedCommits(Generic[T]):
-    """`commit` writes the tickets, raises nothing, and sees to it that each is passed to `wake`."""
+    """`commit` must write the tickets, raise nothing, and pass each ticket to `wake`."""
 
     def __init__(self, name: str, commit: Callable[[list[T]], None]) -> None:
         self._name = name

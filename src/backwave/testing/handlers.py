@@ -18,7 +18,7 @@ from backwave.worker import stacks
 from backwave.worker.attempts import Attempts
 
 _LOOP_TURNS = 20
-"""Turns of the loop before real time has a say, so that a slow machine changes no result."""
+"""Turns of the loop before real time counts, so that a slow machine changes no result."""
 
 _BESIDE_A_SLEEP = 0.05
 """Real seconds for a handler that may be busy while a task that it started sleeps."""

@@ -1,1 +1,1 @@
-"""The shell around the worker machine: threads, the event loop, signals and processes."""
+"""The I/O around the worker's state machine: threads, the event loop, signals and processes."""

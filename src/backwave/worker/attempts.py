@@ -149,8 +149,8 @@ def _log_swallowed(lease: HeldLease, signal: Exception) -> None:
     if traceback_of(signal) is not None:  # Otherwise it was never raised.
         with suppress(BaseException):
             logger.warning(
-                "Job %d (%r) raised %s but caught it again, and so succeeds. If that is not meant, "
-                "raise it outside the `try`, or let it pass the `except`.",
+                "Job %d (%r) raised %s but caught it again, and so succeeds. If you did not mean "
+                "that, raise it outside the `try`, or re-raise it in the `except`.",
                 *(lease.id, lease.name, type(signal).__name__),
                 extra=log_fields(lease),
             )
@@ -179,4 +179,6 @@ def log_failure(logger: logging.Logger, outcome: Outcome, error: BaseException) 
             extra=log_fields(lease),
         )
     except BaseException:
-        pass  # Formatting runs the exception's own code, and the outcome must land regardless.
+        # Formatting runs the exception's own code, and the outcome must be stored even if that
+        # fails.
+        pass

@@ -43,7 +43,7 @@ def end_child(error: BaseException | None) -> NoReturn:
         else:
             print(code, file=sys.stderr)  # noqa: T201
         if error is not None:
-            traceback.clear_frames(error.__traceback__)  # Which closes the files that they hold.
+            traceback.clear_frames(error.__traceback__)  # This closes the files that they hold.
         for stream in (sys.stdout, sys.stderr):
             with suppress(Exception):
                 stream.flush()

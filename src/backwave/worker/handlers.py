@@ -77,7 +77,7 @@ class Handlers:
             )
 
     def interrupt(self, leases: list[HeldLease]) -> None:
-        """A plain handler learns of it by asking `current_job().cancelled`."""
+        """A plain handler finds out by checking `current_job().cancelled`."""
         for lease in leases:
             if lease.stop.reason is StopReason.TIMEOUT:
                 lease.hung_at = self.stack_of(lease)

@@ -47,7 +47,7 @@ class HealthServer(socketserver.ThreadingTCPServer):
         self.socket.close()
 
     def handle_error(self, request: object, client_address: object) -> None:
-        """A probe that hangs up early is no news."""
+        """A probe that hangs up early is not worth logging."""
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""From the forms that an app's `lifespan` may take to one function that opens it."""
+"""Turning each form of an app's `lifespan` into one function that opens it."""
 
 import inspect
 import itertools

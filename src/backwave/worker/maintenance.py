@@ -47,7 +47,7 @@ class Settling:
 
     def perform(self) -> MaintenanceDone:
         settled = self._app_context.engine.backend.settle(self._app_context.now(), BATCH)
-        # What is left without progress is locked by someone else, most often for an instant.
+        # If there was no progress, someone else has locked the rest, usually for a moment.
         wait = (0 if settled.progressed else SECOND // 50) if settled.remaining else None
         return MaintenanceDone(self.spec, settled.progressed, wait, settled.remaining)
 

@@ -1,4 +1,4 @@
-"""From what a handler returned to the output that is stored."""
+"""Turning what a handler returned into the output that is stored."""
 
 import logging
 from collections import Counter

@@ -1,4 +1,4 @@
-"""What one worker is to do, worked out from an app's declarations before anything starts."""
+"""A worker's plan, which is worked out from an app's declarations before anything starts."""
 
 import copy
 import os

@@ -95,7 +95,7 @@ def _read_inbox(worker: Worker, inbox: Inbox, stop: Callable[[bool], None]) -> b
             leave_at = time.monotonic() + _LOOP_SECONDS if worker.abandoned else math.inf
             continue
         if not urgency and message != Urgency.HURRY:
-            logger.info("Stopping once running jobs have ended. Signal again to hurry.")
+            logger.info("Stopping once running jobs have ended. Signal again to stop sooner.")
         signals += message == "signal"
         urgency = max(urgency, signals if message == "signal" else message)
         stop(urgency >= Urgency.HURRY)

@@ -1,4 +1,4 @@
-"""What a process must do for itself when whatever started it has not."""
+"""Duties of a process whose parent has not done them, such as reaping orphans."""
 
 import os
 import sys

@@ -200,7 +200,7 @@ class Worker:
                 self._execute(command)
         except Exception as error:
             # Going on could hold leases for ever. Once the worker is gone, they expire.
-            logger.exception("The worker met an error of its own, and stops.")
+            logger.exception("The worker stops because of an internal error.")
             self.error, machine.finished = error, True
         if machine.finished or machine.wake_at < self._timer_at:
             self._timer.notify()
@@ -274,8 +274,8 @@ class Worker:
     def _log_stuck(self, leases: list[HeldLease]) -> None:
         for lease in leases:
             message = (
-                f"Job {lease.id} ({lease.name!r}) is stuck: it still runs a grace after its "
-                "timeout, and only a restart of this process can end it."
+                f"Job {lease.id} ({lease.name!r}) is stuck: it is still running after its timeout "
+                "and the grace, and only a restart of this process can end it."
             )
             where = _Described(self._handlers.stack_of(lease))
             logger.error("%s%s", message, where, extra=log_fields(lease))

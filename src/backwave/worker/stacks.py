@@ -19,7 +19,7 @@ def frames_of_thread(ident: int) -> list[FrameType]:
 
 
 def frames_of_task(task: asyncio.Task[Any]) -> list[FrameType]:
-    """Of one that is suspended. `Task.get_stack` gives only the outermost."""
+    """The stack of a suspended task. `Task.get_stack` gives only the outermost frame."""
     frames = []
     awaited: object = task.get_coro()
     while frame := getattr(awaited, "cr_frame", None):

@@ -30,7 +30,7 @@ def doctor(
     shard: OnlyShard = None,
     as_json: AsJson = False,
 ) -> None:
-    """Look for what keeps jobs from running, and say how to mend it."""
+    """Look for what keeps jobs from running, and say how to fix it."""
     with closing(load_target(target, schema)) as app:
         stores = every_store(app, shard)
         if app.shards:

@@ -39,7 +39,8 @@ class DjangoAddress(Address):
 
     def connect(self, role: str = "backwave") -> psycopg.Connection[Any]:
         connection = super().connect(role)
-        # As Django does it. In `options`, a pooler would refuse it, and it would hide a service's.
+        # Django sets the role this way too. In `options`, a pooler would refuse it, and it would
+        # hide a service's options.
         if assumed := connections.settings[self._alias]["OPTIONS"].get("assume_role"):
             try:
                 connection.execute(SQL("SET ROLE {}").format(Identifier(assumed)))

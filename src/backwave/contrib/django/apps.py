@@ -1,4 +1,4 @@
-"""What happens when Django starts, and when it migrates."""
+"""Hooks for Django's start-up and its `migrate` command."""
 
 from typing import Any
 
@@ -24,14 +24,14 @@ class BackwaveConfig(AppConfig):
         register(checks.changed_driver)
         project.discover()
         if aliases := project.task_aliases():
-            # Only now, since before Django 6 the Tasks API is a package that may be missing.
+            # Import it late, because before Django 6 the Tasks API is an optional package.
             from backwave.contrib.django.tasks.declaring import discover_tasks
 
             discover_tasks(aliases)
 
 
 def _install_schema(using: str, **details: Any) -> None:
-    """Before the project's own migrations, so that those can enqueue."""
+    """Migrate before the project's own migrations run, so that those can enqueue."""
     try:
         project.build_stores()
         for store in stores.on(using):

@@ -70,7 +70,10 @@ def _tidy(connection: BaseDatabaseWrapper) -> None:
 
 
 class _Opened:
-    """Goes when its thread ends. Connections are in reference cycles, and would linger."""
+    """Closes a thread's connections when it ends.
+
+    They are in reference cycles, so they would linger.
+    """
 
     def __init__(self) -> None:
         self.by_alias: dict[str, BaseDatabaseWrapper] = {}

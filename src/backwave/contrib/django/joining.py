@@ -18,7 +18,7 @@ from backwave.store.rows import Admitted, Batch
 from backwave.store.writer import Writer
 
 KEPT_BY_FLUSH = ("schema_version", "migration_steps", "job_ids", "observers", "workers")
-"""A running process counts on these, and would not write them again."""
+"""The tables that `flush` keeps. A running process needs their rows, and would not rewrite them."""
 
 _of_main_thread: dict[str, BaseDatabaseWrapper] = {}
 
@@ -32,7 +32,7 @@ def _note(connection: BaseDatabaseWrapper, **details: Any) -> None:
 
 
 def main_connection(alias: str) -> BaseDatabaseWrapper:
-    """The main thread's, or this thread's if that one never connected."""
+    """Return the main thread's connection, or this thread's if the main one never connected."""
     return _of_main_thread.get(alias) or connections[alias]
 
 
@@ -46,7 +46,8 @@ def check_allowed(alias: str) -> None:
         return
     stand_in: Any = copy.copy(connections[alias])
     stand_in.connection, stand_in.connect = None, lambda: None
-    with suppress(SynchronousOnlyOperation):  # From the real method, so the test let it through.
+    # The real method raised this, so the test allows the database.
+    with suppress(SynchronousOnlyOperation):
         stand_in.ensure_connection()
 
 

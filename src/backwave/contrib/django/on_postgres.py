@@ -117,7 +117,7 @@ class _Joining(Database):
 
 
 def _reads_committed(connection: Connection) -> bool:
-    """The schema's functions, but for the enqueue, count on a snapshot for each statement."""
+    """Every function of the schema except the enqueue needs a new snapshot for each statement."""
     return connection.execute("SHOW transaction_isolation").fetchall() == [("read committed",)]
 
 

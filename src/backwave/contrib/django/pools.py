@@ -31,7 +31,7 @@ def _adapt(pool: Any, may_grow: bool) -> None:
 
 
 class _JobLender:
-    """The pool grows by one for each job that asks. If `max_size` was set, jobs wait instead."""
+    """Grows the pool by one for each job that asks. If `max_size` was set, jobs wait instead."""
 
     def __init__(self, pool: Any, may_grow: bool) -> None:
         self._pool = pool

@@ -44,7 +44,7 @@ def boot(databases: Mapping[str, str] | None = None) -> None:
 
 
 def discover() -> None:
-    """Import every `jobs` module, and give the project's app whatever has none."""
+    """Import every `jobs` module, and add to the project's app the jobs that have no app."""
     for name in modules_named("jobs"):
         importlib.import_module(name)
     for jobs in members("jobs", Jobs).values():

@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 _VENDORS = {"postgresql": on_postgres, "sqlite": on_sqlite}
 _WHERE = ("NAME", "HOST", "PORT")
-"""Not the credentials, which may rotate: each new connection asks for those."""
+"""The settings that identify a database. Credentials are left out, because they may rotate."""
 
 _stores: WeakSet["DjangoStore"] = WeakSet()
 

@@ -16,7 +16,7 @@ def follow(connection: BaseDatabaseWrapper, **details: Any) -> None:
         for store in (ours := stores.on(connection.alias)):
             stores.forget(store)
         if ours and connection.vendor == "sqlite":
-            connection.close()  # The last to leave a file moves its log into it.
+            connection.close()  # The last connection to close moves the log into the file.
             if suffix:
                 _absorb_log(str(connection.creation.get_test_db_clone_settings(suffix)["NAME"]))
 

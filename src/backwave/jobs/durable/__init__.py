@@ -1,1 +1,1 @@
-"""What lets a job go on where it was: checkpoints, waits, signals and children."""
+"""Checkpoints, waits, signals and children, which let a job resume where it stopped."""

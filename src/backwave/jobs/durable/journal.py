@@ -139,7 +139,7 @@ class Journal:
         return row.value
 
     def patiently(self, call: Callable[[], T]) -> T:
-        """Ride out an outage while the lease lasts, so that finished work is not lost to it."""
+        """Retry through an outage while the lease lasts, so that finished work is not lost."""
         for pause in _PAUSES:
             try:
                 return call()

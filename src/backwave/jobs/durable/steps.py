@@ -105,7 +105,7 @@ async def arun(
 def checkpoint_id(lease: HeldLease) -> str:
     if (key := inside.get()) is None:
         raise CheckpointError("checkpoint_id has a value only inside a checkpoint's function.")
-    # With the instant, two databases that call one provider do not share ids.
+    # Including the time keeps two databases that call one provider from sharing ids.
     return str(uuid.uuid5(_NAMESPACE, f"{lease.id}/{lease.enqueued_at}/{key}"))
 
 
@@ -155,5 +155,5 @@ def _on(journal: Journal, step: StepResult) -> Script[bool]:
 
 
 def _nothing() -> Script[None]:
-    """Running it finds a `tx` that cannot serve, before the step has written on it."""
+    """Running this refuses an unusable `tx` before the step has written on it."""
     yield from ()

@@ -1,4 +1,4 @@
-"""Waiting with no worker held: for an instant, for a signal or for children."""
+"""Waiting for a time, a signal or children, without holding a worker."""
 
 import asyncio
 from collections.abc import Callable, Iterable
@@ -102,7 +102,7 @@ class Receive:
         except Exception as error:
             raise CheckpointError(
                 f"Signal {self.key!r} of job {journal.lease.id} has the wrong type ({error}): "
-                "mend it with admin.replace_signal or `backwave signal --replace`, then retry "
+                "fix it with admin.replace_signal or `backwave signal --replace`, then retry "
                 "the job."
             ) from None
 
@@ -166,8 +166,8 @@ def _deadline(until: Duration | datetime, what: str) -> Callable[[int], int]:
 def _refuse_inside_a_step(wait: Wait) -> None:
     if (step := inside.get()) is not None:
         raise CheckpointError(
-            f"The {wait.kind} {wait.key!r} is inside checkpoint {step!r}, whose work would be "
-            "done again after it: wait before the checkpoint, or after."
+            f"The {wait.kind} {wait.key!r} is inside checkpoint {step!r}, which would run again "
+            "after the wait: wait before the checkpoint, or after."
         )
 
 

@@ -23,7 +23,7 @@ from backwave.store.migrations import Kind, Migrations, Progress, Step
 from backwave.store.scripts import Executor, Rows
 
 SMALL_TABLE = 256 * 1024
-"""Bytes. Its index is built in an instant, so need not wait for every open snapshot to end."""
+"""A table of up to this many bytes is indexed at once, without waiting for open snapshots."""
 REPORT_EVERY = 2.0
 
 _HEAD_START = 1.0

@@ -1,4 +1,4 @@
-"""What a database says of its schema."""
+"""Reading and verifying the version of a database's schema."""
 
 from backwave.core.errors import SchemaError
 from backwave.postgres import faults

@@ -64,11 +64,11 @@ class Budgets:
         return room, None if fits else max(openings, default=NEVER)
 
     def reserved(self, priority: int, job: Candidate) -> Script[Counter[str]]:
-        """What the job must leave for those that come before it in any queue.
+        """What the job must leave for the jobs that come before it, in any queue.
 
-        They are up to a thousand due jobs of a higher priority, the next job of each older backlog
-        of its own priority, and the jobs on their last chance. Its own backlog is older if the
-        claimer cannot run the oldest job there.
+        Those are up to a thousand due jobs of a higher priority, the next job of each older backlog
+        of its own priority, and the jobs on their last chance. Its own backlog counts as older if
+        the claimer cannot run the oldest job there.
         """
         wanted, costs = set(job.cost or ()), list[dict[str, int] | None]()
         backlogs = yield from gathered(sql.costed_backlogs())

@@ -91,7 +91,7 @@ class KeyRules:
         jobs: list[Parked] = []
         opened: list[str] = []
         while waiting and len(jobs) < 4 * most:
-            # As many keys at once as cannot give too many jobs.
+            # Take as many keys at once as possible without getting too many jobs.
             size = max(1, (4 * most - len(jobs)) // max(room for _, room in waiting))
             batch, waiting = dict(waiting[:size]), waiting[size:]
             opened += batch
@@ -140,7 +140,7 @@ class KeyRules:
         for anyones in (True, False):
             found, keys = (yield from self._heads(keys, deepest, anyones, visible)), []
             for key, heads in found.items():
-                # Jobs with a cost and jobs without go apart, as the first may have to wait on.
+                # Handle jobs with a cost separately, because they may have to keep waiting.
                 first = [head for head in heads if head.is_free][: rooms[key]]
                 first += [head for head in heads if not head.is_free][: rooms[key]]
                 jobs += first

@@ -19,7 +19,7 @@ class Meter(NamedTuple):
         return {key: self.limit - (0 if at is None else total - at) for key, total, at in totals}
 
     def opens_at(self, now: int, key: str, need: int) -> Script[int]:
-        """When `need` will be left, given that it is not now."""
+        """When `need` will be available. The caller knows that it is not available now."""
         where = {"queue": self.queue, "since": now - self.per}
         [(_, total, _)] = yield from gathered(sql.unspent(keys=[key], **where))
         for (at,) in (yield sql.reaches(key=key, total=total - self.limit + need, **where)):

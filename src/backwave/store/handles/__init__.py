@@ -77,7 +77,7 @@ def _handle(tx: object, dialect: Dialect) -> SyncHandle | AsyncHandle:
 
 @functools.lru_cache
 def _wrapper(kind: type) -> Wrap | None:
-    """By where the class comes from, so that other libraries that are loaded have no say."""
+    """Go by the class's own module, so that other loaded libraries make no difference."""
     for base in kind.__mro__:
         if (library := base.__module__.partition(".")[0]) in _LIBRARIES:
             wrap: Wrap = importlib.import_module(f"{__name__}.on_{library}").wrap

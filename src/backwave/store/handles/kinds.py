@@ -1,4 +1,4 @@
-"""The little that each driver has to add: whether a write would commit, and how to run one."""
+"""What each driver must provide: whether a write would commit by itself, and how to run one."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
@@ -23,7 +23,7 @@ class SyncHandle(Handle, ABC):
 
     @abstractmethod
     def commits_by_itself(self) -> bool:
-        """Not "is no transaction open?": several drivers begin one with the first statement."""
+        """This differs from "no transaction is open": some drivers begin one on first use."""
 
     @abstractmethod
     def execute(self, sql: str, values: Sequence[str | int | None]) -> Rows:

@@ -1,4 +1,4 @@
-"""asyncpg. What a pool lends passes for a connection."""
+"""The handle for asyncpg. It also takes a connection from a pool."""
 
 from collections.abc import Hashable, Sequence
 from typing import Any

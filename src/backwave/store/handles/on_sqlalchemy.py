@@ -55,8 +55,9 @@ class _Sync(SyncHandle):
     def __init__(self, tx: Session | Connection, dialect: Dialect) -> None:
         if _TOO_OLD:
             raise UnsupportedTransaction(
-                f"{named(tx)} is of SQLAlchemy {__version__}, and `tx=` needs version 2: upgrade "
-                "it, or pass the driver's connection, as in `tx=session.connection().connection`."
+                f"{named(tx)} comes from SQLAlchemy {__version__}, and `tx=` needs version 2: "
+                "upgrade it, or pass the driver's connection, as in "
+                "`tx=session.connection().connection`."
             )
         self._tx = tx
         self._bind = _bind(tx, dialect) if isinstance(tx, Session) else tx
@@ -148,5 +149,5 @@ def _marked(sql: str, values: Sequence[object], paramstyle: str) -> str:
 
 def _outlast_release(connection: Connection, name: str, context: None) -> None:
     # sqlite3 sends no BEGIN before a SAVEPOINT, and then releasing it commits, with the job. Here
-    # the release takes a namesake instead, and the outer commit or rollback decides.
+    # the release hits a second savepoint of that name, and the outer commit or rollback decides.
     connection.dialect.do_savepoint(connection, name)

@@ -1,4 +1,4 @@
-"""The outcome of an attempt that its child did not live to judge."""
+"""The outcome of an attempt whose child died before it could report one."""
 
 import math
 import os

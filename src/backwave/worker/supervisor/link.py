@@ -43,7 +43,7 @@ class Status(msgspec.Struct, frozen=True):
     leaving: bool = False
     """It claims no more, and wants to be replaced."""
     lease: float = 0
-    """Its longest, in seconds."""
+    """Its longest lease, in seconds."""
     mistake: str | None = None
     """A fault in the set-up that has stopped it, and that would stop any other."""
     outage: bool = False

@@ -175,7 +175,7 @@ class Supervisor:
         else:
             self._give_up(
                 f"{ending} before it could start, which makes {seat.failed_starts} in a row: "
-                "mend the fault that they have logged, and start again."
+                "fix the fault that they have logged, and start again."
                 + (f" The last met {error}" if error else "")
             )
 

@@ -1,4 +1,4 @@
-"""When a child has done enough, and makes way for a fresh one."""
+"""Deciding when to replace a child with a fresh one."""
 
 from dataclasses import dataclass
 
@@ -24,5 +24,5 @@ class RecyclePolicy:
             )
         else:
             return False
-        logger.info("This process makes way for a new one once its jobs have ended: %s.", reason)
+        logger.info("A new process replaces this one once its jobs have ended: %s.", reason)
         return True

@@ -133,6 +133,6 @@ class Tasks(TestCase):
         with self.assertRaisesRegex(exceptions.TaskResultDoesNotExist, "no such task"):
             api.default_task_backend.get_result(str(stranger.job_id))
         error = self.finished(tasks.bounce.enqueue()).errors[0]
-        with self.assertRaisesRegex(ValueError, "no exception that this process has imported"):
+        with self.assertRaisesRegex(ValueError, "not an exception that this process"):
             _ = type(error)(exception_class_path="this.Error", traceback="").exception_class
         self.assertNotIn("this", sys.modules)

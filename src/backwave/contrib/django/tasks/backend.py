@@ -61,7 +61,7 @@ class TaskBackend(BaseTaskBackend):
         priority = int(task.priority)
         job = declaring.job_of(task).using(queue=task.queue_name, due_at=due_at, priority=priority)
         now = as_datetime(app_context_of(declaring.host()).now())
-        # A lease does not say its priority, so the payload does, for the running task's result.
+        # A lease has no priority, so store it in the payload for the running task's result.
         job_id = job.enqueue(args, kwargs, *([priority] if priority else [])).raise_for_status()
         result = results.new(task, job_id, args, kwargs, now)
         signals.task_enqueued.send(type(self), task_result=result)

@@ -48,7 +48,7 @@ class _Error(base.TaskError):
         if isinstance(found, type) and issubclass(found, BaseException):
             return found
         raise ValueError(
-            f"{self.exception_class_path!r} is no exception that this process has imported: "
+            f"{self.exception_class_path!r} is not an exception that this process has imported: "
             "import its module first, or read exception_class_path."
         )
 

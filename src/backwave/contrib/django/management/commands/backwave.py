@@ -30,7 +30,7 @@ class Command(BaseCommand):
         parser.add_argument("arguments", nargs=REMAINDER)
 
     def handle(self, *args: Any, **options: Any) -> None:
-        """Reached by `call_command` alone."""
+        """Only `call_command` reaches this."""
         with (
             redirect_stdout(options.get("stdout") or sys.stdout),
             redirect_stderr(options.get("stderr") or sys.stderr),
