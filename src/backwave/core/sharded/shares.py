@@ -42,7 +42,7 @@ class Shares:
         now: int,
         free_children: Callable[[int], int | None],
     ) -> Iterator[m.OnShard]:
-        group, passed = self.index, []
+        group, passed = self.index, list[Demand]()
         while (free := self.free(active, now)) > 0:
             ready = [x.demands[group] for x in active if x.can_claim(group, now)]
             if passed:
