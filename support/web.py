@@ -36,7 +36,10 @@ def serving() -> Iterator[Server]:
 
 
 class Page(HTMLParser):
-    """`links` and `buttons` map what each says to its address, the first of a label winning."""
+    """`links` and `buttons` map what each says to its address, the first of a label winning.
+
+    `fields` has, for each button, what a browser would send with it.
+    """
 
     def __init__(self, response: httpx.Response) -> None:
         super().__init__()
@@ -44,6 +47,8 @@ class Page(HTMLParser):
         self.elements: list[tuple[str, dict[str, Any]]] = []
         self.links: dict[str, str] = {}
         self.buttons: dict[str, str] = {}
+        self.fields: dict[str, dict[str, str]] = {}
+        self._form: dict[str, str] = {}
         self._words: list[str] = []
         self._began = 0
         self._last: dict[str, dict[str, Any]] = {"form": {}}
@@ -53,7 +58,11 @@ class Page(HTMLParser):
 
     def handle_starttag(self, tag: str, attributes: list[tuple[str, Any]]) -> None:
         self.elements.append((tag, dict(attributes)))
-        self._last[tag] = dict(attributes)
+        self._last[tag] = given = dict(attributes)
+        if tag == "form":
+            self._form = {}
+        elif tag == "input" and (given.get("type") != "checkbox" or "checked" in given):
+            self._form[given["name"]] = given.get("value", "on" if "checked" in given else "")
         if tag in ("a", "button"):
             self._began = len(self._words)
 
@@ -67,6 +76,7 @@ class Page(HTMLParser):
         elif tag == "button" and self._last["form"].get("method") == "post":
             label = self._last["button"].get("aria-label", said)
             self.buttons.setdefault(label, self._last["form"]["action"])
+            self.fields.setdefault(label, self._form)
 
 
 class Visitor:
@@ -90,6 +100,9 @@ class Visitor:
         return self._expect(
             status, self.client.post(path, data=fields, headers={"Origin": self.url})
         )
+
+    def press(self, page: Page, button: str, status: int = 200, **typed: object) -> Page:
+        return self.post(page.buttons[button], status, **page.fields[button] | typed)
 
     def _expect(self, status: int, response: httpx.Response) -> Page:
         page = Page(response)

@@ -18,8 +18,9 @@ from backwave.testing import Harness
 
 from . import shop
 
-QUEUES = Weighted({"billing": 3, "emails": 2, "media": 1, "default": 1, "reports": 1})
+QUEUES = Weighted({"billing": 3, "emails": 2, "media": 1, "default": 1, "reports": 1, "content": 1})
 SUPPLIERS = itertools.cycle(["tools", "garden", "kitchen"])
+TENANTS = itertools.cycle(["north", "north", "south", "north", "west"])
 TICK = 5
 """Seconds between one wave of orders and the next."""
 TICKS_A_MINUTE = 60 // TICK
@@ -33,6 +34,8 @@ def build(store: SQLiteStore) -> App:
     app.schedule("search-index", 300, shop.rebuild_search.prepare(), overlap=False)
     app.admin.set_limit("media", 4)
     app.admin.set_rate("emails", 600, per=60)
+    app.queue("content", key_limit=1, fair=True)
+    app.budget("tokens", 9_000, per=60)
     return app
 
 
@@ -44,6 +47,8 @@ def trade(app: App) -> Iterator[None]:
         app.enqueue_many(call for n in itertools.islice(orders, wave) for call in shop.order(n))
         if tick % 60 == 0:
             app.enqueue_workflow(shop.catalogue_import(next(SUPPLIERS), tick % 180 == 0))
+        if tick % 24 == 0:
+            shop.translate_site.using(priority=5).enqueue(next(TENANTS), tick)
         yield
 
 

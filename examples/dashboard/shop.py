@@ -56,6 +56,22 @@ async def publish(supplier: str) -> None:
     await asyncio.sleep(1)
 
 
+@jobs.job("translate-page", queue="content", retry=Retry(max_attempts=1))
+async def translate_page(page: int) -> None:
+    await asyncio.sleep(2)
+    if page % 43 == 0:
+        raise LookupError(f"page {page} has no source text")
+
+
+@jobs.job("translate-site")
+async def translate_site(tenant: str, first_page: int) -> None:
+    job = current_job()
+    pages = await job.acheckpoint("list pages", lambda: [*range(first_page, first_page + 4)])
+    translating = translate_page.using(limit_key=tenant, cost={"tokens": 900})
+    await job.agather("translate", [translating.prepare(page) for page in pages])
+    await job.areceive("approval", bool, timeout=timedelta(hours=3))
+
+
 @jobs.job("sales-report", queue="reports")
 async def sales_report(region: str) -> None:
     await asyncio.sleep(3)

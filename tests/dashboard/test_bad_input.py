@@ -1,11 +1,13 @@
 """Odd names, wrong addresses and a database that is not there."""
 
 import asyncio
+import re
 
 import pytest
 
 from backwave import App, Bounds, HistoryPolicy, PostgresStore, SQLiteStore, Workflow
 from backwave.dashboard import Dashboard
+from backwave.dashboard.site import ACTIONS, PAGES
 from backwave.postgres import migrate
 from support.proxy import Proxy
 
@@ -71,7 +73,7 @@ def test_a_wrong_address_or_filter_gets_a_sentence(shop, visitor, caplog):
         ("/jobs/find?id=seven", 400, "A job's id must be a whole number"),
         ("/jobs/cancel", 400, "Say which jobs to cancel"),
         ("/jobs/cancel?queue=emails&error=x", 400, "cannot be cancelled"),
-        ("/jobs/retry?state=succeeded", 400, "choose one of the states"),
+        ("/jobs/retry?state=succeeded", 400, "not succeeded ones"),
         ("/schedules?after=%00", 400, "holds a NUL"),
         ("/jobs/1/cancel", 405, "takes only POST"),
     ]:
@@ -131,3 +133,34 @@ def test_a_store_with_small_pages_and_no_failure_detail_is_still_operated(shop, 
         assert ("Nothing was recorded" in visitor.open("/jobs/1").text) == (not history)
         asked = visitor.open(page.links["Retry…"])
         assert "Retried 3 jobs." in visitor.post(asked.buttons["Retry 3 jobs"]).text
+
+
+READ = {
+    "/jobs": "state queue tag error before keep back",
+    "/jobs/retry": "state tag error back",
+    "/queue": "key over",
+    "/dead-letters": "tag keep",
+    "/workflows": "before",
+    "/schedules": "after",
+    "/actions": "before subject",
+}
+SENT = {"limits": "limit per was", "budgets": "amount", "signal": "value", "cancel": "shown once"}
+
+
+@pytest.mark.parametrize(
+    "bad", ["0", "9" * 19, "a\0b", "<*>\\%(x)s:now\r", '{"rate": 1}', "x" * 2_000]
+)
+def test_no_value_in_an_address_or_a_form_is_a_server_error(app, visit, bad):
+    app.job("job", queue="emails")(lambda: None).using(delay=600).enqueue()
+    app.admin.set_fair("emails")
+    visitor = visit(Dashboard(app, authorize=everyone))
+    client, origin = visitor.client, {"Origin": visitor.url}
+    for route in {**PAGES, **ACTIONS}:
+        path = re.sub(r"\(.*\)", bad if bad.isdigit() else "1", route)
+        for field in ["name", *READ.get(route, "").split()] * (route in PAGES):
+            query = {"name": "emails", field: bad}
+            assert client.get(path, params=query).status_code < 500, (path, field)
+        for field in ["name", *SENT.get(route.split("/")[-1], "").split()] * (route in ACTIONS):
+            query = {"name": bad if field == "name" else "emails"}
+            answer = client.post(path, params=query, data={field: bad}, headers=origin)
+            assert answer.status_code < 500, (path, field)

@@ -44,7 +44,8 @@ def test_the_overview_shows_depth_age_limits_and_activity(shop, visitor):
     shop.admin.set_rate("emails", 10, per=150)
 
     page = visitor.open("/")
-    assert "emails has no live worker: 1 job due, the oldest for 60 min." in page.text
+    assert "emails has 1 job due, the oldest for 60 min." in page.text
+    assert "No live worker serves queue 'emails'." in page.text
     assert "emails no worker 1 60 min 1 0 0 0 4 at once 10 per 150 s Pause" in page.text
     [series] = [json.loads(x["data-series"]) for _, x in page.elements if "data-series" in x]
     assert [sum(series[line]) for line in ("succeeded", "failures", "dead")] == [2, 1, 1]
@@ -62,8 +63,10 @@ def test_the_overview_names_a_paused_queue_and_a_name_that_no_worker_knows(shop,
         [worker] = wait_until(shop.monitor.workers)
         text = visitor.open("/").text
         assert "knows the name 'new-kind'" in visitor.open(f"/jobs/{job_id}").text
-    assert "new-kind is a name that no live worker of queue 'emails' knows" in text
-    assert "billing is paused: 1 job due" in text
+        own = visitor.open("/queue?name=emails").text
+    unknown = "No live worker of queue 'emails' knows the name 'new-kind'. See its 1 job"
+    assert unknown in text and unknown in own
+    assert "billing has 1 job due" in text and "Queue 'billing' is paused." in text
     assert f"pid {worker.pid}" in text
 
 
@@ -129,7 +132,7 @@ def test_a_job_is_cancelled_and_retried_and_a_stale_button_is_refused(shop, visi
     retry = visitor.post(cancel).buttons[f"Retry job {job_id}"]
     assert shop.states(job_id) == ["cancelled"]
     assert "has already finished" in visitor.post(cancel, 409).text
-    assert "will run again" in visitor.post(retry).text
+    assert f"Retried job {job_id}." in visitor.post(retry).text
     assert shop.states(job_id) == ["pending"]
     assert "only a dead-lettered or cancelled job" in visitor.post(retry, 409).text
 
@@ -175,9 +178,10 @@ def test_a_workflow_is_drawn_and_retried_and_cancelled_as_one(shop, visitor):
     box = visitor.open(page.links["send-email: 60 succeeded send-email 60 succeeded"])
     assert listed(box) + listed(visitor.open(box.links["Next"])) == [*map(result.job_id, parts)]
 
-    page = visitor.post(page.buttons["Retry failed steps"])
+    page = visitor.post(visitor.open(page.links["Retry failed steps…"]).buttons["Retry 2 jobs"])
     assert shop.states(result.job_id(last)) == ["awaiting_parents"]
-    assert "Cancelled 2 jobs." in visitor.post(page.buttons["Cancel workflow"]).text
+    asked = visitor.open(page.links["Cancel workflow…"])
+    assert "Cancelled 2 jobs." in visitor.post(asked.buttons["Cancel 2 jobs"]).text
 
 
 def test_schedules_show_their_ticks_and_are_triggered_and_paused(shop, visitor):

@@ -87,7 +87,7 @@ def test_a_queue_that_a_pattern_serves_needs_no_attention(shop, visitor):
     worker = Presence("w", socket.gethostname(), os.getpid(), 0, (group,), ("send-email",), ())
     shop.app._app_context.engine.backend.announce(worker, NEVER)
     text = visitor.open("/").text
-    assert "other has no live worker" in text and "tenant-7 has no" not in text
+    assert "No live worker serves queue 'other'" in text and "tenant-7 has" not in text
     assert " tenant-* " in visitor.open("/queue?name=tenant-7").text
 
 

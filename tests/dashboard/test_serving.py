@@ -108,6 +108,9 @@ def test_the_command_refuses_in_a_sentence(shop, capsys, monkeypatch):
         [line] = capsys.readouterr().err.splitlines()
         return line
 
+    with monkeypatch.context() as patch:
+        patch.setenv("BACKWAVE_DASHBOARD_CREDENTIALS", "")
+        assert "neither part empty" in refusal(shop.url, "--port=0")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "another --port" in refusal(shop.url, f"--port={taken.getsockname()[1]}")
     monkeypatch.setattr(socket, "create_server", lambda *a, **k: pytest.fail("It listened."))
@@ -144,7 +147,7 @@ def test_the_sample_shows_a_past_a_worker_and_something_stuck(processes):
     process = processes.python("-m", "examples.dashboard", "--port=0", "--minutes=2")
     visitor = visitor_of(process)
     wait_until(lambda: "Live workers 1" in visitor.open("/").text)
-    assert "exports has no live worker" in visitor.open("/").text
+    assert "No live worker serves queue 'exports'" in visitor.open("/").text
     assert "unsupported image format" in visitor.open("/dead-letters").text
     process.send_signal(signal.SIGINT)
     assert process.wait(60) == 0

@@ -61,13 +61,16 @@ class Record:
             self._updated = time.monotonic()
             self.should_stop = self._log.advance(self._now(), self.id, done, total)
 
-    def summarize(self, verb: str, result: BulkResult) -> str:
+    def summarize(self, verb: str, result: BulkResult, descendants: int) -> str:
         """Make a bulk action's result the outcome. `verb` is as in "Cancelled"."""
         self.outcome = f"{verb} {counted(result.changed, 'job')}."
         if not result.matched:
             self.outcome = "No job matched, so nothing was changed."
         if self._progress and self._progress[0] < self._progress[1]:
             self.outcome += " It was stopped before the end."
+        elif descendants and result.changed:
+            most = "up to " * (result.changed < result.matched)
+            self.outcome += f" That passes on to {most}{counted(descendants, 'descendant')}."
         if result.refused:
             first = next(iter(result.refused.values()))
             self.outcome += f" {len(result.refused):,} refused, such as: {first}"

@@ -54,7 +54,8 @@ def run_plan(app: Client, plan: Plan, subject: str, which: str) -> BulkResult:
             show(done, total)
 
         moves = BulkAction(app_context_of(app), progress, lambda: record.should_stop)
-        record.summarize(DONE[plan.verb], result := carry_out(plan, moves))
+        result = carry_out(plan, moves)
+        record.summarize(DONE[plan.verb], result, len(plan.descendants))
     if record.should_stop:
         warn("It was asked to stop, from the dashboard.")
     return result

@@ -33,3 +33,14 @@ def is_same_origin(request: PageRequest) -> bool:
         return site == "same-origin"
     host = request.headers.get("origin", "").partition("://")[2]
     return bool(host) and host.lower() == request.host.lower()
+
+
+def check_identify(identify: Callable[[Any], object] | None) -> Callable[[Any], object] | None:
+    if identify is not None and not callable(identify):
+        raise ConfigurationError("identify must be a function of the request that returns a name.")
+    return identify
+
+
+def operator_name(name: object, client_address: str | None) -> str:
+    """With no login, all that is known of an operator is where the request came from."""
+    return str(name) if name else f"someone at {client_address or 'an unknown address'}"

@@ -1,20 +1,37 @@
-"""Reading the numbers of a form. An empty field lifts its limit."""
+"""Forms: reading their fields, and sending one back with what was typed and what is wrong."""
 
-from backwave.core.checks import MAX_COUNT, check_count
-from backwave.core.errors import InvalidArguments
-from backwave.core.instants import positive_span
-from backwave.dashboard.request import whole
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 
-
-def count(text: str, what: str, most: int = MAX_COUNT) -> int | None:
-    return None if (value := whole(text, what)) is None else check_count(value, what, most=most)
+from backwave.core.errors import BackwaveError, ConfigurationError, InvalidArguments
 
 
-def period(text: str) -> float:
-    """In seconds, and one if the field is empty."""
-    try:
-        seconds = float(text := text.strip() or "1")
-    except ValueError:
-        raise InvalidArguments(f"The period is a number of seconds, not {text!r:.40}.") from None
-    positive_span(seconds, "The period")
-    return seconds
+@dataclass
+class Form:
+    """As a template sees it. One that was not just sent has nothing typed, and no error."""
+
+    typed: Mapping[str, str] = field(default_factory=dict)
+    errors: dict[str, str] = field(default_factory=dict)
+
+    @contextmanager
+    def checking(self, name: str) -> Iterator[None]:
+        """An invalid value becomes an error beside this field."""
+        try:
+            yield
+        except (InvalidArguments, ConfigurationError) as error:
+            self.errors[name] = str(error)
+
+    def raise_if_invalid(self, page: str, status: int = 400) -> None:
+        if self.errors:
+            raise Rejected(self, page, status)
+
+
+class Rejected(BackwaveError):
+    """Nothing was changed. `page` has the form, unless `back=` names another."""
+
+    def __init__(self, form: Form, page: str, status: int) -> None:
+        super().__init__(*form.errors.values())
+        self.form = form
+        self.page = page
+        self.status = status

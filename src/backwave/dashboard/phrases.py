@@ -1,12 +1,15 @@
 """The phrases that only the pages use."""
 
+import re
 from datetime import UTC, datetime, timedelta
 
 import msgspec
+from markupsafe import Markup, escape
 
 from backwave.core.codec import encode_plain
-from backwave.core.phrases import counted, length
-from backwave.core.views import BulkResult
+from backwave.core.phrases import harmless, instant, length
+
+_INSTANT = re.compile(r"([0-9]{4}-[0-9]{2}-[0-9]{2}) ([0-9]{2}:[0-9]{2}:[0-9]{2}) UTC")
 
 
 def number(value: float) -> str:
@@ -29,10 +32,14 @@ def as_json(value: object, indent: int = 2) -> str:
     return msgspec.json.format(encode_plain(value, "A job's output"), indent=indent)
 
 
-def outcome(result: BulkResult, verb: str) -> str:
-    if not result.matched:
-        return "No job matched, so nothing was changed."
-    done = f"{verb} {counted(result.changed, 'job')}."
-    if not result.refused:
-        return done
-    return f"{done} {len(result.refused):,} refused, such as: {next(iter(result.refused.values()))}"
+def moment(at: datetime) -> Markup:
+    """In UTC, which the page's script changes to the viewer's zone."""
+    return Markup('<time class="moment" datetime="{}">{}</time>').format(
+        at.isoformat(), instant(at)
+    )
+
+
+def with_moments(sentence: str) -> Markup:
+    """A sentence from the monitor, with each instant in it as a `moment`."""
+    text = str(escape(harmless(sentence, keep="\t\n")))
+    return Markup(_INSTANT.sub(r'<time class="moment" datetime="\1T\2Z">\g<0></time>', text))

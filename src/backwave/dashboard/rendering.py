@@ -1,6 +1,7 @@
 """The templates, in which whatever came from the database is mere text."""
 
 import hashlib
+import secrets
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -9,7 +10,7 @@ from backwave.core.phrases import counted, declared, harmless, instant, length, 
 from backwave.core.states import JobState
 from backwave.dashboard import assets, phrases
 from backwave.dashboard.replies import Page
-from backwave.dashboard.request import PageRequest
+from backwave.dashboard.request import PageRequest, address
 
 
 def _finalize(value: object) -> object:
@@ -32,7 +33,7 @@ _environment = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_environment.globals.update(JobState=JobState, version=assets.VERSION)
+_environment.globals.update(JobState=JobState, address=address, version=assets.VERSION)
 _environment.tests.update(past=phrases.is_past)
 _environment.filters.update(
     ago=phrases.ago,
@@ -41,12 +42,23 @@ _environment.filters.update(
     instant=instant,
     json=phrases.as_json,
     key=_key,
+    moment=phrases.moment,
     number=phrases.number,
     period=period,
     span=length,
+    unsharded=lambda rows: [(None, row) for row in rows],
+    with_moments=phrases.with_moments,
 )
 
 
 def render(page: Page, request: PageRequest, **shared: object) -> str:
     template = _environment.get_template(page.template)
-    return template.render(request=request, link=request.link, **shared, **page.values)
+    section = "/" + request.path.split("/")[1]
+    return template.render(
+        request=request,
+        link=request.link,
+        section="/" if section in ("/queue", "/budgets") else section,
+        once=secrets.token_urlsafe(12),
+        **shared,
+        **page.values,
+    )

@@ -1,5 +1,6 @@
 """What a page or an action answers, and the headers that every response carries."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from starlette.responses import Response
@@ -21,7 +22,7 @@ _HEADERS = {
 @dataclass(frozen=True)
 class Page:
     template: str
-    values: dict[str, object] = field(default_factory=dict)
+    values: Mapping[str, object] = field(default_factory=dict)
     status: int = 200
 
 
@@ -31,6 +32,7 @@ class Done:
 
     message: str
     then: str
+    goes_back: bool = True
 
 
 def respond(
@@ -40,3 +42,7 @@ def respond(
     headers: dict[str, str] | None = None,
 ) -> Response:
     return Response(body, status, _HEADERS | (headers or {}), kind)
+
+
+def redirect(location: str) -> Response:
+    return respond("", 303, headers={"Location": location})

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from urllib.parse import quote, urlencode
+from urllib.parse import parse_qsl, quote, urlencode
 
 from backwave.core.checks import check_choice
 from backwave.core.errors import InvalidArguments
@@ -22,20 +22,34 @@ class PageRequest:
     form: Mapping[str, str]
     headers: Mapping[str, str]
     cookies: Mapping[str, str]
+    operator: str = ""
+    """Who sent it, for the record of actions."""
 
     @property
     def is_refresh(self) -> bool:
         """Whether an open page asked, rather than a person."""
-        return "hx-request" in self.headers
+        return "backwave-refresh" in self.headers or "hx-request" in self.headers  # As 0.1 asks.
+
+    @property
+    def shard(self) -> str | None:
+        return self.text("shard")
 
     @property
     def here(self) -> str:
-        """This page, as `link` and `back=` take it."""
+        """This page, as `absolute` and `back=` take it."""
         return address(self.path, **self.query)
 
     def link(self, path: str, /, **query: object) -> str:
-        """Names travel in the query, where no proxy or browser takes `..` or `/` for a path."""
-        return quote(self.root) + address(path, **query)
+        """Names travel in the query, where no proxy or browser takes `..` or `/` for a path.
+
+        It stays on this request's shard, unless it names another.
+        """
+        path, _, given = path.partition("?")
+        query = {**dict(parse_qsl(given, keep_blank_values=True)), **query}
+        return self.absolute(address(path, **{**query, "shard": query.get("shard") or self.shard}))
+
+    def absolute(self, address: str) -> str:
+        return quote(self.root) + address
 
     def text(self, name: str) -> str | None:
         return self.query.get(name) or None

@@ -8,6 +8,7 @@ import re
 import socket
 
 import uvicorn
+from starlette.authentication import SimpleUser
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -86,6 +87,7 @@ def _login(credentials: str) -> Authorize:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         given = hashlib.sha256(token.strip().encode())
         if hmac.compare_digest(given.digest(), expected.digest()) and scheme.lower() == "basic":
+            request.scope["user"] = SimpleUser(user)
             return True
         challenge = {"WWW-Authenticate": 'Basic realm="backwave", charset="UTF-8"'}
         return respond("Sign in to open the dashboard.\n", 401, headers=challenge)

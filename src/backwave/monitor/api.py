@@ -237,10 +237,17 @@ class Monitor:
         return [showing.activity(steps.get(at, ActivityRow(at))) for at in starts]
 
     def errors(
-        self, queue: str | None = None, name: str | None = None, limit: int = 50
+        self,
+        queue: str | None = None,
+        name: str | None = None,
+        limit: int = 50,
+        *,
+        tag: str | None = None,
     ) -> list[views.ErrorGroup]:
         """The dead letters, grouped by wire name and error, largest group first."""
-        found = self._reader.errors(matching(queue=queue, name=name), self._page_size(limit))
+        found = self._reader.errors(
+            matching(queue=queue, name=name, tag=tag), self._page_size(limit)
+        )
         return [
             views.ErrorGroup(
                 name=name,

@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 
 from backwave.core.instants import optional_datetime
 from backwave.core.phrases import counted
@@ -33,6 +32,7 @@ class Survey:
     def __init__(self, reader: Reader, now: int, cohorts: Iterable[Cohort]) -> None:
         self._reader = reader
         self.around = Circumstances(reader, now)
+        self._running: dict[str, int] | None = None
         self._cohorts: dict[str, list[Cohort]] = defaultdict(list)
         for cohort in sorted(cohorts, key=lambda each: (each.first_due_at, each.name)):
             self._cohorts[cohort.queue].append(cohort)
@@ -97,15 +97,12 @@ class Survey:
 
     def _full_workers(self, queue: str) -> Iterator[Hold]:
         slots = {x.id: x.concurrency for x in self.around.workers if x.serves(queue)}
-        if all(self.running.get(worker, 0) >= most for worker, most in slots.items()):
+        if self._running is None:
+            self._running = self._reader.running()
+        if all(self._running.get(worker, 0) >= most for worker, most in slots.items()):
             total = counted(sum(slots.values()), "slot")
             message = f"The workers of queue {queue!r} have {total}, and none is free."
             yield Hold(queue=queue, obstacle=Obstacle.IN_LINE, message=message)
-
-    @cached_property
-    def running(self) -> dict[str, int]:
-        """How many jobs each worker holds."""
-        return self._reader.running()
 
 
 def _is_due(cohort: Cohort) -> bool:

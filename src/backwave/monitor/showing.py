@@ -30,6 +30,10 @@ _NOT_PENDING = {Stage.AWAITING_PARENTS: JobState.AWAITING_PARENTS, Stage.LEASED:
 _WORST_FIRST = (JobState.DEAD_LETTERED, JobState.CANCELLED, JobState.SUCCEEDED)
 
 
+def state_of(stage: Stage) -> JobState:
+    return _NOT_PENDING.get(stage, JobState.PENDING)
+
+
 def job(row: JobRow, app_context: AppContext) -> views.JobInfo:
     return views.JobInfo(
         id=row.id,
@@ -112,7 +116,7 @@ def queues(
     for total in totals:
         counts[total.queue][total.state] += total.jobs
     for depth in depths:
-        counts[depth.queue][_NOT_PENDING.get(depth.stage, JobState.PENDING)] += depth.jobs
+        counts[depth.queue][state_of(depth.stage)] += depth.jobs
         if depth.due and depth.stage not in _NOT_PENDING:
             due[depth.queue].append(depth)
     serving: dict[str, set[str]] = defaultdict(set)

@@ -61,9 +61,6 @@ class ActionLog:
     def withdraw(self, action_id: int) -> None:
         self._write("withdraw", id=action_id)
 
-    def get(self, action_id: int) -> ActionRow | None:
-        return next(iter(self._read("by_id", id=action_id)), None)
-
     def with_token(self, token: str) -> ActionRow | None:
         return next(iter(self._read("by_token", token=token)), None)
 

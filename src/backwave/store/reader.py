@@ -260,7 +260,10 @@ class Reader(ABC):
 
     def errors(self, match: Match, limit: int) -> list[tuple[str, str, str, int, int, int]]:
         """Wire name, error, example, count, last instant and last id, for the largest groups."""
-        sql = statement("errors").format(kind=listing.kind(match), pattern=listing.ERROR_PATTERN)
+        kind = listing.kind(match)
+        if match.tag is not None:
+            kind += " AND (SELECT true FROM backwave.tags WHERE tag = :tag AND job_id = f.id)"
+        sql = statement("errors").format(kind=kind, pattern=listing.ERROR_PATTERN)
         return self._read(tuple[str, str, str, int, int, int], sql, **_values(match), limit=limit)
 
     def expired(self, since: int) -> dict[str, int]:

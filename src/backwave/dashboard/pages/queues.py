@@ -1,111 +1,95 @@
-"""The overview, a queue's own page, and pausing and limiting it."""
+"""A queue's own page, and pausing and limiting it."""
 
-from datetime import timedelta
+from contextlib import suppress
+from functools import partial
 
-import msgspec
+from msgspec.structs import asdict
 
-from backwave.core.checks import nearest
+from backwave.admin.api import change_queue
+from backwave.core.checks import check_text, nearest
 from backwave.core.errors import NotFound
-from backwave.core.states import JobState
-from backwave.dashboard import attention, fields
+from backwave.dashboard import attention, settings
 from backwave.dashboard.context import PageContext
+from backwave.dashboard.pages import actions, overview
+from backwave.dashboard.recent import StillReading
 from backwave.dashboard.replies import Done, Page
 from backwave.dashboard.request import address
-from backwave.monitor import Monitor
+from backwave.dashboard.settings import Setting
+from backwave.store.reader_rows import QueueSettings
 
-RANGES = {
-    "15m": (timedelta(minutes=15), timedelta(minutes=1)),
-    "1h": (timedelta(hours=1), timedelta(minutes=1)),
-    "6h": (timedelta(hours=6), timedelta(minutes=5)),
-    "24h": (timedelta(hours=24), timedelta(minutes=20)),
-}
-MAX_QUEUES = 200
-_LIMITS = {"limit": "The limit", "key_limit": "The limit for each key", "rate": "The rate"}
-
-
-def overview(context: PageContext) -> Page:
-    monitor = context.app.monitor
-    queues, workers = context.shared(monitor.queues), monitor.workers()
-    deepest = sorted(queues, key=lambda queue: -queue.due)[:MAX_QUEUES]
-    return Page(
-        "overview.html",
-        {
-            "queues": sorted(deepest, key=lambda queue: queue.name),
-            "more_queues": len(queues) - len(deepest),
-            "workers": workers,
-            "budgets": monitor.budgets(),
-            "counts": {state: sum(queue.counts[state] for queue in queues) for state in JobState},
-            "due": sum(queue.due for queue in queues),
-            "concerns": attention.concerns(context, queues, workers),
-            **_charts(context, None),
-        },
-    )
+_LIMITS = [
+    Setting("limit", "job_limit", "The limit"),
+    Setting("key_limit", "key_limit", "The limit for each key"),
+    Setting("rate", "rate", "The rate", "rate_per"),
+]
+_KEY_RULES = [
+    Setting("key_rate", "key_rate", "The rate for each key", "key_rate_per"),
+    Setting("fair", "fair", "Fairness", is_switch=True),
+]
+_KEYS_LISTED = 20
 
 
 def queue(context: PageContext) -> Page:
-    name, monitor = context.request.required("name"), context.app.monitor
-    queues = {each.name: each for each in context.shared(monitor.queues)}
+    request, monitor = context.request, context.client.monitor
+    name, over = request.required("name"), request.choice("over", overview.RANGES, "1h")
+    steps = context.shared(overview.activity, monitor, name, over)
+    latest = actions.latest(context, f"queue {name}")
+    standing = overview.Standing(context)
+    queues = {each.name: each for each in standing.queues}
     if (found := queues.get(name)) is None:
         raise NotFound(f"Queue {name!r} has no job, setting or worker: {nearest(name, queues)}")
+    concerns = attention.of_queue(standing.survey, standing.now, found)
+    rules = asdict(standing.survey.around.rules_of(name))
+    key, backlogs = (request.text("key") or "").strip() or None, None
+    if has_keys := bool(found.fair or found.key_limit or found.key_rate):
+        with suppress(StillReading):
+            backlogs = context.shared(monitor.backlogs, name, key, _KEYS_LISTED)
     return Page(
         "queue.html",
         {
             "queue": found,
-            "workers": [worker for worker in monitor.workers() if worker.serves(name)],
-            "concerns": [*filter(None, [attention.of_queue(found)])],
-            **_charts(context, name),
+            "totals": overview.totals([(found, standing.leases(found))]),
+            "workers": [[(None, each)] for each in standing.workers if each.serves(name)],
+            "concerns": [(None, each) for each in concerns],
+            "limits_were": settings.opened_with(_LIMITS, rules),
+            "key_rules_were": settings.opened_with(_KEY_RULES, rules),
+            "has_keys": has_keys,
+            "key": key,
+            "backlogs": backlogs,
+            "keys_listed": _KEYS_LISTED,
+            **latest,
+            **overview.charts(over, [steps]),
         },
     )
 
 
 def pause(context: PageContext) -> Done:
-    context.app.admin.pause(name := context.request.required("name"))
+    name = context.request.required("name")
+    with context.recorded(f"queue {name}", f"Pause queue {name!r}"):
+        context.client.admin.pause(name)
     return Done(f"Paused queue {name!r}. Its running jobs will finish.", "/")
 
 
 def resume(context: PageContext) -> Done:
-    context.app.admin.resume(name := context.request.required("name"))
+    name = context.request.required("name")
+    with context.recorded(f"queue {name}", f"Resume queue {name!r}"):
+        context.client.admin.resume(name)
     return Done(f"Resumed queue {name!r}.", "/")
 
 
 def set_limits(context: PageContext) -> Done:
-    """All the fields are checked before any is stored."""
-    name, form, admin = context.request.required("name"), context.request.form, context.app.admin
-    limit, key_limit, rate = (
-        fields.count(form.get(field, ""), what) for field, what in _LIMITS.items()
-    )
-    per = fields.period(form.get("per", ""))
-    admin.set_limit(name, limit)
-    admin.set_key_limit(name, key_limit)
-    admin.set_rate(name, rate, per)
-    return Done(f"Saved the limits of queue {name!r}.", address("/queue", name=name))
+    return _save(context, _LIMITS)
 
 
 def set_key_rules(context: PageContext) -> Done:
-    """Its fairness and its rate for each key. All the fields are checked before any is stored."""
-    name, form, admin = context.request.required("name"), context.request.form, context.app.admin
-    rate = fields.count(form.get("key_rate", ""), "The rate for each key")
-    admin.set_key_rate(name, rate, fields.period(form.get("per", "")))
-    admin.set_fair(name, bool(form.get("fair")))
-    return Done(f"Saved how queue {name!r} serves its keys.", address("/queue", name=name))
+    return _save(context, _KEY_RULES)
 
 
-def _charts(context: PageContext, queue: str | None) -> dict[str, object]:
-    over = context.request.choice("over", RANGES, "1h")
-    return {
-        "ranges": RANGES,
-        "over": over,
-        **context.shared(_series, context.app.monitor, queue, over),
-    }
+def _save(context: PageContext, which: list[Setting]) -> Done:
+    name = check_text(context.request.required("name"), "A queue's name")
 
+    def read() -> settings.Values:
+        return asdict(context.reader.rules().get(name) or QueueSettings(name))
 
-def _series(monitor: Monitor, queue: str | None, over: str) -> dict[str, object]:
-    steps = monitor.activity(queue, over=RANGES[over][0], step=RANGES[over][1])
-    series = {
-        "at": [step.at.timestamp() for step in steps],
-        "succeeded": [step.succeeded for step in steps],
-        "failures": [step.failures for step in steps],
-        "dead": [step.dead_lettered for step in steps],
-        "wait": [None if s.mean_wait is None else s.mean_wait.total_seconds() for s in steps],
-    }
-    return {"steps": steps, "series": msgspec.json.encode(series).decode()}
+    write, page = partial(change_queue, context.app_context, name), address("/queue", name=name)
+    return Done(settings.save(context, which, "queue", name, read, write, page), page)

@@ -1,12 +1,12 @@
 // Draws the series that the server puts on #activity, again after each refresh.
 (() => {
-  const activity = document.getElementById("activity");
-  if (!activity) return;
+  const activity = () => document.getElementById("activity");
+  const plots = new Map();
   const HEIGHT = 132;
   const WHOLE = [0, 1, 2, 3, 4, 5, 6, 7, 8].flatMap((power) => [1, 2, 5].map((n) => n * 10 ** power));
   const compact = new Intl.NumberFormat("en", { notation: "compact" }).format;
-  const colour = (name) => () => getComputedStyle(activity).getPropertyValue(`--${name}`);
-  const clock = (at) => new Date(at * 1000).toISOString().slice(11, 16);
+  const colour = (name) => () => getComputedStyle(document.body).getPropertyValue(`--${name}`);
+  const clock = (at) => times.clock(new Date(at * 1000));
 
   function seconds(value) {
     const [size, unit] = value >= 7200 ? [3600, "h"] : value >= 120 ? [60, "min"] : value >= 1 ? [1, "s"] : [0.001, "ms"];
@@ -14,7 +14,7 @@
   }
 
   function data(lines) {
-    const series = JSON.parse(activity.dataset.series);
+    const series = JSON.parse(activity().dataset.series);
     return [series.at, ...lines.map(([name]) => series[name])];
   }
 
@@ -31,7 +31,7 @@
       width: element.clientWidth,
       height: HEIGHT,
       padding: [8, 8, 0, 0],
-      tzDate: (at) => uPlot.tzDate(new Date(at * 1000), "Etc/UTC"),
+      tzDate: (at) => uPlot.tzDate(new Date(at * 1000), times.zone()),
       cursor: { y: false, drag: { x: false }, sync: { key: "activity" } },
       legend: { markers: { width: 0, fill: (_, n) => colour(`${lines[n - 1][2]}-mark`)() } },
       scales: {
@@ -62,13 +62,26 @@
     return new uPlot(options, data(lines), element);
   }
 
-  for (const element of activity.querySelectorAll(".plot")) {
-    let plot = draw(element);
-    new ResizeObserver(() => plot.setSize({ width: element.clientWidth, height: HEIGHT })).observe(element);
-    document.addEventListener("htmx:afterSwap", () => plot.setData(data(JSON.parse(element.dataset.lines))));
-    document.addEventListener("themechange", () => {
-      plot.destroy();
-      plot = draw(element);
-    });
+  const resized = new ResizeObserver((entries) => {
+    for (const { target } of entries) plots.get(target)?.setSize({ width: target.clientWidth, height: HEIGHT });
+  });
+
+  function update() {
+    for (const element of activity()?.querySelectorAll(".plot") ?? []) {
+      if (plots.has(element)) plots.get(element).setData(data(JSON.parse(element.dataset.lines)));
+      else plots.set(element, draw(element));
+      resized.observe(element);
+    }
   }
+
+  function redraw() {
+    plots.forEach((plot) => plot.destroy());
+    plots.clear();
+    update();
+  }
+
+  document.addEventListener("pagechange", update);
+  document.addEventListener("themechange", redraw);
+  document.addEventListener("zonechange", redraw);
+  update();
 })();

@@ -1,19 +1,15 @@
-// Refreshes a live page in place. Morphing keeps the elements, and so the focus and the scrolling.
-(() => {
+// Keeps a page up to date: every few seconds if it is live, and soon if a reading is under way.
+const refresh = (() => {
   const PERIOD = 3000;
-  const main = document.querySelector("main[hx-get]");
-  if (!main) return;
+  const SOON = 400;
+  const main = document.querySelector("main");
   const button = document.getElementById("live");
   const outage = document.getElementById("outage");
   let stopped = false;
-  let asking = false;
-  let askedAt = 0;
+  let asking = null;
   let answeredAt = new Date();
   let timer;
 
-  const { callbacks } = Idiomorph.defaults;
-  callbacks.beforeNodeMorphed = (old) => !old.hasAttribute?.("data-keep");
-  callbacks.beforeAttributeUpdated = (name) => name !== "open";
   main.addEventListener("input", (event) => event.target.form?.setAttribute("data-keep", ""));
 
   function selecting() {
@@ -26,55 +22,77 @@
   function show() {
     const state = stopped || selecting() ? "Paused" : outage.hidden ? "Live" : "Offline";
     if (button.dataset.state !== state) button.textContent = button.dataset.state = state;
+    button.hidden = !("live" in main.dataset);
   }
 
-  function refreshIn(delay) {
+  function plan(delay = "pending" in main.dataset ? SOON : PERIOD) {
     clearTimeout(timer);
-    timer = setTimeout(() => (held() || asking ? refreshIn(500) : htmx.trigger(main, "refresh")), delay);
+    show();
+    if ("live" in main.dataset || "pending" in main.dataset) timer = setTimeout(() => (held() ? plan(500) : ask()), delay);
   }
 
-  function explain(xhr) {
-    if (!xhr.status) return "The dashboard's server is not answering.";
-    const plain = xhr.getResponseHeader("Content-Type")?.startsWith("text/plain");
-    if (plain) return xhr.responseText.slice(0, 600);
-    return xhr.status === 200 ? "You seem to be signed out." : `The server answered ${xhr.status}.`;
+  // A login page that a redirect led to is not one of ours.
+  async function read(response) {
+    const text = await response.text();
+    const isPlain = response.headers.get("Content-Type")?.startsWith("text/plain");
+    const page = isPlain ? null : new DOMParser().parseFromString(text, "text/html");
+    if (page?.querySelector("main#content[data-address]")) return { page };
+    if (isPlain) return { trouble: text.slice(0, 600).trim() };
+    return { trouble: response.ok ? "You seem to be signed out." : `The server answered ${response.status}.` };
   }
 
-  // A login page that a redirect led to is no refresh.
-  const usable = (xhr) => xhr.status === 200 && xhr.responseText.includes('<main id="content"');
+  function apply(page, pressed) {
+    const fresh = page.querySelector("main");
+    const known = new Set([...main.querySelectorAll(".callout[id]")].map((each) => each.id));
+    const isStandIn = (root) => root.querySelector("[data-stand-in]");
+    const part = !pressed && main.dataset.pending;
+    if (part || (isStandIn(fresh) && !isStandIn(main))) {
+      if (part && fresh.querySelector(part)) steady.morph(main.querySelector(part), fresh.querySelector(part));
+      if ("pending" in fresh.dataset) main.dataset.pending = part || "";
+      else delete main.dataset.pending;
+      return;
+    }
+    document.title = page.title;
+    steady.morph(main, fresh, pressed);
+    const news = [...main.querySelectorAll("[data-news]")].find(
+      (each) => !known.has(each.closest(".callout").id) && each.getBoundingClientRect().top < 0,
+    );
+    if (news && notices.isQuiet()) notices.say(`New, further up: ${news.textContent}`);
+  }
 
-  main.addEventListener("htmx:beforeRequest", () => {
-    asking = true;
-    askedAt = performance.now();
-  });
-  main.addEventListener("htmx:beforeSwap", ({ detail }) => {
-    const recovered = usable(detail.xhr) && main.querySelector("[data-recovers]");
-    if (recovered) location.reload();
-    detail.shouldSwap = usable(detail.xhr) && !recovered && !held();
-  });
-  main.addEventListener("htmx:afterRequest", ({ detail: { xhr } }) => {
-    asking = false;
-    outage.hidden = usable(xhr) || !!main.querySelector("[data-recovers]");
-    if (outage.hidden) {
+  function cancel() {
+    asking?.abort();
+    clearTimeout(timer);
+  }
+
+  async function ask(pressed) {
+    cancel();
+    const mine = (asking = new AbortController());
+    const askedAt = performance.now();
+    const signal = AbortSignal.any([mine.signal, AbortSignal.timeout(30000)]);
+    const { page, trouble } = await fetch(main.dataset.address, { headers: { "Backwave-Refresh": "true" }, signal })
+      .then(read)
+      .catch(() => ({ trouble: "The dashboard's server is not answering." }));
+    if (mine.signal.aborted) return;
+    outage.hidden = !trouble || !!main.querySelector("[data-stand-in]#problem");
+    if (page) {
       answeredAt = new Date();
+      if (pressed || !held()) apply(page, pressed);
     } else {
-      const since = answeredAt.toISOString().slice(11, 19);
-      const text = `${explain(xhr).trim()} This page is from ${since} UTC, and keeps trying.`;
+      const text = `${trouble} This page is from ${times.full(answeredAt).slice(11)}, and keeps trying.`;
       if (outage.textContent !== text) outage.textContent = text;
     }
-    show();
+    if (page && "pending" in main.dataset) return plan();
     // A slow page asks less often.
-    const rest = usable(xhr) ? Math.min(10 * (performance.now() - askedAt), 30000) : 0;
-    if (main.hasAttribute("hx-get")) refreshIn(Math.max(PERIOD, rest));
-    else button.hidden = true;
-  });
+    plan(Math.max(PERIOD, page ? Math.min(10 * (performance.now() - askedAt), 30000) : 0));
+  }
 
-  button.hidden = false;
   button.addEventListener("click", () => {
     stopped = !stopped;
     show();
   });
   document.addEventListener("selectionchange", show);
-  show();
-  refreshIn(PERIOD);
+  plan();
+
+  return { read, apply, ask, cancel, plan };
 })();

@@ -19,9 +19,6 @@ UPDATE backwave.actions SET should_stop = true WHERE id = :id AND outcome IS NUL
 -- name: withdraw
 DELETE FROM backwave.actions WHERE id = :id RETURNING id;
 
--- name: by_id
-SELECT {columns} FROM backwave.actions WHERE id = :id;
-
 -- name: by_token
 SELECT {columns} FROM backwave.actions WHERE token = :token;
 

@@ -7,7 +7,7 @@ FROM (
     SELECT
         name, error, {pattern} AS pattern,
         count(*) AS jobs, max(finished_at) AS last_at, max(id) AS last_id
-    FROM backwave.finished
+    FROM backwave.finished f
     WHERE state = 'dead_lettered' AND CASE WHEN {kind} THEN true END
     GROUP BY error, name
 ) errors

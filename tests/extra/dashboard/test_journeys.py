@@ -1,95 +1,14 @@
 """The dashboard's main journeys, in Chromium."""
 
 import re
-import shutil
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from fastapi import FastAPI
-from playwright.sync_api import expect, sync_playwright
-from starlette.responses import HTMLResponse, RedirectResponse
+from playwright.sync_api import expect
 
-from backwave import App, PermanentFailure, PostgresStore, SQLiteStore, Workflow
-from backwave.dashboard import Dashboard
-from backwave.testing import Harness
+from backwave import PostgresStore, Workflow
+from support.browser import ODD, press, refresh_until
 from support.proxy import Proxy
 from support.waiting import wait_until
-from support.web import serving
-
-expect.set_options(timeout=60_000)
-
-ODD = '<img src="x"> & "quotes" ' + "long" * 50
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium")
-    assert chromium, "These tests need chromium on the PATH."
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
-@pytest.fixture(scope="module")
-def server():
-    with serving() as server:
-        yield server
-
-
-@pytest.fixture
-def page(browser, server):
-    """Any script error, breach of the content security policy or outside request fails the test."""
-    faults = []
-    with browser.new_context(base_url=f"{server.url}/ops/jobs/", color_scheme="light") as context:
-        context.set_default_timeout(60_000)
-        context.clock.install()
-        page = context.new_page()
-        page.on("pageerror", faults.append)
-        page.on("console", lambda said: "Security Policy" in said.text and faults.append(said.text))
-        page.on("request", lambda x: x.url.startswith(server.url) or faults.append(x.url))
-        yield page
-    assert not faults
-
-
-class Shop:
-    def __init__(self, store, server):
-        self.app = app = App(store)
-        self.signed_in = True
-
-        @app.job("send-email", queue="emails")
-        def email(to: str = "") -> None: ...
-
-        @app.job("charge", queue="billing")
-        def charge(error: str = "declined") -> None:
-            raise PermanentFailure(error)
-
-        self.email, self.charge = email, charge
-        server.app = api = FastAPI()
-        api.get("/login")(lambda: HTMLResponse("<main>Sign in</main>"))
-        dashboard = Dashboard(app, authorize=lambda _: self.signed_in or RedirectResponse("/login"))
-        api.mount("/ops/jobs", dashboard)
-
-    def work(self):
-        def drain():
-            with Harness(self.app, store=self.app.store, raise_errors=False) as harness:
-                harness.run()
-
-        with ThreadPoolExecutor() as thread:  # Playwright keeps a loop running on this one.
-            thread.submit(drain).result()
-
-
-@pytest.fixture
-def shop(server, tmp_path):
-    with SQLiteStore(tmp_path / "jobs.db") as store:
-        yield Shop(store, server)
-
-
-def refresh_until(page, condition):
-    """Moves the page's clock on, so that nobody waits for its timer."""
-    wait_until(lambda: page.clock.fast_forward(3_000) or condition())
-
-
-def press(page, name, role="button"):
-    page.get_by_role(role, name=name).first.click()
 
 
 def test_on_call_finds_a_stuck_job_and_its_reason_and_resumes_the_queue(page, shop):
@@ -169,9 +88,9 @@ def test_a_refresh_redraws_and_leaves_focus_typing_and_selection_alone(page, sho
     refresh_until(page, lambda: due.inner_text() == "2")
 
 
-def test_an_outage_or_a_lapsed_login_shows_a_notice_and_recovers(page, server, pg_dsn):
+def test_an_outage_or_a_lapsed_login_shows_a_notice_and_recovers(page, make_shop, pg_dsn):
     with Proxy(pg_dsn) as proxy, PostgresStore(proxy.dsn, auto_migrate=True) as store:
-        shop, notice = Shop(store, server), page.locator("#outage")
+        shop, notice = make_shop(store), page.locator("#outage")
         shop.email.enqueue()
         page.goto(".")
         proxy.refuse()
@@ -206,34 +125,10 @@ def test_a_workflow_is_explored_and_cancelled_only_once_confirmed(page, shop):
     page.locator(".box", has_text="30 awaiting parents").click()
     expect(page.locator("#steps tbody tr")).to_have_count(30)
 
-    page.once("dialog", lambda dialog: dialog.dismiss())
-    press(page, "Cancel workflow")
+    press(page, "Cancel workflow…", "link")
     assert shop.app.monitor.workflow(result).state == "pending"
-    page.once("dialog", lambda dialog: dialog.accept())
-    press(page, "Cancel workflow")
+    press(page, "Cancel 31 jobs")
     expect(page.locator(".box.cancelled")).to_have_count(2)
-
-
-def test_every_page_fits_a_phone_whatever_the_names(page, shop):
-    flow = Workflow(ODD)
-    dead = shop.charge.using(tags=[ODD]).prepare(ODD)
-    flow.add(shop.email.prepare(), after=flow.add(shop.email.prepare(), after=flow.add(dead)))
-    shop.app.enqueue_workflow(flow)
-    shop.work()
-    shop.email.using(queue=ODD).enqueue(ODD)
-    shop.app.schedules.add(ODD, "0 * * * *", shop.email.using(queue=ODD).prepare())
-    page.set_viewport_size({"width": 360, "height": 700})
-    for path in (
-        *(".", "queue?name=billing", "jobs", "jobs/1", "jobs/4", "jobs/retry", "dead-letters"),
-        *("workflows", "workflows/1", "schedules"),
-    ):
-        assert page.goto(path).ok
-        scrolling = "html, .card:has(> table)"
-        hidden = page.locator(scrolling).evaluate_all(
-            "all => all.map(x => x.scrollWidth - x.clientWidth)"
-        )
-        assert not any(hidden), path
-        assert not page.locator("main img").count()
 
 
 def test_the_theme_follows_the_system_until_it_is_chosen(page, shop):
@@ -271,5 +166,5 @@ def test_a_queue_is_made_fair_and_a_job_is_given_a_budget_and_a_priority(shop, p
     page.get_by_text("Change its priority").click()
     page.get_by_label("From -100 to 100").fill("-3")
     page.get_by_role("button", name="Save priority").click()
-    expect(page.get_by_text(f"Job {job_id} has priority -3.")).to_be_visible()
+    expect(page.get_by_text(f"Gave job {job_id} priority -3.")).to_be_visible()
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
