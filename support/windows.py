@@ -38,6 +38,7 @@ _ENVIRONMENT = {
     "WINEDEBUG": "-all",
     "WINEDLLOVERRIDES": "mscoree,mshtml,winedbg.exe=",  # No offer of Mono, Gecko or a debugger.
     "LC_ALL": "C.UTF-8",
+    "PYTHONDONTWRITEBYTECODE": "",  # Or each process would compile every dependency again.
 }
 
 
