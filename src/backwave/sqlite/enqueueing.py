@@ -9,7 +9,7 @@ from backwave.core.enqueues import EXTENDED_FIELDS, JobGroup
 from backwave.core.states import JobState, Stage
 from backwave.sqlite import moves
 from backwave.sqlite.claiming import budgets
-from backwave.sqlite.statements import Stamp, Statements, gathered, one
+from backwave.sqlite.statements import Stamp, Statements, gathered
 from backwave.store.rows import OVER_BUDGET, UNKNOWN_PARENT, Admitted, Batch
 from backwave.store.scripts import Script
 
@@ -22,8 +22,14 @@ _Placed: TypeAlias = list[tuple[int, JobGroup]]
 
 
 def enqueue(stamp: Stamp, batch: Batch) -> Script[Admitted]:
-    end = 1 + (yield from one(sql.take_ids(size=batch.size)))
-    admitted = Admitted(list(range(end - batch.size, end)))
+    yield sql.take_ids(size=batch.size)
+    ((last, is_observed),) = yield sql.last_id()
+    admitted = Admitted(list(range(last + 1 - batch.size, last + 1)))
+    if len(batch.runs) == 1 and not batch.workflow and batch.runs[0].options.is_plain:
+        yield from _store_plain(stamp, batch.runs[0], admitted.ids[0])
+        if is_observed:
+            yield from moves.observe(stamp, admitted.ids, JobState.PENDING)
+        return admitted
     runs: _Placed = []
     position, guarded = 0, batch.workflow is not None
     for run in batch.runs:
@@ -119,6 +125,27 @@ def _replace_arguments(job_id: int, group: JobGroup) -> Script[None]:
     yield moves.sql.change_options(id=job_id, options=options)
     due_at = min(group.due_at, options.get("debounce_until", group.due_at))
     yield sql.move_start(id=job_id, due_at=due_at)
+
+
+def _store_plain(stamp: Stamp, group: JobGroup, first: int) -> Script[None]:
+    options, origin, payloads = group.options, group.origin, group.payloads
+    is_lone = len(payloads) == 1
+    yield (sql.add_plain_job if is_lone else sql.add_plain_jobs)(
+        first=first,
+        at=origin.at,
+        name=options.name,
+        queue=options.queue,
+        context=origin.context,
+        trace=origin.trace,
+        payload=payloads[0] if is_lone else payloads,
+    )
+    yield (sql.add_plain_live if is_lone else sql.add_plain_lives)(
+        first=first,
+        due_at=group.due_at,
+        name=options.name,
+        queue=options.queue,
+        history=f'[[{origin.at},"pending",0,null,null]]' if stamp.keep else "[]",
+    )
 
 
 def _store(stamp: Stamp, batch: Batch, runs: _Placed, ids: list[int]) -> Script[None]:

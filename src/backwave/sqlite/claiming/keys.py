@@ -70,8 +70,9 @@ class KeyRules:
             yield from self.rate.spend(self._now, Counter(job.key for job in jobs if job.key))
 
     def park(self, jobs: list[Candidate]) -> Script[None]:
-        yield from _move([job.id for job in jobs], "parked")
+        # The keys come first, which leaves the trigger `backwave_rank` nothing to do.
         yield sql.add_parked_keys(queue=self._queue, keys=list({job.key for job in jobs}))
+        yield from _move([job.id for job in jobs], "parked")
 
     def find_parked(self, count: int, visible: dict[str, Any]) -> Script[Opening]:
         """The parked jobs that each key may start now."""

@@ -88,7 +88,10 @@ UPDATE backwave_live SET
     lease_expires = :expires,
     max_attempts = :max_attempts,
     started_at = :now,
-    history = json_insert({history_end}, json_array(:now, 'leased', attempt + 1, NULL, NULL))
+    history = CASE WHEN {history_is_short}
+        THEN {open_history} || (',[' || :now || ',"leased",') || ((attempt + 1) || ',null,null]]')
+        ELSE json_insert({history_end}, json_array(:now, 'leased', attempt + 1, NULL, NULL))
+    END
 WHERE id IN {ids};
 
 -- name: next_opening

@@ -1,5 +1,9 @@
 -- name: take_ids
-UPDATE backwave_job_ids SET last = last + :size RETURNING last;
+UPDATE backwave_job_ids SET last = last + :size;
+
+-- name: last_id
+-- And whether there are observers. RETURNING would build a table, which costs more than this.
+SELECT last, EXISTS (SELECT 1 FROM backwave_observers) FROM backwave_job_ids;
 
 -- name: missing_parents
 SELECT json_group_array(wanted.value) FROM json_each(:ids) wanted
@@ -38,6 +42,23 @@ SELECT
     json_extract(value, '$[0]'), json_extract(value, '$[1]'), json_extract(value, '$[2]'),
     json_extract(value, '$[3]'), json_extract(value, '$[4]')
 FROM json_each(:keys);
+
+-- name: add_plain_job
+-- This and the next three are for a group with no options, and skip what the others unpack.
+INSERT INTO backwave_jobs (id, enqueued_at, name, queue, context, trace, payload)
+VALUES (:first, :at, :name, :queue, :context, :trace, :payload);
+
+-- name: add_plain_live
+INSERT INTO backwave_live (id, due_at, stage, name, queue, history)
+VALUES (:first, :due_at, 'ready', :name, :queue, :history);
+
+-- name: add_plain_jobs
+INSERT INTO backwave_jobs (id, enqueued_at, name, queue, context, trace, payload)
+SELECT :first + key, :at, :name, :queue, :context, :trace, value FROM json_each(:payload);
+
+-- name: add_plain_lives
+INSERT INTO backwave_live (id, due_at, stage, name, queue, history)
+SELECT id, :due_at, 'ready', :name, :queue, :history FROM backwave_jobs WHERE id >= :first;
 
 -- name: add_jobs
 INSERT INTO backwave_jobs (

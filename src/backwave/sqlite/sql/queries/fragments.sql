@@ -28,6 +28,14 @@ CASE
 END,
 iif(:keep = 0, '$', '$[#]')
 
+-- name: history_is_short
+-- Whether it has an entry, and surely room for another: none is shorter than 20 characters.
+-- Text can then be appended, which takes half the time of `history_end`.
+length(history) BETWEEN 3 AND 20 * :keep
+
+-- name: open_history
+substr(history, 1, length(history) - 1)
+
 -- name: schedule_rows
 json_group_array(json_array(
     s.name, revision, definition, in_code, paused, passed, next_at, skipped, last_job_id,

@@ -30,9 +30,12 @@ SELECT
     coalesce(json_extract(note.value, '$.error'), :detail),
     json_extract(note.value, '$.output'),
     coalesce(json_extract(note.value, '$.progress'), progress),
-    json_insert({history_end}, json_array(
+    CASE WHEN :cause IS NULL AND :detail IS NULL AND json_extract(note.value, '$.detail') IS NULL
+        AND {history_is_short}
+    THEN {open_history} || (',[' || :now || ',"' || :state || '",') || (attempt || ',null,null]]')
+    ELSE json_insert({history_end}, json_array(
         :now, :state, attempt, :cause, coalesce(json_extract(note.value, '$.detail'), :detail)
-    ))
+    )) END
 FROM json_each(:notes) note
 CROSS JOIN backwave_live l ON l.id = CAST(note.key AS INTEGER);
 

@@ -1,7 +1,16 @@
 -- Triggers keep the new tables right, because they also bind the processes of version 1.
+-- Each condition runs for every job. An IN list of three would build a table each time.
 
 CREATE TRIGGER IF NOT EXISTS backwave_rank AFTER UPDATE OF stage ON backwave_live
-WHEN new.stage IN ('ready', 'parked', 'last_chance')
+WHEN (new.stage = 'ready' OR new.stage = 'parked' OR new.stage = 'last_chance') AND (
+    EXISTS (SELECT 1 FROM backwave_job_options WHERE id = new.id)
+    OR new.limit_key IS NOT NULL AND EXISTS (
+        SELECT 1 FROM backwave_queue_options WHERE name = new.queue AND (fair OR key_rate IS NOT NULL)
+    )
+    OR new.stage = 'parked' AND NOT EXISTS (
+        SELECT 1 FROM backwave_parked_keys WHERE queue = new.queue AND key = new.limit_key
+    )
+)
 BEGIN
     INSERT OR IGNORE INTO backwave_parked_keys
     SELECT new.queue, new.limit_key, 0 WHERE new.stage = 'parked';
