@@ -32,7 +32,7 @@ class Case:
     tuned: bool = True
     """False leaves every setting of the library at its default."""
     plain: bool = False
-    """The handler is a plain `def`, which runs in a thread."""
+    """The handler is a plain `def`, which runs in a thread, and an enqueue blocks its caller."""
     processes: int = 1
     callers: int = 1
     """How many enqueue at once in each process."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from benchmarks import claims, runs, shards
+from benchmarks import claims, runs, shards, shared_file
 from benchmarks.case import FAN, KEY_LIMIT, KEYS, PRIORITIES, TENANTS, Case
 from benchmarks.durable import runs as durable
 from benchmarks.isolation import runs as isolation
@@ -17,6 +17,7 @@ UNITS = {
     "held": "%",
     "p50": "ms",
     "p99": "ms",
+    "wait": "ms",
     "memory": "MiB",
     "cpu": "µs/job",
     "enqueue_wal": "B/job",
@@ -111,6 +112,19 @@ def rows(scale: float = 1) -> list[Row]:
                 Run(measure, Case(each, store, **conditions)) for each in ("backwave", "release")
             )
             yield Row("release", f"{title}: {label}", "rate", *pair)
+
+    def sharing_a_file() -> Iterator[Row]:
+        for label, enqueues, conditions in [
+            ("default settings", False, {"jobs": jobs(20_000), "tuned": False}),
+            ("tuned", False, {"jobs": jobs(100_000)}),
+            ("2 workers", False, {"jobs": jobs(20_000), "tuned": False, "processes": 2}),
+            ("jobs only", True, {"jobs": jobs(20_000), "tuned": False}),
+        ]:
+            measure = partial(shared_file.writes_beside_drain, enqueues=enqueues)
+            pair = [Run(measure, Case(x, "sqlite", **conditions)) for x in ("backwave", "release")]
+            write = "enqueue" if enqueues else "write of the app's"
+            yield Row("shared-file", f"SQLite, {label}: slowest {write}", "wait", *pair)
+            yield Row("shared-file", f"SQLite, {label}: drain meanwhile", "rate", *pair)
 
     def beside_plain(title: str, usual: int, **conditions: Any) -> Iterator[Row]:
         def shaped(shape: str) -> Run:
@@ -237,7 +251,9 @@ def rows(scale: float = 1) -> list[Row]:
         row("sqlite", "SQLite: drain", drain(10_000, **sqlite)),
         row("sqlite", "SQLite: drain, plain def handlers", drain(10_000, plain=True, **sqlite)),
         row("sqlite", "SQLite: bulk enqueue", enqueue("bulk", **sqlite)),
-        row("sqlite", "SQLite: single enqueue", enqueue("single", **sqlite)),
+        row("sqlite", "SQLite: single enqueue", enqueue("single", plain=True, **sqlite)),
+        row("sqlite", "SQLite: single aenqueue", enqueue("single", **sqlite)),
+        *sharing_a_file(),
         row("network", "1 ms round trip: drain", drain(20_000, **far)),
         row(
             "network",

@@ -46,7 +46,10 @@ class Subject(Library):
         await self.app.monitor.ajob(1)
 
     async def enqueue(self, n: int) -> None:
-        await self.job.aenqueue(n, self.pad)
+        if self.case.plain:
+            self.job.enqueue(n, self.pad)
+        else:
+            await self.job.aenqueue(n, self.pad)
 
     async def enqueue_many(self, numbers: range) -> None:
         job, pad, enqueue_many = self.job, self.pad, self.app.aenqueue_many

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -40,6 +41,9 @@ from backwave.store.scripts import Dialect, Script
 
 _BETWEEN_BATCHES = 0.004
 """Seconds. Other writers poll for the lock, and would never find it free without a pause."""
+_LOCKED_LOOKS = 3
+_PURGED_AT_ONCE = 1_000
+"""In one transaction, which the application's writes have to wait for."""
 
 
 class SQLiteBackend:
@@ -59,7 +63,7 @@ class SQLiteBackend:
         self._read = connections.read
         self._write = connections.write
         self._write_if_needed = connections.write_if_needed
-        self._busy_queues: dict[str, set[str]] = {}
+        self._busy_queues: dict[str, dict[str, int]] = {}
 
     def open(self, auto_migrate: bool) -> None:
         connections = self.connections
@@ -99,7 +103,7 @@ class SQLiteBackend:
     # Producing
 
     def enqueue(self, now: int, batch: rows.Batch) -> rows.Admitted:
-        return self._write(lambda: enqueueing.enqueue(self._at(now), batch))
+        return self._write(lambda: enqueueing.enqueue(self._at(now), batch), gives_way=False)
 
     async def try_enqueue(self, now: int, batch: rows.Batch) -> rows.Admitted | None:
         """A commit waits for the disk, so it always needs a thread."""
@@ -122,12 +126,11 @@ class SQLiteBackend:
         outcome_groups: Sequence[rows.OutcomeGroup] = (),
     ) -> records.Claimed:
         # A try without the write lock must be repeated if it finds a job. That is likely in a
-        # queue that gave this worker some the last time.
+        # queue that gave this worker some the last time, or lately if a limit has come between.
         queues = [quota.queue for quota in request.quotas]
-        busy = self._busy_queues.setdefault(claimer.worker, set())
-        looks_first = busy.isdisjoint(queues) and not outcome_groups
-        transact = self._write_if_needed if looks_first else self._write
-        busy.difference_update(queues)
+        busy = self._busy_queues.setdefault(claimer.worker, {})
+        credits = [busy.pop(queue, 0) for queue in queues]
+        transact = self._write if outcome_groups or any(credits) else self._write_if_needed
 
         def report_and_claim() -> Script[records.Claimed]:
             at, stale = self._at(now), []
@@ -136,8 +139,10 @@ class SQLiteBackend:
             claimed = yield from claiming.claim(at, claimer, request)
             return replace(claimed, stale=stale) if stale else claimed
 
-        claimed = transact(report_and_claim)
-        busy.update(q for q, result in zip(queues, claimed.results, strict=False) if result.taken)
+        claimed = transact(report_and_claim, hints=False)
+        for queue, credit, result in zip(queues, credits, claimed.results, strict=False):
+            if result.taken or (claimed.throttled and credit > 1):
+                busy[queue] = _LOCKED_LOOKS if result.taken else credit - 1
         return claimed
 
     def waiting_queues(self) -> list[str]:
@@ -153,13 +158,16 @@ class SQLiteBackend:
         self, now: int, worker: str, attempts: dict[int, int], lease: int, progress: dict[int, str]
     ) -> records.Renewed:
         return self._write_if_needed(
-            lambda: outcomes.heartbeat(self._at(now), worker, attempts, lease, progress)
+            lambda: outcomes.heartbeat(self._at(now), worker, attempts, lease, progress),
+            hints=False,
         )
 
     def report(
         self, now: int, worker: str, outcome_groups: list[rows.OutcomeGroup]
     ) -> records.Reported:
-        return self._write(lambda: outcomes.report(self._at(now), worker, outcome_groups))
+        return self._write(
+            lambda: outcomes.report(self._at(now), worker, outcome_groups), hints=False
+        )
 
     def complete(
         self, now: int, worker: str, job_id: int, attempt: int, note: rows.Note
@@ -180,7 +188,7 @@ class SQLiteBackend:
         return self._read(lambda: durable.checkpoints(job_id, key))
 
     def save_checkpoints(self, now: int, steps: list[StepResult]) -> list[int]:
-        return self._write(lambda: durable.save(now, steps))
+        return self._write(lambda: durable.save(now, steps), hints=False)
 
     def enlist_checkpoint(self, now: int, step: StepResult) -> Script[bool]:
         yield from enlisting.join(self.connections.path, auto_migrate=False)
@@ -204,7 +212,7 @@ class SQLiteBackend:
         return self._read(lambda: durable.children(job_id, gather, after, skip, limit))
 
     def signal(self, now: int, job_id: int, name: str, value: str, most: int) -> Sent:
-        return self._write(lambda: durable.signal(now, job_id, name, value, most))
+        return self._write(lambda: durable.signal(now, job_id, name, value, most), gives_way=False)
 
     def enlist_signal(
         self, now: int, job_id: int, name: str, value: str, most: int
@@ -227,7 +235,13 @@ class SQLiteBackend:
         return self._write_if_needed(lambda: settling.settle(self._at(now), limit))
 
     def purge(self, now: int, state: JobState, cutoffs: rows.Cutoffs, limit: int) -> int:
-        return self._write_if_needed(lambda: sweeping.purge(state, cutoffs, limit))
+        purged = 0
+        while size := min(_PURGED_AT_ONCE, limit - purged):
+            batch = self._write_if_needed(partial(sweeping.purge, state, cutoffs, size))
+            purged += batch
+            if batch < size:
+                break
+        return purged
 
     def tidy(self, now: int, minutes_before: int, limit: int, actions_before: int = 0) -> bool:
         return self._write_if_needed(

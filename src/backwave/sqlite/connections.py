@@ -13,6 +13,7 @@ from backwave.core.errors import ConfigurationError, StoreUnavailable
 from backwave.core.failures import error_pattern
 from backwave.sqlite import faults
 from backwave.sqlite.locked_connection import LockedConnection
+from backwave.sqlite.pauses import Pauses
 from backwave.store.scripts import Rows, Script, Statement
 
 T = TypeVar("T")
@@ -24,12 +25,20 @@ BUSY_TIMEOUT = 10.0
 _READERS = 4
 _READS = ("SELECT", "WITH")
 _USE_WAL = "PRAGMA journal_mode = WAL"
+_HAS_OTHER_TABLES = (
+    "SELECT EXISTS (SELECT 1 FROM sqlite_master "
+    "WHERE type = 'table' AND name NOT GLOB 'backwave_*' AND name NOT GLOB 'sqlite_*')"
+)
 _WAL_BYTES_KEPT = 64 * 2**20
 _jitter = random.SystemRandom()  # Leaves the application's seeded sequence alone.
 
 
 class _WouldWrite(Exception):
     """A script that was tried without the write lock needs it after all."""
+
+
+class _Pause(Exception):
+    """The write lock is to be left free for so many seconds."""
 
 
 class Connections:
@@ -45,13 +54,15 @@ class Connections:
         """Called after each commit that changed a row."""
         self._busy_timeout = busy_timeout
         self._wants_wal = False
+        self._hints = 0
+        self._pauses = Pauses()
+        self._is_shared = False
+        """Whether the application has tables in the file, and so may want to write to it."""
         self._connect = functools.partial(_connect, self.path, synchronous)
         self._writer = LockedConnection(self._connect, holds_data=self.in_memory)
-        self._readers = [self._writer] if self.in_memory else [self.link() for _ in range(_READERS)]
-
-    def link(self) -> LockedConnection:
-        """Another connection to the file, which the caller closes."""
-        return LockedConnection(self._connect)
+        self._readers = [self._writer]
+        if not self.in_memory:
+            self._readers = [LockedConnection(self._connect) for _ in range(_READERS)]
 
     def query(self, sql: str, values: Sequence[Any] | Mapping[str, Any] = ()) -> list[Any]:
         """The rows of one statement that only reads, as tuples."""
@@ -61,8 +72,19 @@ class Connections:
         """Run a script that only reads, on one snapshot."""
         return self._use(self._reader(), lambda link: _transact(link, script(), writes=False))
 
-    def write(self, script: Callable[[], Script[T]], timeout: float | None = None) -> T:
-        """Run a script as one transaction, under the file's write lock."""
+    def write(
+        self,
+        script: Callable[[], Script[T]],
+        timeout: float | None = None,
+        *,
+        gives_way: bool = True,
+        hints: bool = True,
+    ) -> T:
+        """Run a script as one transaction, under the file's write lock.
+
+        Unless it is the application's own write, it `gives_way` to those now and then.
+        If it `hints`, the workers of this store look for work after it.
+        """
 
         def counting(link: sqlite3.Connection) -> tuple[T, bool]:
             before = link.total_changes
@@ -70,20 +92,38 @@ class Connections:
 
         if self._wants_wal:
             self._change_to_wal(timeout)
-        result, changed = self._use(self._writer, counting, timeout)
+        paced = gives_way and not self.in_memory
+        action = functools.partial(self._paced, counting) if paced else counting
+        result, changed = self._use(self._writer, action, timeout)
         if changed:
+            self._hints += hints
             for callback in tuple(self.after_write):
                 callback()
         return result
 
-    def write_if_needed(self, script: Callable[[], Script[T]], timeout: float | None = None) -> T:
+    def write_if_needed(self, script: Callable[[], Script[T]], *, hints: bool = True) -> T:
         """Try a script on a snapshot, and start it again under the lock if it comes to write."""
         if not self.in_memory:
             try:
                 return self.read(script)
             except _WouldWrite:
                 pass
-        return self.write(script, timeout)
+        return self.write(script, hints=hints)
+
+    def version(self) -> object:
+        """It changes with others' commits, and with our own that hint. None if it is not to be had.
+
+        A connection's `data_version` overlooks its own commits, so a drain does not wake itself.
+        """
+        link = self._writer
+        if link.lock.locked():
+            return None
+        try:
+            with link.lock:
+                connection = link.connection()  # A new one after a fork, with a new count.
+                return connection, self._hints, connection.execute("PRAGMA data_version").fetchall()
+        except sqlite3.Error:
+            return None  # Workers poll anyway, and their claims report whatever is wrong.
 
     def use_wal(self) -> None:
         """The mode is kept in the file, and asking for it again takes no lock.
@@ -109,6 +149,17 @@ class Connections:
                 return link
         return _jitter.choice(self._readers)
 
+    def _paced(self, action: Callable[[sqlite3.Connection], T], link: sqlite3.Connection) -> T:
+        if pause := self._pauses.before_write(began := time.perf_counter()):
+            self._is_shared = self._is_shared or link.execute(_HAS_OTHER_TABLES).fetchall()[0][0]
+            if self._is_shared:
+                raise _Pause(pause)
+            self._pauses.skip(began)
+        try:
+            return action(link)
+        finally:
+            self._pauses.held(began, time.perf_counter())
+
     def _use(
         self,
         link: LockedConnection,
@@ -123,6 +174,9 @@ class Connections:
             try:
                 with link.lock:
                     return action(link.connection())
+            except _Pause as needed:
+                time.sleep(needed.args[0])
+                continue
             except sqlite3.Error as error:
                 if not faults.is_busy(error):
                     raise faults.translate(error, self.path) from error

@@ -88,10 +88,12 @@ class _Joining(Connections):
     def read(self, script: Callable[[], Script[T]]) -> T:
         return self._run(link, script) if (link := self._joined()) else super().read(script)
 
-    def write(self, script: Callable[[], Script[T]], timeout: float | None = None) -> T:
+    def write(
+        self, script: Callable[[], Script[T]], timeout: float | None = None, **how: bool
+    ) -> T:
         if link := self._joined():
             return self._run(link, script)
-        return super().write(script, timeout)
+        return super().write(script, timeout, **how)
 
     def use_wal(self) -> None:
         if not self._joined():

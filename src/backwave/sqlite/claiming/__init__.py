@@ -83,8 +83,8 @@ class _Claim:
             return
         room = yield from self._room(queue, rules, wanted)
         ((has_ranked, has_last_chance),) = yield sql.contents(queue=queue)
-        has_ranked = has_ranked or rules.fair or bool(rules.key_limit or rules.key_rate)
-        chooser = Chooser(Backlog(rules, self._visible), self._budgets, self._now)
+        has_ranked = bool(has_ranked or rules.fair or rules.key_rate)
+        chooser = Chooser(Backlog(rules, self._visible, has_ranked), self._budgets, self._now)
         probing = room and has_last_chance and suspects in (Suspects.PROBE, Suspects.SOLO)
         if probing and (job := (yield from chooser.last_chance())):
             if suspects is Suspects.PROBE:
@@ -94,7 +94,7 @@ class _Claim:
                 yield from self._lease(rules, [job.id])
         elif room and suspects is not Suspects.SOLO:
             cursor = HEAD if queue in self._ruled else quota.cursor or HEAD
-            if has_ranked:
+            if has_ranked or rules.key_limit:
                 yield from chooser.take(room, cursor, partial(self._lease, rules))
             elif ids := (yield from self._plain(queue, room, cursor)):
                 yield from self._lease(rules, ids)
@@ -168,12 +168,12 @@ class _Claim:
 
     def _look_ahead(self, rules: Rules, has_ranked: bool) -> Script[None]:
         queue, now = rules.name, self._now
-        everything = Backlog(rules, {"now": now, "names": None, "suspects": True})
-        due_at = yield from everything.first_due(now, NEVER, has_ranked)
+        everything = Backlog(rules, {"now": now, "names": None, "suspects": True}, has_ranked)
+        due_at = yield from everything.first_due(now, NEVER)
         opens_at = rules.key_rate and (yield from one(sql.next_opening(queue=queue, now=now)))
         self._next_due = min(self._next_due, due_at, opens_at or NEVER)
         if queue in self._ruled and not self._throttled:
-            due_at = yield from Backlog(rules, self._visible).first_due(-NEVER, now, has_ranked)
+            due_at = yield from Backlog(rules, self._visible, has_ranked).first_due(-NEVER, now)
             parked = yield from one(sql.has_parked(queue=queue, **self._visible))
             self._throttled = due_at != NEVER or bool(parked)
 

@@ -59,9 +59,13 @@ def age(job: Candidate) -> tuple[int, int]:
 
 
 class Backlog:
-    """`visible` holds `now`, `names` as JSON or None for any, and `suspects`."""
+    """`visible` holds `now`, `names` as JSON or None for any, and `suspects`.
 
-    def __init__(self, rules: Rules, visible: dict[str, Any]) -> None:
+    Unless the queue `has_ranked` jobs, or may get some, no other priority or cost is looked for.
+    """
+
+    def __init__(self, rules: Rules, visible: dict[str, Any], has_ranked: bool = True) -> None:
+        self._has_ranked = has_ranked
         self.rules = rules
         self.visible = visible
         self._now: int = visible["now"]
@@ -69,12 +73,17 @@ class Backlog:
 
     def next_priority(self, below: int) -> Script[int | None]:
         """0 is always among them."""
-        found: int | None = yield from one(sql.next_priority(queue=self.rules.name, below=below))
+        found: int | None = None
+        if self._has_ranked:
+            found = yield from one(sql.next_priority(queue=self.rules.name, below=below))
         return max(found or 0, 0) if below > 0 else found
 
     def budget_sets(self, priority: int) -> Script[list[str]]:
         """The first is always that of the jobs with no cost."""
-        return gathered(sql.budget_sets(queue=self.rules.name, priority=priority))
+        sets = [""]
+        if self._has_ranked:
+            sets = yield from gathered(sql.budget_sets(queue=self.rules.name, priority=priority))
+        return sets
 
     def oldest(
         self,
@@ -97,13 +106,13 @@ class Backlog:
         )
         return _read(statement, budgets)
 
-    def first_due(self, after: int, until: int, has_ranked: bool) -> Script[int]:
-        first, priority = NEVER, (yield from self.next_priority(101)) if has_ranked else 0
+    def first_due(self, after: int, until: int) -> Script[int]:
+        first, priority = NEVER, (yield from self.next_priority(101))
         while priority is not None:
-            for budgets in (yield from self.budget_sets(priority)) if has_ranked else [""]:
+            for budgets in (yield from self.budget_sets(priority)):
                 for job in (yield from self.oldest(priority, budgets, 1, (after + 1, 0), until)):
                     first = min(first, job.due_at)
-            priority = (yield from self.next_priority(priority)) if has_ranked else None
+            priority = yield from self.next_priority(priority)
         return first
 
     def last_chances(self) -> Script[list[Candidate]]:

@@ -82,7 +82,7 @@ class Chooser:
             return False
         if not all(job.may_run and job.is_free and job.due_at <= self._now for job in opening.jobs):
             return False
-        return (yield from self._backlog.first_due(-NEVER, self._now, True)) == NEVER
+        return (yield from self._backlog.first_due(-NEVER, self._now)) == NEVER
 
     def _by_priority(
         self, count: int, cursor: tuple[int, int], lease: Callable[[list[int]], Script[None]]

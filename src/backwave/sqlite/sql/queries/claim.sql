@@ -8,11 +8,14 @@ CROSS JOIN backwave_queues_2 ON name = asked.value
 WHERE paused OR fair OR coalesce(job_limit, key_limit, rate, key_rate) IS NOT NULL;
 
 -- name: contents
--- Whether the queue has ranked jobs that are ready, and jobs on their last chance.
+-- Whether the queue has ranked jobs that are ready or parked, and jobs on their last chance.
 SELECT
     EXISTS (
         SELECT 1 FROM backwave_ranked INDEXED BY backwave_ranked_ready
         WHERE stage = 'ready' AND queue = :queue
+    ) OR EXISTS (
+        SELECT 1 FROM backwave_ranked INDEXED BY backwave_ranked_parked
+        WHERE stage = 'parked' AND queue = :queue
     ),
     EXISTS (
         SELECT 1 FROM backwave_live INDEXED BY backwave_live_last_chance
