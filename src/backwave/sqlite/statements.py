@@ -8,7 +8,9 @@ it back, all under the file's write lock. So a set of rows comes back as one JSO
 """
 
 import re
+from collections.abc import Callable
 from importlib.resources import files
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from msgspec.json import decode, encode
@@ -33,13 +35,16 @@ class Stamp(NamedTuple):
 class Named:
     def __init__(self, text: str) -> None:
         self.sql = _VALUE.sub("?", text)
-        self._names = _VALUE.findall(text)
+        names = _VALUE.findall(text)
+        self._in_order: Callable[[dict[str, Any]], Any] = (
+            itemgetter(*names) if len(names) > 1 else lambda values: [values[x] for x in names]
+        )
 
     def __call__(self, **values: Any) -> Statement:
         for name, value in values.items():
             if isinstance(value, _CONTAINERS):
                 values[name] = encode(value).decode()
-        return self.sql, [values[name] for name in self._names]
+        return self.sql, self._in_order(values)
 
 
 class Statements:
