@@ -57,7 +57,14 @@ def list_jobs(
     with opened(target, schema, shard) as app:
         jobs: list[JobInfo] = collect(
             lambda last, left: app.monitor.jobs(
-                state, queue, name, tag, left, last.id if last else before, error=error
+                state,
+                queue,
+                name,
+                tag,
+                left,
+                last.id if last else before,
+                error=error,
+                whole=as_json,
             ),
             limit,
         )
@@ -115,7 +122,7 @@ def show(
         job = app.monitor.job(job_id)
         reasons, history = app.monitor.why(job_id), app.monitor.history(job_id)
         checkpoints, signals = app.monitor.checkpoints(job_id), app.monitor.signals(job_id)
-        samples = some_children(app.monitor, job_id, checkpoints)
+        samples = some_children(app.monitor, job_id, checkpoints, whole=as_json)
     if job is None:
         raise NotFound(f"Job {job_id} has only just been enqueued: ask again.")
     if as_json:

@@ -8,6 +8,8 @@ from markupsafe import Markup, escape
 
 from backwave.core.codec import encode_plain
 from backwave.core.phrases import harmless, instant, length
+from backwave.core.views import JobInfo
+from backwave.monitor.listed import start_of_arguments
 
 _INSTANT = re.compile(r"([0-9]{4}-[0-9]{2}-[0-9]{2}) ([0-9]{2}:[0-9]{2}:[0-9]{2}) UTC")
 
@@ -30,6 +32,11 @@ def is_past(at: datetime | None) -> bool:
 
 def as_json(value: object, indent: int = 2) -> str:
     return msgspec.json.format(encode_plain(value, "A job's output"), indent=indent)
+
+
+def arguments(job: JobInfo) -> str:
+    """As much of them as a list has read."""
+    return start_of_arguments(job) or as_json(job.arguments, 0)
 
 
 def moment(at: datetime) -> Markup:

@@ -41,6 +41,7 @@ _environment.filters.update(
     declared=declared,
     instant=instant,
     json=phrases.as_json,
+    arguments=phrases.arguments,
     key=_key,
     moment=phrases.moment,
     number=phrases.number,

@@ -13,12 +13,12 @@ from backwave.core.states import JobState
 from backwave.core.workflow_ids import WorkflowId, workflow_id_of
 from backwave.jobs.app_context import AppContext
 from backwave.jobs.shards import on_its_shard
-from backwave.monitor import checkpoints, reasons, showing, trees
+from backwave.monitor import checkpoints, listed, reasons, showing, trees
 from backwave.monitor.holds import Survey
 from backwave.store.async_wrappers import awaitable
 from backwave.store.filters import matching
 from backwave.store.reader import NEWEST, Reader
-from backwave.store.reader_rows import ActivityRow
+from backwave.store.reader_rows import ActivityRow, JobRow
 
 
 class Monitor:
@@ -39,7 +39,7 @@ class Monitor:
     @on_its_shard
     def job(self, job_id: JobId) -> views.JobInfo | None:
         """The job, or None if there is none with that id."""
-        found = self._reader.jobs([job_id_of(job_id)])
+        found = self._reader.jobs([job_id_of(job_id)], whole=True)
         return showing.job(found[0], self._app_context) if found else None
 
     @on_its_shard
@@ -59,6 +59,7 @@ class Monitor:
         before: JobId | None = None,
         *,
         error: str | None = None,
+        whole: bool = False,
     ) -> list[views.JobInfo]:
         """The jobs that match every filter given, newest first.
 
@@ -70,10 +71,12 @@ class Monitor:
             limit: The size of the page, 50 by default.
             before: For the next page, pass the last id of this one.
             error: Only the dead letters of the `ErrorGroup` that has this `error`.
+            whole: Read all arguments and outputs now. By default, one over about 2 kB is read when
+                it is first used, which blocks, and raises `NotFound` if the job has been purged.
         """
         match = matching(state, queue, name, tag, error)
-        found = self._reader.page(match, _cursor(before), self._page_size(limit))
-        return [showing.job(row, self._app_context) for row in found]
+        found = self._reader.page(match, _cursor(before), self._page_size(limit), whole)
+        return self._listed(found, whole)
 
     def counts(
         self, queue: str | None = None, *, name: str | None = None, tag: str | None = None
@@ -140,11 +143,13 @@ class Monitor:
         state: JobState | str | None = None,
         limit: int = 50,
         after: JobId | None = None,
+        *,
+        whole: bool = False,
     ) -> list[views.JobInfo]:
         """The children of the job's gather `key`, in the order of their calls.
 
         For the next page, pass the last one's id as `after`. Raises `NotFound` if there is no such
-        job or gather.
+        job or gather. `whole` is as for `jobs`.
         """
         reader, key = self._reader, check_text(key, "key", None)
         only = None if state is None else min(matching(state).states)
@@ -154,7 +159,7 @@ class Monitor:
             raise NotFound(f"Job {job_id} has no gather {key!r}: {nearest(key, gathers)}")
         start = 0 if after is None else _cursor(after)
         ids = reader.durable.children(job_id, gathers[key], self._page_size(limit), start, only)
-        return [showing.job(row, self._app_context) for row in reversed(reader.jobs(ids))]
+        return self._listed(reader.jobs(ids, whole)[::-1], whole)
 
     def queues(self) -> list[views.QueueInfo]:
         """Every queue that has jobs, settings or a live worker, by name."""
@@ -323,6 +328,11 @@ class Monitor:
     @property
     def _reader(self) -> Reader:
         return self._app_context.engine.backend.reader
+
+    def _listed(self, rows: list[JobRow], whole: bool) -> list[views.JobInfo]:
+        if whole:
+            return [showing.job(row, self._app_context) for row in rows]
+        return [listed.job(row, self._app_context, self._reader) for row in rows]
 
     def _workers(self, running: dict[str, int]) -> list[views.WorkerInfo]:
         present = self._reader.workers(self._app_context.now())

@@ -16,7 +16,7 @@ _TELLING_FIRST = (
 
 
 def some_children(
-    monitor: Monitor, job_id: int, checkpoints: list[CheckpointInfo]
+    monitor: Monitor, job_id: int, checkpoints: list[CheckpointInfo], whole: bool = False
 ) -> list[tuple[CheckpointInfo, list[JobInfo]]]:
     """For each of the latest gathers: dead letters first, and then those that are unfinished."""
     samples = []
@@ -25,6 +25,7 @@ def some_children(
         found: dict[int, JobInfo] = {}
         for state in _TELLING_FIRST:
             if wanted := min(counts.get(state, 0), _CHILDREN - len(found)):
-                found |= {x.id: x for x in monitor.children(job_id, gather.key, state, wanted)}
+                children = monitor.children(job_id, gather.key, state, wanted, whole=whole)
+                found |= {child.id: child for child in children}
         samples.append((gather, [*found.values()]))
     return samples

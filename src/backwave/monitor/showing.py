@@ -35,6 +35,7 @@ def state_of(stage: Stage) -> JobState:
 
 
 def job(row: JobRow, app_context: AppContext) -> views.JobInfo:
+    """From a row that was read whole. `listed.job` takes any other."""
     return views.JobInfo(
         id=row.id,
         name=row.name,

@@ -156,9 +156,12 @@ class Connections:
                 raise _Pause(pause)
             self._pauses.skip(began)
         try:
-            return action(link)
-        finally:
-            self._pauses.held(began, time.perf_counter())
+            result = action(link)
+        except sqlite3.Error:
+            self._pauses.found_held(time.perf_counter())
+            raise
+        self._pauses.held(began, time.perf_counter())
+        return result
 
     def _use(
         self,

@@ -24,7 +24,7 @@ class Pauses:
         self._since = 0.0
         """No writer can have been waiting for longer."""
         self._last_held = 0.0
-        self._expected = 0.0
+        self._expected = _BRIEF
         """How long the next transaction may take."""
 
     def before_write(self, now: float) -> float:
@@ -40,9 +40,12 @@ class Pauses:
         return all_have_tried - now + (_PERIOD - phase if phase + self._expected > _HELD else 0)
 
     def held(self, began: float, ended: float) -> None:
-        """The lock was held meanwhile, by this process or by another."""
         self._last_held = ended
-        self._expected = min(max(ended - began, self._expected * 0.9), _HELD / 2)
+        self._expected = min(max(ended - began, self._expected * 0.95), _HELD / 2)
+
+    def found_held(self, now: float) -> None:
+        """By another process, whose work keeps writers waiting as ours does."""
+        self._last_held = now
 
     def skip(self, now: float) -> None:
         """There is nobody to pause for."""

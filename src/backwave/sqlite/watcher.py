@@ -12,7 +12,7 @@ _EASING = 1.01
 
 
 def watch(connections: Connections, changed: Callable[[], None]) -> Callable[[], None]:
-    """Call `changed` soon after each commit that may have made work. Returns what stops the watch."""
+    """Call `changed` soon after each commit that may have made work. Returns what stops that."""
     if connections.in_memory:
         connections.after_write.append(changed)
         return lambda: connections.after_write.remove(changed)

@@ -46,7 +46,13 @@ NEWEST = 2**63 - 1
 FIRST_WINDOW, MAX_WINDOW = 500, 32_000
 """In entries of a tag."""
 
+LISTED_LENGTH = 2_000
+"""Unless jobs are read `whole`, a longer payload or output is cut one character past this."""
+
 _JOB_COLUMNS = ", ".join(JobRow.__struct_fields__)
+_CUT_COLUMNS = _JOB_COLUMNS.replace(
+    "payload, output", "substr(payload, 1, {0}), substr(output, 1, {0})".format(LISTED_LENGTH + 1)
+)
 
 
 @functools.cache
@@ -86,9 +92,9 @@ class Reader(ABC):
 
     # Jobs
 
-    def jobs(self, ids: Iterable[int]) -> list[JobRow]:
+    def jobs(self, ids: Iterable[int], whole: bool = False) -> list[JobRow]:
         """Those of the jobs that exist, newest first."""
-        return self._job_rows(self._IDS, {"ids": _json(ids)})
+        return self._job_rows(self._IDS, {"ids": _json(ids)}, whole)
 
     def existing(self, job: JobId) -> JobRow:
         for row in self.jobs([job_id_of(job)]):
@@ -104,8 +110,8 @@ class Reader(ABC):
         """Whether each of the jobs that exist is final."""
         return {job_id: state in FINAL for job_id, state in self.states(ids).items()}
 
-    def page(self, match: Match, before: int, limit: int) -> list[JobRow]:
-        return self._newest(match, before, limit, self._job_rows)
+    def page(self, match: Match, before: int, limit: int, whole: bool = False) -> list[JobRow]:
+        return self._newest(match, before, limit, functools.partial(self._job_rows, whole=whole))
 
     def ids(self, match: Match, before: int, limit: int) -> list[int]:
         """Like `page`, without reading the jobs."""
@@ -158,8 +164,9 @@ class Reader(ABC):
             rest, size = {**rest, "before": oldest}, min(2 * size, MAX_WINDOW)
         yield by_state, rest
 
-    def _job_rows(self, ids: str, values: _Values) -> list[JobRow]:
-        sql = f"SELECT {_JOB_COLUMNS} FROM backwave.job_rows WHERE id {self._AMONG.format(ids)}"
+    def _job_rows(self, ids: str, values: _Values, whole: bool) -> list[JobRow]:
+        columns = _JOB_COLUMNS if whole else _CUT_COLUMNS
+        sql = f"SELECT {columns} FROM backwave.job_rows WHERE id {self._AMONG.format(ids)}"
         found = [
             (*row[:10], self._list(row[10]), self._list(row[11]), *row[12:])
             for row in self._query(f"{sql} ORDER BY id DESC", values, False)

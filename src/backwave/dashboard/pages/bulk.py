@@ -17,7 +17,7 @@ from backwave.dashboard.replies import Done, Page
 from backwave.dashboard.request import address
 from backwave.dashboard.sources import in_background
 from backwave.jobs.app_context import AppContext
-from backwave.monitor import showing
+from backwave.monitor import listed
 from backwave.store.filters import Match
 
 logger = logging.getLogger("backwave")
@@ -99,8 +99,9 @@ def _preview(app_context: AppContext, choice: _Choice) -> _Preview:
     plan = make_plan(app_context, choice.verb, choice.find)
 
     def sample(ids: list[int]) -> list[JobInfo]:
-        rows = app_context.engine.backend.reader.jobs(ids[:_SAMPLE]) if ids else []
-        return [showing.job(row, app_context) for row in rows]
+        reader = app_context.engine.backend.reader
+        rows = reader.jobs(ids[:_SAMPLE]) if ids else []
+        return [listed.job(row, app_context, reader) for row in rows]
 
     return _Preview(
         str(plan),
