@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from benchmarks import claims, report, runs, scenarios, shards, upgrade
+from benchmarks import claims, report, runs, scenarios, shards, shared_file, upgrade
 from benchmarks.case import FAN, KEYS, Case, RunFailed
 from benchmarks.durable import runs as durable
 from benchmarks.isolation import runs as isolation
@@ -147,6 +147,12 @@ def test_shards_drain_through_the_harness(pg_server):
 
 def test_isolated_jobs_run_through_the_harness(pg_server):
     assert isolation.drain(pg_server, Case(jobs=50, children=1))["rate"] > 0
+
+
+@pytest.mark.parametrize("enqueues", [False, True])
+def test_writes_beside_a_drain_run_through_the_harness(enqueues):
+    case = Case(store="sqlite", jobs=FAN, tuned=False)
+    assert shared_file.writes_beside_drain("", case, enqueues=enqueues)["wait"] > 0
 
 
 def test_each_comparison_with_the_release_differs_in_nothing_else():
