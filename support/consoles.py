@@ -1,4 +1,4 @@
-"""Press Ctrl-C or Ctrl-Break in a Windows process's console: `consoles.py PID c|break`.
+"""Press Ctrl-C in the console of a Windows process: `consoles.py PID`.
 
 It is a program of its own, because the sender must leave its console to join that one.
 """
@@ -9,6 +9,9 @@ import sys
 if __name__ == "__main__":
     kernel = ctypes.WinDLL("kernel32", use_last_error=True)
     kernel.FreeConsole()
-    event = ["c", "break"].index(sys.argv[2])
-    if not (kernel.AttachConsole(int(sys.argv[1])) and kernel.GenerateConsoleCtrlEvent(event, 0)):
+    if not (
+        kernel.AttachConsole(int(sys.argv[1]))
+        and kernel.SetConsoleCtrlHandler(None, True)  # So that the sender ignores it.
+        and kernel.GenerateConsoleCtrlEvent(0, 0)
+    ):
         raise ctypes.WinError(ctypes.get_last_error())

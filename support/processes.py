@@ -33,17 +33,10 @@ class Process(subprocess.Popen):
     def press_ctrl_c(self) -> None:
         """As in a terminal, it reaches the children too."""
         if WINDOWS:
-            self.press("c")
+            sender = [sys._base_executable, "-IS", ROOT / "support/consoles.py", str(self.pid)]
+            subprocess.run(sender, check=True, creationflags=subprocess.DETACHED_PROCESS)
         else:
             os.killpg(self.pid, signal.SIGINT)
-
-    def press(self, key: str) -> None:
-        """Ctrl and that key, on Windows."""
-        sender = [sys._base_executable, "-IS", ROOT / "support/consoles.py", str(self.pid), key]
-        done = subprocess.run(
-            sender, capture_output=True, creationflags=subprocess.DETACHED_PROCESS
-        )
-        assert b"WinError" not in done.stderr, done.stderr  # The key may end the sender too.
 
     def kill_all(self) -> None:
         """With any children of its own."""

@@ -29,17 +29,29 @@ def test_ctrl_c_lets_running_jobs_end(scene, options):
 
 
 @alone_and_supervised
-@pytest.mark.parametrize("key", ["c", "break"])
-def test_a_second_press_hands_jobs_back(file_scene, options, key):
+def test_a_second_press_hands_jobs_back(file_scene, options):
     scene = file_scene
     held = scene.jobs.hold.enqueue("plain")
     worker = started(scene.worker("--grace", 3_600, *options), 2 if options else 1)
     scene.marked("plain")
-    worker.press(key)
+    worker.press_ctrl_c()
     said(worker, "Stopping once")
-    worker.press(key)
+    worker.press_ctrl_c()
     assert worker.wait(60) == 0
     assert (scene.job(held).state, scene.job(held).failures) == (JobState.PENDING, 0)
+
+
+def test_ctrl_break_drains_too(file_scene):
+    """Wine does not deliver the key, so a handler raises the signal that it stands for."""
+    (file_scene.processes.folder / "breaking.py").write_text("""if True:
+        import signal
+        from tests.faults.subject import app
+
+        app.job("break")(lambda: signal.raise_signal(signal.SIGBREAK))
+    """)
+    result = file_scene.app.job("break")(lambda: None).enqueue()
+    assert file_scene.processes.worker("breaking:app", DATABASE_URL=file_scene.url).wait(60) == 0
+    assert file_scene.job(result).state is JobState.SUCCEEDED
 
 
 def test_ctrl_c_returns_from_app_run_and_works_as_usual_afterwards(file_scene):
@@ -80,16 +92,12 @@ def test_children_drain_when_their_supervisor_is_killed(file_scene):
     held = scene.jobs.hold.enqueue("plain")
     worker = started(scene.worker("--processes", 1))
     [child] = scene.marked("plain")
-    psutil.Process(int(re.search(r"\[(\d+)\] INFO Supervising", said_all(worker))[1])).kill()
+    supervisor = wait_until(lambda: re.search(r"\[(\d+)\] INFO Supervising", worker.output))
+    psutil.Process(int(supervisor[1])).kill()
     said(worker, "Stopping once")
     scene.release("plain")
     assert scene.succeeded(held).output == child
     wait_until(lambda: is_gone(child))
-
-
-def said_all(worker):
-    said(worker, "Supervising")
-    return worker.output
 
 
 def test_a_burst_goes_on_through_recycled_processes(file_scene):
