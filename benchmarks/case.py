@@ -58,6 +58,8 @@ class Case:
     """DBOS's `worker_concurrency`, or 0 for no limit."""
     children: int = 0
     """How many processes run the handlers, if those are isolated."""
+    isolated: Literal["these jobs", "another job", "nothing"] = "these jobs"
+    """What the app isolates, if it has `children`."""
     loops: int = 0
     """How many times such a handler goes round a loop of arithmetic."""
 

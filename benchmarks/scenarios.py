@@ -61,6 +61,8 @@ class Row:
             return "none waiting"
         if self.ours.case.shards > 1:
             return "one store"
+        if self.theirs.case.isolated == "nothing":
+            return "no children"
         library = self.theirs.case.library
         return "independent jobs" if library == "backwave" else library
 
@@ -196,27 +198,19 @@ def rows(scale: float = 1) -> list[Row]:
         return Row("gather", label, "rate", Run(durable.gather, case), Run(runs.drain, case))
 
     def isolated() -> Iterator[Row]:
-        cores = os.cpu_count() or 1
-        no_op = Case(jobs=jobs(3_000), children=cores)
-        busy = Case(jobs=max(cores, round(50 * cores * scale)), children=cores, loops=1_000_000)
-        for label, case, peer in [
-            (f"isolated no-op jobs, {cores} children", no_op, "celery"),
-            (
-                f"isolated no-op jobs, {4 * cores} children",
-                replace(no_op, children=4 * cores),
-                "celery",
-            ),
-            (
-                f"SQLite: isolated no-op jobs, {cores} children",
-                replace(no_op, store="sqlite"),
-                "celery",
-            ),
-            (f"isolated CPU-bound jobs, {cores} children", busy, "multiprocessing"),
-        ]:
-            theirs = replace(case, library=peer, store="postgres")
-            yield Row(
-                "isolation", label, "rate", Run(isolation.drain, case), Run(isolation.drain, theirs)
-            )
+        def pair(label: str, case: Case, **theirs: Any) -> Row:
+            runs = (Run(isolation.drain, each) for each in (case, replace(case, **theirs)))
+            return Row("isolation", label.format(case.children), "rate", *runs)
+
+        cores, celery = os.cpu_count() or 1, {"library": "celery", "store": "postgres"}
+        no_op, label = Case(jobs=jobs(3_000), children=cores), "isolated no-op jobs, {} children"
+        yield pair(label, no_op, **celery)
+        yield pair(label, replace(no_op, children=4 * cores), **celery)
+        yield pair(f"SQLite: {label}", replace(no_op, store="sqlite"), **celery)
+        busy = replace(no_op, jobs=max(cores, round(50 * cores * scale)), loops=1_000_000)
+        yield pair("isolated CPU-bound jobs, {} children", busy, library="multiprocessing")
+        plain = replace(no_op, jobs=jobs(15_000), isolated="another job")
+        yield pair("plain def handlers beside {} idle children", plain, isolated="nothing")
 
     floods = {
         call: partial(runs.enqueue, call=call, seconds=2 * scale)

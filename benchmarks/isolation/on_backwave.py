@@ -7,7 +7,9 @@ from backwave import App
 from benchmarks.isolation import work
 
 app = App(os.environ["BENCH_URL"])
-job = app.job("job", isolate=True)(work.work)
+job = app.job("job", isolate=os.environ["BENCH_ISOLATED"] == "these jobs")(work.work)
+if os.environ["BENCH_ISOLATED"] == "another job":
+    app.job("other", isolate=True)(work.work)
 
 if __name__ == "__main__":
     jobs, loops = map(int, sys.argv[1:])

@@ -35,7 +35,8 @@ def drain(server: str, case: Case) -> Figures:
         else:
             migrate(url := enter(scratch_database(server)))
         records = Records(folder / "records", case.jobs)
-        worker = _start(enter(Processes(folder)), case, {VARIABLE: records.path, "BENCH_URL": url})
+        env = {VARIABLE: records.path, "BENCH_URL": url, "BENCH_ISOLATED": case.isolated}
+        worker = _start(enter(Processes(folder)), case, env)
         _wait(worker, records)
         if case.library == "backwave":
             worker.wait(PATIENCE)

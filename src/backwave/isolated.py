@@ -48,7 +48,7 @@ def _load(source: AppSource) -> Declarations:
         raise ConfigurationError(f"There, {source.app} is no App: build it as it is imported.")
     declarations, error = declarations_of(app), source.import_modules()
     jobs, hooks = declarations.app_context.jobs, declarations.around
-    if not jobs.keys() >= {*source.isolated} or len(hooks) < source.hooks:
+    if not jobs.keys() >= {*source.jobs} or len(hooks) < source.hooks:
         source.import_main()
     lacking = [f"job {name!r}" for name in source.isolated if name not in jobs]
     if len(hooks) < source.hooks:
@@ -64,7 +64,3 @@ def _load(source: AppSource) -> Declarations:
 
 def _ignore() -> None:
     pass
-
-
-if __name__ == "__main__":
-    main()

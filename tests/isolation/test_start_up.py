@@ -47,6 +47,27 @@ def test_a_script_needs_no_guard_if_the_app_and_its_jobs_are_in_modules(processe
     assert run(processes, script, 0, shop=APP, jobs=jobs) == "succeeded\n"
 
 
+def test_a_parents_output_keeps_its_type_when_only_the_script_declares_the_parent(processes):
+    shop = f"""{APP}
+from backwave import current_job
+
+@app.job("read", isolate=True)
+def read() -> list[str]:
+    return [type(each).__name__ for each in current_job().parent_outputs.values()]
+"""
+    script = f"""
+from datetime import date
+from shop import app, read
+
+@app.job("today")
+def today() -> date:
+    return date.today()
+
+{GUARD}job = read.using(after=today.enqueue()).enqueue(); app.run(True); print(app.wait(job).output)
+"""
+    assert run(processes, script, 0, shop=shop) == "['date']\n"
+
+
 def test_a_script_with_no_guard_is_refused_before_a_child_can_enqueue_again(processes):
     output = run(processes, APP + DECLARE + WORK, 1)
     assert 'put what it does besides declaring under `if __name__ == "__main__":`' in output

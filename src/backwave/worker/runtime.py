@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import AsyncIterator, Callable, Hashable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
+from typing import TYPE_CHECKING
 
 from backwave.core import messages as m
 from backwave.core.attempts import HeldLease, Stack
@@ -20,12 +21,13 @@ from backwave.core.sharded.machine import ShardedMachine
 from backwave.jobs.log_filter import log_fields
 from backwave.worker.background_log import enable_log, logger
 from backwave.worker.handlers import Handlers
-from backwave.worker.isolation.children import Children
-from backwave.worker.isolation.handlers import IsolatingHandlers
 from backwave.worker.plan import Plan
 from backwave.worker.serial_executor import SerialExecutor
 from backwave.worker.store_calls import StoreCalls
 from backwave.worker.verifying import Verifying
+
+if TYPE_CHECKING:
+    from backwave.worker.isolation.children import Children
 
 _TIMER = m.Timer()
 RETIRE_SECONDS = 0.5
@@ -134,7 +136,10 @@ class Worker:
     def _children_running(self) -> AbstractAsyncContextManager[None]:
         if not self.plan.isolated:
             return nullcontext()
+        from backwave.worker.isolation.children import Children
+
         self._children = children = Children(self.plan, self._feed)
+        children.on_fault = self._fail
         children.is_stopping = lambda: self.stopping
         if self._burst:  # It would wait for ever.
             children.on_broken = self._fail
@@ -148,11 +153,12 @@ class Worker:
 
     def _start(self) -> None:
         plan = self.plan
-        self._handlers = (
-            IsolatingHandlers(plan, self._feed, self._children)
-            if self._children
-            else Handlers(plan, self._feed)
-        )
+        if self._children:
+            from backwave.worker.isolation.handlers import IsolatingHandlers
+
+            self._handlers: Handlers = IsolatingHandlers(plan, self._feed, self._children)
+        else:
+            self._handlers = Handlers(plan, self._feed)
         enable_log()
         machine = self._new_machine()
         with self._lock:

@@ -31,6 +31,8 @@ from backwave.worker.serial_executor import SerialExecutor
 LEAVE_SECONDS = 3.0
 """How long a child with no job gets to close the app's lifespan, and to run `atexit`."""
 
+_PROGRAM = "import backwave.isolated; backwave.isolated.main()"
+"""Not `-m`, or `multiprocessing` would import all that in each process that a handler spawns."""
 _TICK = 0.05
 _IDLE_TICK = 0.1
 _NOTE_SECONDS = 1.0
@@ -70,7 +72,7 @@ class Child:
         with theirs:
             flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]  # noqa: SLF001
             self._tree = ProcessTree(
-                [*flags, "-P", "-m", "backwave.isolated", str(theirs.fileno())],
+                [*flags, "-P", "-c", _PROGRAM, str(theirs.fileno())],
                 os.environ | {"PYTHONPATH": os.pathsep.join(source.path)},
                 theirs,
                 watchdog,

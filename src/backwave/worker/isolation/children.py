@@ -43,6 +43,7 @@ class Children:
         self.is_broken = False
         """There is no child, and none can start."""
         self.on_broken: Callable[[BackwaveError], None] = lambda error: None
+        self.on_fault: Callable[[BackwaveError], None] = lambda error: None
         self.is_stopping: Callable[[], bool] = lambda: False
         self._plan = plan
         self._max_memory = isolation.max_memory or math.inf
@@ -177,6 +178,11 @@ class Children:
                 first_start.set_result(None)
             try:
                 self._attend(child)
+            except Exception:
+                # Going on could hold a lease for ever. The watchdog ends what is left.
+                logger.exception("The worker met an error of its own, and stops.")
+                self.on_fault(BackwaveError(f"The worker lost track of child process {child.pid}."))
+                return
             finally:
                 with self._lock:
                     self._all.discard(child)
