@@ -19,6 +19,7 @@ class Mutant(NamedTuple):
 _LEASES = "tests/store/test_leases.py"
 _RACES = "tests/store/test_races.py"
 _SETTLE = "tests/store/test_settle.py"
+_FLOORS = "tests/store/test_floors.py"
 _SCHEDULES = "tests/store/test_schedules.py"
 _CLAIM = "tests/store/test_claim.py"
 _PRIORITY = "tests/store/test_priority.py"
@@ -283,23 +284,39 @@ MUTANTS = [
         _CLAIM,
     ),
     _postgres(
-        "parent-not-flagged",
+        "parent-taken-for-untouched",
         "settle_edges",
-        "SET has_children = true",
-        "SET has_children = false",
-        _SETTLE,
+        " AND xmax = 0",
+        "",
+        _RACES,
     ),
     _postgres(
-        "parent-flagged-unlocked",
+        "parent-not-locked",
         "settle_edges",
         "ORDER BY id FOR UPDATE SKIP LOCKED\n    ) parents",
         "ORDER BY id\n    ) parents",
         _RACES,
     ),
-    _postgres("parent-outcome-not-passed-on", "finish", "NOT met", "false", _SETTLE),
+    _postgres("parent-outcome-not-passed-on", "tell_children", "NOT met;", "false;", _SETTLE),
+    _postgres("parent-success-not-passed-on", "tell_children", "NOT met", "false", _SETTLE),
+    _postgres(
+        "order-floor-passes-open-enqueue",
+        "hand_over",
+        "least(id, greatest(floor, v_visible))",
+        "id",
+        _FLOORS,
+    ),
+    _postgres("order-floor-hides-retry", "hand_over", "hold = 'retried'", "false", _FLOORS),
+    _postgres(
+        "unsettled-floor-passes-open-enqueue",
+        "unsettled",
+        "v_first, v_oldest",
+        "v_first, {xid}",
+        _FLOORS,
+    ),
     _postgres(
         "child-freed-by-one-parent",
-        "meet",
+        "meet_parents",
         "count(*) AS parents",
         "(SELECT unmet_parents FROM backwave.live WHERE id = child) AS parents",
         _SETTLE,

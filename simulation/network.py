@@ -80,7 +80,11 @@ class Link:
             if groups:
                 self._land("report", (now, claimer.worker, groups), reports)
             claimed = world.database.backend.claim(now, claimer, request)
-            answers.append(replace(claimed, stale=reports[0].stale) if groups else claimed)
+            answers.append(
+                replace(claimed, stale=reports[0].stale, freed=reports[0].freed)
+                if groups
+                else claimed
+            )
             world.landed(Call(method, (now, claimer, request), claimed))
             return
         target = world.database if method == "complete" else world.database.backend

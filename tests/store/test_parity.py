@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from backwave import Bounds
 from backwave.core.instants import SECOND
 from backwave.core.records import QueueQuota, Subscription, Suspects
-from backwave.core.states import Cause, JobState
+from backwave.core.states import Cause, JobState, Stage
 from backwave.store.contract import KeyHeld
 from tests.store.rig import LEASE
 
@@ -73,7 +73,7 @@ class Walk:
     def report(self):
         state, cause, note = self.pick(*ENDS)
         reported = self.rig.report(self.held(), state, cause, **note)
-        return sorted(reported.stale), reported.unsettled
+        return sorted(reported.stale), reported.unsettled, reported.freed
 
     def heartbeat(self):
         beat = self.rig.heartbeat(self.held())
@@ -125,6 +125,8 @@ class Walk:
         call = self.pick(*often, *seldom, self.prioritise, self.rule)
         answer, jobs = call(), self.rig.reader.jobs(self.jobs[-12:])
         jobs = [replace(job, cost=job.cost and json.loads(job.cost)) for job in jobs]
+        # PostgreSQL passes over a long backlog of few keys without parking it.
+        jobs = [replace(x, stage=Stage.READY) if x.stage is Stage.PARKED else x for x in jobs]
         return to_builtins((call.__name__, answer, jobs))
 
     def crowd(self):

@@ -1,7 +1,7 @@
 import pytest
 
 from backwave.core.instants import SECOND
-from backwave.core.records import Settled
+from backwave.core.records import Reported, Settled
 from tests.store.rig import START, ids
 
 
@@ -11,11 +11,11 @@ def test_a_child_becomes_due_once_when_its_last_parent_succeeds(rig):
     claimed = rig.claimed()
     assert (ids(claimed.leases), claimed.unsettled) == (parents, True)
     rig.settle()
-    assert rig.report(claimed.leases[:1]).unsettled
+    assert rig.report(claimed.leases[:1]) == Reported()
     rig.settle()
     assert rig.states(child) == ["awaiting_parents"]
     rig.now += SECOND
-    rig.report(claimed.leases[1:])
+    assert rig.report(claimed.leases[1:]) == Reported(freed=True)
     rig.settle()
     assert rig.moves(child) == [("awaiting_parents", 0, None), ("pending", 0, None)]
     assert rig.job(child).due_at == rig.now
@@ -125,3 +125,40 @@ def test_a_retried_job_waits_for_the_keys_holder_and_then_goes_first(rig):
     rig.report([holder])
     rig.settle()
     assert ids(rig.claim()) == [dead.id]
+
+
+def test_an_outcome_hands_its_order_key_on_with_no_settling(rig):
+    jobs = rig.add_many(3, order_key="k")
+    rig.settle()
+    assert rig.report(rig.claim()) == Reported(freed=True)
+    assert rig.bury(rig.claim()) == Reported(freed=True)
+    leases = rig.claim()
+    assert ids(leases) == jobs[2:]
+    assert rig.report(leases) == Reported(unsettled=True)
+    assert rig.count("order_holders") == 0
+
+
+def test_a_key_is_handed_to_a_job_that_is_not_due_and_to_none_that_awaits_parents(rig):
+    parent = rig.add(queue="other")
+    first = rig.leased(order_key="k")
+    delayed = rig.add(order_key="k", delay=SECOND)
+    rig.add(order_key="k", parents=(parent,)), rig.add(order_key="k")
+    rig.settle()
+    assert rig.report([first]) == Reported()
+    assert rig.claim() == []
+    rig.now += SECOND
+    leases = rig.claim()
+    assert ids(leases) == [delayed]
+    rig.report(leases)
+    rig.settle()
+    assert rig.claim() == []
+
+
+def test_an_outcome_frees_a_bounded_number_of_children_and_leaves_the_rest(rig):
+    parent = rig.leased()
+    children = rig.add_many(1_100, parents=(parent.id,))
+    rig.settle()
+    assert rig.report([parent]) == Reported(unsettled=True, freed=True)
+    assert rig.states(*children).count("pending") == 1_001
+    rig.settle()
+    assert set(rig.states(*children)) == {"pending"}

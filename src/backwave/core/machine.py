@@ -206,7 +206,7 @@ class Machine:
     def _claimed(self, event: m.ClaimDone, now: int) -> list[m.Command]:
         claim, claimed = event.claim, event.claimed
         if claim.report:
-            self._reported(m.ReportDone(claim.report, Reported()), now, claim)
+            self._reported(m.ReportDone(claim.report, Reported(freed=claimed.freed)), now, claim)
         self._pumps[claim.group].done(now, claim, claimed)
         if claimed.unsettled:
             self._settle_soon(now)
@@ -290,7 +290,7 @@ class Machine:
                 if lease.suspect:
                     self._forget(lease)
         for pumps in self._pumps:
-            pumps.wanted |= put_back or self._burst
+            pumps.wanted |= put_back or event.reported.freed or self._burst
             pumps.reported(by)
         if event.reported.unsettled:
             self._settle_soon(now)

@@ -97,13 +97,16 @@ class Claimed(Struct, frozen=True):
     unsettled: bool = False
     """Edges or order keys wait for `settle`."""
     stale: list[int] = []
-    """As in `Reported`, of the outcomes that went with the claim."""
+    freed: bool = False
+    """These two are as in `Reported`, of the outcomes that went with the claim."""
 
 
 class Reported(Struct, frozen=True):
     stale: list[int] = []
     """The ids of the jobs whose outcome did not land."""
     unsettled: bool = False
+    freed: bool = False
+    """A job that waited for one of these, as its child or for its order key, is now due."""
 
 
 class Renewed(Struct, frozen=True):

@@ -71,6 +71,7 @@ def _outcome_group(group: OutcomeGroup) -> dict[str, Any]:
         "ids": numbers(group.ids).decode(),
         "attempts": numbers(group.attempts).decode(),
         "notes": group.notes or None,
+        "directly": True,
     }
 
 

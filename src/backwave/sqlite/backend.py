@@ -133,11 +133,12 @@ class SQLiteBackend:
         transact = self._write if outcome_groups or any(credits) else self._write_if_needed
 
         def report_and_claim() -> Script[records.Claimed]:
-            at, stale = self._at(now), []
-            if outcome_groups:
-                stale = (yield from outcomes.report(at, claimer.worker, [*outcome_groups])).stale
+            at = self._at(now)
+            if not outcome_groups:
+                return (yield from claiming.claim(at, claimer, request))
+            reported = yield from outcomes.report(at, claimer.worker, [*outcome_groups])
             claimed = yield from claiming.claim(at, claimer, request)
-            return replace(claimed, stale=stale) if stale else claimed
+            return replace(claimed, stale=reported.stale, freed=reported.freed)
 
         claimed = transact(report_and_claim, hints=False)
         for queue, credit, result in zip(queues, credits, claimed.results, strict=False):

@@ -36,10 +36,13 @@ def finish(
     spent: int = 0,
     notes: Mapping[int, Note] = _NO_NOTES,
     detail: str | None = None,
-) -> Script[None]:
-    """Move live jobs to a final state. `detail` is for those whose note has none."""
+) -> Script[bool]:
+    """Move live jobs to a final state. `detail` is for those whose note has none.
+
+    Returns whether any had children or keys.
+    """
     if not ids:
-        return
+        return False
     yield sql.keep_finished(
         now=stamp.now,
         keep=stamp.keep,
@@ -59,6 +62,7 @@ def finish(
         yield sql.unsettle_orders(ids=ids)
     yield sql.drop_live(ids=ids)
     yield from observe(stamp, ids, state)
+    return bool(loose_ends)
 
 
 def put_back(

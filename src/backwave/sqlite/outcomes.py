@@ -6,7 +6,7 @@ from msgspec.json import decode
 
 from backwave.core.records import SERVES_SHARDS, Renewed, Reported
 from backwave.core.states import Cause, JobState
-from backwave.sqlite import moves
+from backwave.sqlite import moves, settling
 from backwave.sqlite.statements import Stamp, Statements, gathered, one
 from backwave.store.rows import EXPIRED, Note, OutcomeGroup
 from backwave.store.scripts import Script, Statement
@@ -16,6 +16,7 @@ sql = Statements("outcomes")
 
 def report(stamp: Stamp, worker: str, outcome_groups: list[OutcomeGroup]) -> Script[Reported]:
     stale: list[int] = []
+    freed = False
     for group in outcome_groups:
         attempts = dict(zip(group.ids, group.attempts, strict=True))
         held, flagged = yield from _fence(stamp, worker, attempts)
@@ -23,10 +24,10 @@ def report(stamp: Stamp, worker: str, outcome_groups: list[OutcomeGroup]) -> Scr
         if group.state is JobState.PENDING:
             yield from moves.put_back(stamp, _without(held, flagged), flagged, *how)
         else:
-            yield from moves.finish(stamp, held, group.state, *how)
+            freed |= yield from settling.finish_and_free(stamp, held, group)
         if len(held) < len(attempts):
             stale += _without(list(attempts), held)
-    return Reported(stale, (yield from moves.unsettled()))
+    return Reported(stale, (yield from moves.unsettled()), freed)
 
 
 def complete(stamp: Stamp, worker: str, job_id: int, attempt: int, note: Note) -> Script[bool]:

@@ -1,18 +1,21 @@
 """Passing outcomes on to children, and order keys on to their next jobs."""
 
+import json
 from collections import Counter
 
 from backwave.core.records import Settled
 from backwave.core.states import Cause, JobState
 from backwave.sqlite import durable, moves
-from backwave.sqlite.statements import Stamp, Statements, gathered
-from backwave.store.rows import Note
+from backwave.sqlite.statements import Stamp, Statements, gathered, one
+from backwave.store.rows import Note, OutcomeGroup
 from backwave.store.scripts import Script
 
 sql = Statements("settle")
 
 _ROUND_COST = 10
 """The least that a round counts for, so that a long chain is bounded too."""
+_MOST_CHILDREN = 1_000
+"""How many more edges than jobs an outcome meets by itself. It leaves the rest to `settle`."""
 
 
 def settle(stamp: Stamp, limit: int) -> Script[Settled]:
@@ -23,6 +26,23 @@ def settle(stamp: Stamp, limit: int) -> Script[Settled]:
     woke = yield from durable.settle_waits(stamp, limit)
     readied = yield from _settle_orders(limit)
     return Settled(woke or readied or left < limit, (yield from moves.unsettled()))
+
+
+def finish_and_free(stamp: Stamp, ids: list[int], outcome: OutcomeGroup) -> Script[bool]:
+    """Finish the jobs, and free at once what waited for no more. Returns whether any is due."""
+    parents = ids if outcome.state is JobState.SUCCEEDED else []
+    ((edges, last_order),) = yield sql.dependents(ids=parents, limit=len(ids) + _MOST_CHILDREN)
+    freed = (yield from _meet(stamp, json.loads(edges))) if edges != "[]" else []
+    if freed:
+        last_order = yield from one(sql.last_order())
+    how = outcome.cause, outcome.spent, outcome.notes
+    has_loose_ends = yield from moves.finish(stamp, ids, outcome.state, *how)
+    if has_loose_ends and (heads := (yield from gathered(sql.next_holders(after=last_order)))):
+        yield sql.hold_orders(ids=heads)
+        yield sql.make_ready(ids=heads)
+        yield sql.drop_held_orders(after=last_order)
+        freed += heads
+    return bool(freed and (yield from one(sql.any_due(ids=freed, now=stamp.now))))
 
 
 def _settle_edges(stamp: Stamp, limit: int) -> Script[int]:
@@ -49,14 +69,17 @@ def _settle_edges(stamp: Stamp, limit: int) -> Script[int]:
     return len(edges)
 
 
-def _meet(stamp: Stamp, edges: list[tuple[int, int]]) -> Script[None]:
+def _meet(stamp: Stamp, edges: list[tuple[int, int]]) -> Script[list[int]]:
+    """Returns the children that have no parent left to wait for."""
     counts = dict(Counter(child for _, child in edges))
     yield sql.meet_edges(edges=edges)
     yield sql.count_parents(counts=counts)
-    if freed := (yield from gathered(sql.freed(ids=sorted(counts)))):
+    freed: list[int] = yield from gathered(sql.freed(ids=sorted(counts)))
+    if freed:
         yield sql.free(ids=freed, now=stamp.now, keep=stamp.keep)
         yield moves.sql.unsettle_orders(ids=freed)
         yield from moves.observe(stamp, freed, JobState.PENDING)
+    return freed
 
 
 def _settle_orders(limit: int) -> Script[bool]:

@@ -125,7 +125,11 @@ class StoreCalls:
                 return Reported()
         half = len(outcomes) // 2
         first, second = self._write(outcomes[:half]), self._write(outcomes[half:])
-        return Reported(first.stale + second.stale, first.unsettled or second.unsettled)
+        return Reported(
+            first.stale + second.stale,
+            first.unsettled or second.unsettled,
+            first.freed or second.freed,
+        )
 
     def note_fault(self, error: BaseException) -> None:
         """Once for an outage, however many calls fail in it, and seldom if the store flickers."""

@@ -41,6 +41,23 @@ ROW(ctid, id, due_at, name, coalesce(limit_key, ''), budgets, cost, 0)::backwave
 -- The cursor, as [due time, id], that skips nothing.
 '{-4611686018427387904,0}'::bigint[]
 
+-- name: xid
+pg_current_xact_id()::text::bigint
+
+-- name: oldest_xid
+-- Every transaction below this one has ended. One that only reads does not hold it back.
+pg_snapshot_xmin(pg_current_snapshot())::text::bigint
+
+-- name: last_job_id
+coalesce(pg_sequence_last_value('backwave.job_ids'), 0)
+
+-- name: memory_name
+-- The setting that holds `p_name` for this schema alone.
+'backwave_memory.' || p_name || '_' || 'backwave.job_ids'::regclass::oid::text
+
+-- name: unsettled_from
+coalesce(backwave.recall('unsettled')::bigint, 0)
+
 -- name: end_of_time
 -- When a job that waits with no deadline is due: the start of the year 9999.
 253370764800000000

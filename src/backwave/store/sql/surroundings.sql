@@ -5,7 +5,16 @@ SELECT
         WHERE stage = 'leased' AND queue = :queue AND limit_key = :limit_key
     ),
     coalesce(
-        (SELECT job_id FROM backwave.order_holders WHERE queue = :queue AND order_key = :order_key),
+        (
+            -- On PostgreSQL, the row of a key that has been handed on does not name its holder.
+            SELECT coalesce(job_id, (
+                SELECT id FROM backwave.live
+                WHERE queue = :queue AND order_key = :order_key
+                    AND stage NOT IN ('behind', 'awaiting_parents')
+                ORDER BY {listed_id} LIMIT 1
+            ))
+            FROM backwave.order_holders WHERE queue = :queue AND order_key = :order_key
+        ),
         (
             SELECT id FROM backwave.live WHERE queue = :queue AND order_key = :order_key
             ORDER BY {listed_id} LIMIT 1

@@ -24,7 +24,7 @@ BEGIN
     UPDATE backwave.live SET cancel_requested = true WHERE id = ANY (v_locked) AND worker IS NOT NULL;
     PERFORM backwave.finish(
         s, ARRAY(SELECT id FROM backwave.live WHERE id = ANY (v_locked) AND worker IS NULL),
-        NULL, NULL, 'cancelled', 'operator', 0, NULL, NULL
+        NULL, NULL, 'cancelled', 'operator', 0, NULL, NULL, false
     );
     RETURN json_build_array(v_locked, ARRAY(
         SELECT id FROM backwave.live WHERE id = ANY (p_ids) AND NOT backwave.has(v_locked, id)

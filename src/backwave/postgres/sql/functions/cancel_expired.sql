@@ -10,7 +10,7 @@ DECLARE
 BEGIN
     IF v_ids <> '{}' THEN
         PERFORM backwave.finish(
-            s, v_ids, NULL, NULL, 'cancelled', NULL, 0, NULL, 'Expired: it could not start in time.'
+            s, v_ids, NULL, NULL, 'cancelled', NULL, 0, NULL, 'Expired: it could not start in time.', false
         );
     END IF;
     RETURN cardinality(v_ids);

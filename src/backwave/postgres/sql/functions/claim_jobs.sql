@@ -43,10 +43,14 @@ DECLARE
     allowed record;
     ranked record;
     batch record;
+    written record;
     v_stale bigint[];
+    v_freed boolean := false;
 BEGIN
     IF p_outcomes IS NOT NULL THEN
-        v_stale := backwave.write_outcomes(s, p_worker, p_outcomes);
+        written := backwave.write_outcomes(s, p_worker, p_outcomes);
+        v_stale := written.stale;
+        v_freed := written.freed;
     END IF;
     SELECT array_agg(rules), array_agg(name) INTO v_rules, v_ruled FROM backwave.queues rules
     WHERE name = ANY (p_queues)
@@ -176,6 +180,7 @@ BEGIN
         '],"yields":[', array_to_string(v_yields, ','),
         '],"stale":[', array_to_string(v_stale, ','),
         '],"wait":', coalesce((v_next_due - s.now)::text, 'null'),
+        ',"freed":', v_freed::text,
         ',"again":', v_again::text,
         ',"throttled":', v_throttled::text,
         ',"last_chance":', v_last_chance::text,

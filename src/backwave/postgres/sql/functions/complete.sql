@@ -11,9 +11,9 @@ BEGIN
     IF current_setting('transaction_isolation') <> 'read committed' THEN
         RETURN 'isolation';
     END IF;
-    IF backwave.finish(
-        s, ARRAY[p_id], p_worker, ARRAY[p_attempt], 'succeeded', NULL, 0, p_notes, NULL
-    ) = '{}' THEN
+    IF (backwave.finish(
+        s, ARRAY[p_id], p_worker, ARRAY[p_attempt], 'succeeded', NULL, 0, p_notes, NULL, false
+    )).moved = '{}' THEN
         RETURN 'stale';
     END IF;
     RETURN 'ok';

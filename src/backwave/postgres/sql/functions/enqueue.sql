@@ -12,6 +12,7 @@ DECLARE
     v_workflow jsonb := p_request -> 'workflow';
     v_spawner bigint := (p_request ->> 'spawner')::bigint;
     v_gather bigint := (p_request ->> 'gather')::bigint;
+    v_xid xid8 := pg_current_xact_id();  -- Taken before any job id, which `visible_ids` relies on.
     v_ids bigint[];
     v_groups backwave.job_group[];
     v_debounced backwave.job_group[];

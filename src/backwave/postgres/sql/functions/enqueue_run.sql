@@ -8,6 +8,7 @@ LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan
 AS $$
 DECLARE
+    v_xid xid8 := pg_current_xact_id();  -- Taken before any job id, which `visible_ids` relies on.
     v_ids bigint[];
     v_history backwave.transition[] := backwave.logged(
         '{}', s.keep, ROW(p_enqueued_at, 'pending', 0, NULL, NULL)::backwave.transition

@@ -1,14 +1,18 @@
 -- Moves jobs to a final state, and returns those that moved. With a worker the move is fenced;
 -- without one the caller holds the rows' locks. `p_notes` maps an id to its output, detail, error
--- and progress; `p_detail` is the detail of the jobs that have none there.
+-- and progress; `p_detail` is the detail of the jobs that have none there. With `p_directly`, it may
+-- make the jobs that waited for these ready, and `freed` says if one is due. Otherwise `settle` does.
 CREATE OR REPLACE FUNCTION backwave.finish(
     s backwave.stamp, p_ids bigint[], p_worker text, p_attempts integer[],
-    p_state backwave.job_state, p_cause text, p_spent integer, p_notes jsonb, p_detail text
-) RETURNS bigint[]
+    p_state backwave.job_state, p_cause text, p_spent integer, p_notes jsonb, p_detail text,
+    p_directly boolean, OUT moved bigint[], OUT freed boolean
+)
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_moved bigint[];
-    v_ends backwave.loose_end[];
+    v_first bigint;
+    v_last bigint;
+    v_keyed bigint[];
+    v_ordered backwave.order_end[];
     v_waits bigint[];
 BEGIN
     WITH gone AS (
@@ -20,7 +24,7 @@ BEGIN
         ))
         RETURNING
             id, due_at, attempt, failures, name, queue, started_at, progress, history, worker,
-            has_children, unique_key, order_key, spawner, durable,
+            stage, hold, unique_key, order_key, order_floor, spawner, durable,
             CASE WHEN p_notes IS NOT NULL THEN p_notes -> id::text END AS note
     ), kept AS (
         INSERT INTO backwave.finished (
@@ -43,37 +47,32 @@ BEGIN
         FROM gone GROUP BY name, queue
     )
     SELECT
-        coalesce(array_agg(id), '{}'),
-        array_agg(ROW(id, name, queue, has_children, unique_key, order_key)::backwave.loose_end)
-            FILTER (WHERE has_children OR unique_key IS NOT NULL OR order_key IS NOT NULL),
+        coalesce(array_agg(id), '{}'), min(id), max(id),
+        array_agg(id) FILTER (WHERE unique_key IS NOT NULL),
+        array_agg(ROW(
+            id, queue, order_key,
+            stage NOT IN ('behind', 'awaiting_parents') OR hold IS NOT DISTINCT FROM 'over_budget', order_floor
+        )::backwave.order_end) FILTER (WHERE order_key IS NOT NULL),
         array_agg(spawner) FILTER (WHERE spawner IS NOT NULL)
             || array_agg(id) FILTER (WHERE durable AND p_state = 'cancelled')
-    INTO v_moved, v_ends, v_waits
+    INTO moved, v_first, v_last, v_keyed, v_ordered, v_waits
     FROM gone;
 
-    IF v_ends IS NOT NULL THEN
-        -- A statement of its own, so that it sees the edges of every child that flagged a parent.
-        INSERT INTO backwave.unsettled_edges (parent, child)
-        SELECT parent, child FROM backwave.edges
-        WHERE parent = ANY (ARRAY(SELECT id FROM unnest(v_ends) WHERE has_children)) AND NOT met;
-
-        PERFORM backwave.release_unique_key(name, unique_key, id)
-        FROM unnest(v_ends) WHERE unique_key IS NOT NULL;
-
-        DELETE FROM backwave.order_holders WHERE ctid = ANY (ARRAY(
-            SELECT (
-                SELECT h.ctid FROM backwave.order_holders h
-                WHERE h.queue = e.queue COLLATE "C" AND h.order_key = e.order_key COLLATE "C"
-                    AND h.job_id = e.id
-            )
-            FROM unnest(v_ends) e WHERE e.order_key IS NOT NULL
-        ));
-        INSERT INTO backwave.unsettled_orders (queue, order_key)
-        SELECT DISTINCT queue, order_key FROM unnest(v_ends) WHERE order_key IS NOT NULL;
+    freed := false;
+    -- A statement of its own, so that it sees every edge that was settled while its parent lived.
+    IF (SELECT parent FROM backwave.edges WHERE parent BETWEEN v_first AND v_last ORDER BY parent LIMIT 1)
+        IS NOT NULL
+    THEN
+        freed := backwave.tell_children(s, moved, p_directly AND p_state = 'succeeded');
+    END IF;
+    IF v_keyed IS NOT NULL THEN
+        PERFORM backwave.release_unique_key(name, unique_key, id) FROM backwave.jobs WHERE id = ANY (v_keyed);
+    END IF;
+    IF v_ordered IS NOT NULL THEN
+        freed := backwave.release_order_keys(s, v_ordered, p_directly) OR freed;
     END IF;
     IF v_waits IS NOT NULL THEN
         INSERT INTO backwave.unsettled_waits (job_id) SELECT DISTINCT unnest(v_waits);
     END IF;
-    PERFORM backwave.observe(s, v_moved);
-    RETURN v_moved;
+    PERFORM backwave.observe(s, moved);
 END $$;

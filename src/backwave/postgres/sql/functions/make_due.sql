@@ -9,7 +9,7 @@ AS $$
 DECLARE
     v_queue text;
 BEGIN
-    UPDATE backwave.live SET due_at = s.now, hold = nullif(hold, 'early')
+    UPDATE backwave.live SET due_at = s.now, hold = nullif(hold, 'early'), readied = {xid}
     WHERE id = (
         SELECT id FROM backwave.live
         WHERE id = p_id AND CASE WHEN worker IS NULL AND due_at = p_due_at THEN true END

@@ -24,6 +24,7 @@ BEGIN
             ) ELSE coalesce(s.now + (p_notes -> id::text ->> 'delay')::bigint, due_at) END,
             failures = failures + p_spent,
             suspect = v_expired,
+            readied = {xid},
             durable = durable
                 OR (SELECT true FROM backwave.checkpoints WHERE job_id = live.id LIMIT 1) IS TRUE,
             worker = NULL, claim = NULL, lease_expires = NULL, max_attempts = NULL,
@@ -55,13 +56,13 @@ BEGIN
     PERFORM backwave.observe(s, v_moved), backwave.hint(s, v_due);
     IF cardinality(v_moved) < cardinality(p_ids) THEN
         -- The fence stops the jobs that have just moved; without it they must be left out.
-        v_moved := v_moved || backwave.finish(
+        v_moved := v_moved || (backwave.finish(
             s,
             CASE WHEN p_worker IS NULL
                 THEN ARRAY(SELECT unnest(p_ids) EXCEPT SELECT unnest(v_moved)) ELSE p_ids
             END,
-            p_worker, p_attempts, 'cancelled', 'operator', p_spent, p_notes, p_detail
-        );
+            p_worker, p_attempts, 'cancelled', 'operator', p_spent, p_notes, p_detail, false
+        )).moved;
     END IF;
     RETURN v_moved;
 END $$;

@@ -46,7 +46,7 @@ BEGIN
     ) expired;
     IF v_dead IS NOT NULL THEN
         PERFORM backwave.finish(
-            s, v_dead, NULL, NULL, 'dead_lettered', 'lease_expired', 1, NULL, p_detail
+            s, v_dead, NULL, NULL, 'dead_lettered', 'lease_expired', 1, NULL, p_detail, false
         );
     END IF;
     IF v_back IS NOT NULL THEN

@@ -16,8 +16,9 @@ BEGIN
     RETURNING least(g.due_at, debounce_until), queue INTO v_due_at, v_queue;
     UPDATE backwave.live SET
         due_at = v_due_at, expires_at = g.expires_at,
-        cost = g.cost, budgets = backwave.budgets_of(g.cost), hold = NULL,
-        stage = CASE WHEN stage = 'parked' OR hold IS NOT NULL THEN 'ready' ELSE stage END
+        cost = g.cost, budgets = backwave.budgets_of(g.cost), readied = {xid},
+        hold = CASE WHEN hold = 'retried' THEN hold END,
+        stage = CASE WHEN stage = 'parked' OR hold = 'over_budget' THEN 'ready' ELSE stage END
     WHERE id = p_id;
     IF v_due_at <= s.now THEN
         PERFORM backwave.hint(s, ARRAY[v_queue]);

@@ -5,7 +5,7 @@ SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
 SET lock_timeout = 5000
 AS $$
 DECLARE
-    v_stale bigint[] := backwave.write_outcomes(s, p_worker, p_groups);
+    written record := backwave.write_outcomes(s, p_worker, p_groups);
 BEGIN
-    RETURN json_build_object('stale', v_stale, 'unsettled', backwave.unsettled());
+    RETURN json_build_object('stale', written.stale, 'freed', written.freed, 'unsettled', backwave.unsettled());
 END $$;

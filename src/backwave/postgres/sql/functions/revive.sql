@@ -49,9 +49,8 @@ BEGIN
         ) AS unmet
         FROM gone, LATERAL (SELECT * FROM backwave.jobs WHERE id = gone.id OFFSET 0) j
     ), lives AS (
-        -- The flag is set blindly: children that were not cancelled yet must still hear the outcome.
         INSERT INTO backwave.live (
-            id, due_at, stage, attempt, has_children, name, queue, started_at, unmet_parents,
+            id, due_at, stage, attempt, hold, readied, name, queue, started_at, unmet_parents,
             unique_key, limit_key, order_key, priority, expires_at, cost, budgets,
             spawner, gather, durable, history
         )
@@ -62,7 +61,8 @@ BEGIN
                 WHEN order_key IS NOT NULL THEN 'behind'
                 ELSE 'ready'
             END::backwave.stage,
-            attempt, true, name, queue, started_at, cardinality(unmet),
+            attempt, CASE WHEN order_key IS NOT NULL THEN 'retried' END, {xid},
+            name, queue, started_at, cardinality(unmet),
             unique_key, limit_key, order_key, coalesce(priority, 0), expires_at, cost,
             CASE WHEN cost IS NULL THEN '' ELSE backwave.budgets_of(cost) END,
             spawner, gather, (SELECT true FROM backwave.checkpoints WHERE job_id = back.id LIMIT 1) IS TRUE,

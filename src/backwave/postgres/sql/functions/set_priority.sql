@@ -9,7 +9,7 @@ AS $$
 DECLARE
     v_queue text;
 BEGIN
-    UPDATE backwave.live SET priority = p_priority
+    UPDATE backwave.live SET priority = p_priority, readied = {xid}
     WHERE id = (SELECT id FROM backwave.live WHERE id = p_id AND worker IS NULL FOR UPDATE SKIP LOCKED)
     RETURNING queue INTO v_queue;
     IF NOT FOUND THEN

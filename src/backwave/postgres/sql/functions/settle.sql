@@ -8,7 +8,7 @@ SET lock_timeout = 5000
 AS $$
 DECLARE
     v_left integer := p_limit;
-    v_after bigint := 0;
+    v_after bigint[] := ARRAY[{unsettled_from}, 0];
     v_parents bigint[];
     v_children bigint[];
     v_later bigint[];
@@ -17,14 +17,14 @@ BEGIN
     -- A cancelled child leaves edges of its own, so a cascade goes down one level each round.
     WHILE v_left > 0 LOOP
         WITH taken AS (
-            DELETE FROM backwave.unsettled_edges WHERE id = ANY (ARRAY(
-                SELECT id FROM backwave.unsettled_edges WHERE id > v_after
-                ORDER BY id LIMIT v_left FOR UPDATE SKIP LOCKED
+            DELETE FROM backwave.unsettled_edges WHERE ctid = ANY (ARRAY(
+                SELECT ctid FROM backwave.unsettled_edges WHERE (xid, id) > (v_after[1], v_after[2])
+                ORDER BY xid, id LIMIT v_left FOR UPDATE SKIP LOCKED
             ))
             RETURNING *
         )
-        SELECT array_agg(parent), array_agg(child), max(id) INTO v_parents, v_children, v_after
-        FROM taken;
+        SELECT array_agg(parent), array_agg(child), max(ARRAY[xid, id])
+        INTO v_parents, v_children, v_after FROM (SELECT * FROM taken ORDER BY id) in_order;
         EXIT WHEN v_parents IS NULL;
 
         v_later := backwave.settle_edges(s, v_parents, v_children);

@@ -3,6 +3,7 @@ CREATE OR REPLACE FUNCTION backwave.settle_edges(s backwave.stamp, p_parents big
 RETURNS bigint[]
 LANGUAGE plpgsql AS $$
 DECLARE
+    v_places bigint[];
     v_children bigint[];
     v_unfinished bigint[];
     v_skipped text[];
@@ -12,10 +13,20 @@ DECLARE
     v_doomed bigint[];
     v_notes jsonb;
 BEGIN
+    -- An outcome that is yet to be written will see the edge. No transaction has begun one for a row
+    -- with no `xmax`, and a lock proves the same of the others.
+    v_unfinished := ARRAY(SELECT id FROM backwave.live WHERE id = ANY (p_parents) AND xmax = 0 ORDER BY id);
+    SELECT array_agg(parent), array_agg(child), array_agg(n) INTO p_parents, p_children, v_places
+    FROM unnest(p_parents, p_children) WITH ORDINALITY e (parent, child, n)
+    WHERE CASE WHEN NOT backwave.has(v_unfinished, parent) THEN
+        (SELECT NOT met FROM backwave.edges WHERE parent = e.parent AND child = e.child)
+    END;
+    IF p_parents IS NULL THEN
+        RETURN '{}';
+    END IF;
     v_children := ARRAY(
         SELECT id FROM backwave.live WHERE id = ANY (p_children) ORDER BY id FOR UPDATE SKIP LOCKED
     );
-    -- The lock proves that the parent's outcome is yet to be written, and so will see the flag.
     SELECT array_agg(id), array_agg(DISTINCT queue) FILTER (WHERE stage = 'ready' AND due_at <= s.now)
     INTO v_unfinished, v_skipped
     FROM (
@@ -23,7 +34,6 @@ BEGIN
         ORDER BY id FOR UPDATE SKIP LOCKED
     ) parents;
     v_unfinished := ARRAY(SELECT unnest(v_unfinished) ORDER BY 1);
-    UPDATE backwave.live SET has_children = true WHERE id = ANY (v_unfinished) AND NOT has_children;
     PERFORM backwave.hint(s, v_skipped);  -- A claim may have passed over them while they were locked.
     -- And this lock makes an operator's retry of the parent see the children cancelled below.
     v_failed := ARRAY(
@@ -39,7 +49,7 @@ BEGIN
                 WHERE parent = e.parent AND child = e.child AND NOT met
             ) AS edge,
             (SELECT state FROM backwave.finished WHERE id = e.parent) AS state
-        FROM unnest(p_parents, p_children) WITH ORDINALITY e (parent, child, n)
+        FROM unnest(p_parents, p_children, v_places) e (parent, child, n)
         WHERE NOT backwave.has(v_unfinished, e.parent)
     ), judged AS MATERIALIZED (
         SELECT *, CASE
@@ -64,11 +74,11 @@ BEGIN
     FROM judged;
 
     IF v_met IS NOT NULL THEN
-        PERFORM backwave.meet(s, v_met);
+        PERFORM backwave.meet_parents(s, v_met);
     END IF;
     IF v_doomed IS NOT NULL THEN
         PERFORM backwave.finish(
-            s, v_doomed, NULL, NULL, 'cancelled', 'parent_failed', 0, v_notes, NULL
+            s, v_doomed, NULL, NULL, 'cancelled', 'parent_failed', 0, v_notes, NULL, false
         );
     END IF;
     RETURN coalesce(v_later, '{}');

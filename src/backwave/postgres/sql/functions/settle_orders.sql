@@ -2,13 +2,15 @@
 CREATE OR REPLACE FUNCTION backwave.settle_orders(s backwave.stamp, p_limit integer) RETURNS boolean
 LANGUAGE plpgsql AS $$
 DECLARE
+    v_from bigint := {unsettled_from};
     v_heads bigint[];
     v_locked bigint[];
     v_due text[];
 BEGIN
     WITH taken AS (
-        DELETE FROM backwave.unsettled_orders WHERE id = ANY (ARRAY(
-            SELECT id FROM backwave.unsettled_orders ORDER BY id LIMIT p_limit FOR UPDATE SKIP LOCKED
+        DELETE FROM backwave.unsettled_orders WHERE ctid = ANY (ARRAY(
+            SELECT ctid FROM backwave.unsettled_orders WHERE xid >= v_from
+            ORDER BY xid, id LIMIT p_limit FOR UPDATE SKIP LOCKED
         ))
         RETURNING queue, order_key
     )
@@ -42,7 +44,8 @@ BEGIN
         ON CONFLICT DO NOTHING
         RETURNING job_id
     ), readied AS (
-        UPDATE backwave.live SET stage = 'ready' WHERE id = ANY (ARRAY(SELECT job_id FROM held))
+        UPDATE backwave.live SET stage = 'ready', hold = NULL, readied = {xid}
+        WHERE id = ANY (ARRAY(SELECT job_id FROM held))
         RETURNING queue, due_at
     )
     SELECT array_agg(DISTINCT queue) FILTER (WHERE due_at <= s.now) INTO v_due FROM readied;

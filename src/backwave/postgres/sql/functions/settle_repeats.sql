@@ -3,11 +3,14 @@
 CREATE OR REPLACE FUNCTION backwave.settle_repeats(s backwave.stamp) RETURNS boolean
 LANGUAGE plpgsql AS $$
 DECLARE
+    v_from bigint := {unsettled_from};
     r backwave.repeats;
     v_progressed boolean := false;
 BEGIN
     -- Each is a subtransaction, and more than 64 of those slow every session down.
-    FOR r IN SELECT * FROM backwave.repeats ORDER BY id LIMIT 50 FOR UPDATE SKIP LOCKED LOOP
+    FOR r IN
+        SELECT * FROM backwave.repeats WHERE xid >= v_from ORDER BY xid, id LIMIT 50 FOR UPDATE SKIP LOCKED
+    LOOP
         DELETE FROM backwave.repeats WHERE id = r.id;
         BEGIN
             PERFORM backwave.enqueue(s, r.request);

@@ -3,6 +3,7 @@
 CREATE OR REPLACE FUNCTION backwave.settle_waits(s backwave.stamp, p_limit integer) RETURNS boolean
 LANGUAGE plpgsql AS $$
 DECLARE
+    v_from bigint := {unsettled_from};
     v_jobs bigint[];
     v_locked bigint[];
     v_cancelled bigint[];
@@ -11,8 +12,9 @@ DECLARE
     v_later bigint[];
 BEGIN
     WITH taken AS (
-        DELETE FROM backwave.unsettled_waits WHERE id = ANY (ARRAY(
-            SELECT id FROM backwave.unsettled_waits ORDER BY id LIMIT p_limit FOR UPDATE SKIP LOCKED
+        DELETE FROM backwave.unsettled_waits WHERE ctid = ANY (ARRAY(
+            SELECT ctid FROM backwave.unsettled_waits WHERE xid >= v_from
+            ORDER BY xid, id LIMIT p_limit FOR UPDATE SKIP LOCKED
         ))
         RETURNING job_id
     )

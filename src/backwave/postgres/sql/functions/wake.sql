@@ -6,7 +6,7 @@ DECLARE
     v_due text[];
 BEGIN
     WITH woken AS (
-        UPDATE backwave.live l SET due_at = s.now, hold = nullif(hold, 'early')
+        UPDATE backwave.live l SET due_at = s.now, hold = nullif(hold, 'early'), readied = {xid}
         WHERE id = ANY (p_ids) AND CASE WHEN worker IS NULL AND due_at > s.now THEN (
             SELECT true FROM backwave.checkpoints c
             WHERE job_id = l.id

@@ -56,6 +56,41 @@ WHERE head.stage = 'behind' AND NOT EXISTS (
     SELECT 1 FROM backwave_order_holders WHERE queue = k.queue AND order_key = k.order_key
 );
 
+-- name: last_order
+SELECT coalesce(max(id), 0) FROM backwave_unsettled_orders;
+
+-- name: dependents
+-- The open edges of these parents, and the last unsettled order key.
+SELECT json_group_array(json_array(parent, child)), (SELECT coalesce(max(id), 0) FROM backwave_unsettled_orders)
+FROM (
+    SELECT e.parent, e.child
+    FROM json_each(:ids) moved
+    CROSS JOIN backwave_edges e ON e.parent = moved.value AND NOT met
+    CROSS JOIN backwave_live l ON l.id = e.child
+    LIMIT :limit
+);
+
+-- name: next_holders
+-- The jobs that may hold the order keys that an outcome has just released.
+SELECT json_group_array(head.id)
+FROM backwave_unsettled_orders k
+CROSS JOIN backwave_live head ON head.id = (
+    SELECT id FROM backwave_live INDEXED BY backwave_live_ordered
+    WHERE queue = k.queue AND order_key = k.order_key
+    ORDER BY id LIMIT 1
+)
+WHERE k.id > :after AND head.stage = 'behind';
+
+-- name: drop_held_orders
+DELETE FROM backwave_unsettled_orders AS k WHERE id > :after AND EXISTS (
+    SELECT 1 FROM backwave_order_holders WHERE queue = k.queue AND order_key = k.order_key
+);
+
+-- name: any_due
+SELECT EXISTS (
+    SELECT 1 FROM json_each(:ids) freed CROSS JOIN backwave_live l ON l.id = freed.value WHERE due_at <= :now
+);
+
 -- name: drop_orders
 DELETE FROM backwave_unsettled_orders WHERE id <= :last;
 

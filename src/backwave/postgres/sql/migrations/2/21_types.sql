@@ -28,6 +28,15 @@ CREATE TYPE backwave.job_group AS (
     debounce_until bigint
 );
 
+-- A job with an order key that has just finished.
+CREATE TYPE backwave.order_end AS (
+    id bigint,
+    queue text COLLATE "C",
+    order_key text COLLATE "C",
+    is_holder boolean,
+    order_floor bigint
+);
+
 -- Who claims. With no names it stands for any worker.
 CREATE TYPE backwave.claimer AS (
     now bigint,

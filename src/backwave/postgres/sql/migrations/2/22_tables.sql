@@ -2,6 +2,7 @@
 -- It is tried again after the commit, unless that job's claim has seen the commit.
 CREATE TABLE backwave.repeats (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    xid bigint NOT NULL DEFAULT pg_current_xact_id()::text::bigint,
     name text COLLATE "C" NOT NULL,
     key text COLLATE "C" NOT NULL,
     request jsonb NOT NULL
@@ -14,6 +15,7 @@ CREATE TABLE backwave.repeats (
 );
 
 CREATE INDEX repeats_key ON backwave.repeats (name, key);
+CREATE INDEX repeats_xid ON backwave.repeats (xid, id);
 
 -- Workers that lost one of several leases, until the others have ended too.
 CREATE TABLE backwave.crashes (worker text COLLATE "C" PRIMARY KEY);

@@ -25,6 +25,7 @@ CREATE TABLE backwave.signals (
 -- append here, so they take no lock that a long transaction would keep. `settle` works it off.
 CREATE TABLE backwave.unsettled_waits (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    xid bigint NOT NULL DEFAULT pg_current_xact_id()::text::bigint,
     job_id bigint NOT NULL
 ) WITH (
     autovacuum_vacuum_scale_factor = 0.01,
@@ -33,6 +34,8 @@ CREATE TABLE backwave.unsettled_waits (
     vacuum_index_cleanup = true,
     vacuum_truncate = false
 );
+
+CREATE INDEX unsettled_waits_xid ON backwave.unsettled_waits (xid, id);
 
 CREATE VIEW backwave.children AS
 SELECT id, spawner, gather, root FROM backwave.jobs WHERE spawner IS NOT NULL;

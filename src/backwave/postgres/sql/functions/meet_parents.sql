@@ -1,5 +1,6 @@
 -- Counts parents as met, and makes pending each child that has no other left. The children are locked.
-CREATE OR REPLACE FUNCTION backwave.meet(s backwave.stamp, p_edges tid[]) RETURNS void
+-- Returns whether one became due.
+CREATE OR REPLACE FUNCTION backwave.meet_parents(s backwave.stamp, p_edges tid[]) RETURNS boolean
 LANGUAGE plpgsql AS $$
 DECLARE
     v_children bigint[];
@@ -15,6 +16,7 @@ BEGIN
     WITH freed AS (
         UPDATE backwave.live SET
             unmet_parents = 0,
+            readied = {xid},
             stage = CASE WHEN order_key IS NULL THEN 'ready' ELSE 'behind' END::backwave.stage,
             due_at = greatest(due_at, s.now),
             history = backwave.logged(
@@ -34,4 +36,5 @@ BEGIN
     INTO v_freed, v_due
     FROM freed;
     PERFORM backwave.observe(s, v_freed), backwave.hint(s, v_due);
+    RETURN v_due IS NOT NULL;
 END $$;

@@ -1,0 +1,1 @@
+CREATE INDEX IF NOT EXISTS unsettled_orders_xid ON backwave.unsettled_orders (xid, id);
