@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from backwave.core.instants import NEVER
 from backwave.core.messages import Claim, Takes
 
-_REST = 10
+_REST = 40
 """A claim for one kind steps over the backlog of the other. If it finds nothing, its kind rests
 for this many times as long as it took."""
 
