@@ -206,3 +206,21 @@ def test_an_output_need_not_be_stored(app):
         ("succeeded", None)
     }
     assert all("@app.job(store_output=False)" in last_detail(app, job) for job in refused)
+
+
+def fails():
+    raise KeyError("lost")
+
+
+async def fails_async():
+    raise KeyError("lost")
+
+
+@pytest.mark.parametrize("handler", [fails, fails_async])
+def test_a_traceback_starts_at_the_handler(memory_app, caplog, handler):
+    result = memory_app.job("fails", retry=Retry(max_attempts=1))(handler).enqueue()
+    memory_app.run(burst=True)
+    for text in (memory_app.monitor.history(result)[-1].detail, caplog.text):
+        assert [line.split()[-1] for line in text.splitlines() if "  File " in line] == [
+            handler.__name__
+        ]

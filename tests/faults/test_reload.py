@@ -109,7 +109,7 @@ def test_djangos_command_reloads_the_project_from_any_folder(processes, tmp_path
     env = {"DATABASE_URL": "dbname=unused", "PYTHONPATH": ""}
     assert processes.python(shop / "manage.py", "migrate", **env).wait(120) == 0
     worker = processes.python(shop / "manage.py", "backwave", "worker", "--reload", **env)
-    said(worker, "runs 2 jobs of")
+    said(worker, "runs 2 handlers of")
 
     models = (shop / "orders/models.py").read_text()
     (shop / "orders/models.py").write_text("class Broken(:\n")
@@ -118,7 +118,7 @@ def test_djangos_command_reloads_the_project_from_any_folder(processes, tmp_path
     with (shop / "orders/jobs.py").open("a") as jobs:
         jobs.write("\n@app.job('added')\ndef added() -> None: ...\n")
     (shop / "orders/models.py").write_text(models)
-    said(worker, "runs 3 jobs of")
+    said(worker, "runs 3 handlers of")
     stop(worker)
 
 

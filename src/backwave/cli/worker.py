@@ -254,7 +254,7 @@ def _log_start(running: Worker, app: str, server: HealthServer | None) -> None:
     logger.info(
         "Worker %s runs %s of %s on %s: %s.%s%s",
         plan.claimer.worker,
-        counted(len(plan.app_context.jobs), "job"),
+        counted(len(plan.app_context.jobs), "handler"),
         app,
         plan.app_context.shards.listed([each.app_context for each in plan.each_store()])
         if plan.shards
@@ -274,7 +274,7 @@ def _isolation(plan: Plan) -> str:
     if not plan.isolated:
         return ""
     children = "1 child process" if plan.children == 1 else f"{plan.children} child processes"
-    return f" It isolates {counted(len(plan.isolated), 'job')} in {children}."
+    return f" It isolates {counted(len(plan.isolated), 'handler')} in {children}."
 
 
 def _probes(server: HealthServer | None) -> str:

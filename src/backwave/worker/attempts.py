@@ -21,6 +21,7 @@ from backwave.worker.forked_children import call_app, end_child
 from backwave.worker.hooks import ReraiseHandlerError, held_open
 from backwave.worker.outputs import Outputs
 from backwave.worker.plan import Plan, WaitFor
+from backwave.worker.stacks import drop_worker_frames
 
 logger = logging.getLogger("backwave")
 
@@ -126,6 +127,7 @@ class Attempts:
             error = timeout_of(outcome) if lease.stop.reason is StopReason.TIMEOUT else None
         elif error is not None:
             lease.signal = None  # Its traceback leads back to the lease.
+            drop_worker_frames(error)
             outcome = verdicts.raised(lease, spec.retry, error)
         elif lease.completing:
             return verdicts.completed_in(lease, spec.retry)

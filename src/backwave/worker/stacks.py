@@ -7,6 +7,7 @@ from types import FrameType
 from typing import Any
 
 from backwave.core.attempts import Stack
+from backwave.core.failures import traceback_of
 
 _CALLERS = {f"backwave.worker.{name}" for name in ("attempts", "forked_children", "handlers")}
 
@@ -33,3 +34,12 @@ def handler_stack(frames: list[FrameType]) -> Stack:
     ours = [n for n, frame in enumerate(frames) if frame.f_globals.get("__name__") in _CALLERS]
     theirs = frames[ours[-1] + 1 :] if ours else frames
     return [(f.f_code.co_filename, f.f_lineno or 0, f.f_code.co_name, None) for f in theirs]
+
+
+def drop_worker_frames(error: BaseException) -> None:
+    """Start the traceback at the handler. One that has only the worker's frames is left whole."""
+    entry = traceback_of(error)
+    while entry is not None and entry.tb_frame.f_globals.get("__name__") in _CALLERS:
+        entry = entry.tb_next
+    if entry is not None:
+        BaseException.with_traceback(error, entry)  # Not its own method, which may raise.
