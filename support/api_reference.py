@@ -8,8 +8,8 @@ import griffe
 
 DIRECTIVE = re.compile(r"^::: (\S+)$", re.MULTILINE)
 
-_NOT_API = {"backwave.cli", "backwave.contrib.django.tasks.api", "backwave.exports"}
-"""Modules whose `__all__` is for the package's own use."""
+_NOT_API = ("cli", "contrib.django.tasks.api", "core", "exports", "platforms", "store", "worker")
+"""In these modules and below them, `__all__` is for the package's own use."""
 
 
 class Reference(griffe.Extension):
@@ -43,13 +43,14 @@ def undocumented(source: Path, reference: str) -> list[str]:
 
 
 def _exported(module: griffe.Module) -> Iterator[tuple[str, griffe.Object]]:
+    if module.path.removeprefix("backwave.") in _NOT_API:
+        return
     for child in module.members.values():
         if not child.is_alias and child.is_module:
             yield from _exported(child)
     source = module["exports"] if module.path == "backwave" else module
-    if module.path not in _NOT_API:
-        for name in source.exports or ():
-            yield f"{module.path}.{name}", source[name]
+    for name in source.exports or ():
+        yield f"{module.path}.{name}", source[name]
 
 
 def _gaps(path: str, member: griffe.Object) -> Iterator[str]:

@@ -146,10 +146,15 @@ class Monitor:
         *,
         whole: bool = False,
     ) -> list[views.JobInfo]:
-        """The children of the job's gather `key`, in the order of their calls.
+        """The children of one of the job's gathers, in the order of their calls.
 
-        For the next page, pass the last one's id as `after`. Raises `NotFound` if there is no such
-        job or gather. `whole` is as for `jobs`.
+        Args:
+            job_id: The parent. Raises `NotFound` if there is no such job.
+            key: The gather's key. Raises `NotFound` if there is no such gather.
+            state: Only children in this state.
+            limit: The size of the page, 50 by default.
+            after: For the next page, pass the last id of this one.
+            whole: See `jobs`.
         """
         reader, key = self._reader, check_text(key, "key", None)
         only = None if state is None else min(matching(state).states)
@@ -249,7 +254,14 @@ class Monitor:
         *,
         tag: str | None = None,
     ) -> list[views.ErrorGroup]:
-        """The dead letters, grouped by wire name and error, largest group first."""
+        """The dead letters, grouped by wire name and error, largest group first.
+
+        Args:
+            queue: Only dead letters in this queue.
+            name: Only those with this wire name.
+            limit: The most groups to return, 50 by default.
+            tag: Only those with this tag.
+        """
         found = self._reader.errors(
             matching(queue=queue, name=name, tag=tag), self._page_size(limit)
         )
