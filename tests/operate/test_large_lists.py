@@ -3,7 +3,9 @@
 import copy
 import json
 import pickle
+import sqlite3
 import tracemalloc
+from contextlib import closing
 from dataclasses import dataclass
 
 import msgspec
@@ -112,3 +114,16 @@ def test_an_output_that_was_purged_unread_raises(app):
     assert unread.arguments == {"text": "", "size": 3_000}
     with pytest.raises(NotFound, match="whole=True"):
         _ = unread.output
+
+
+def test_sqlite_does_not_touch_a_large_output_to_list_it_and_forgets_it_with_its_job(tmp_path):
+    with closing(App(f"sqlite:///{tmp_path}/jobs.db")) as app:
+        app.job("large")(lambda: "x" * 3_000).enqueue()
+        app.run(burst=True)
+        with closing(sqlite3.connect(tmp_path / "jobs.db", isolation_level=None)) as file:
+            file.execute("""UPDATE backwave_finished SET output = '"at the listing"'""")
+            [job] = app.monitor.jobs()
+            file.execute("""UPDATE backwave_finished SET output = '"at the use"'""")
+            assert job.output == "at the use"
+            file.execute("DELETE FROM backwave_jobs")
+            assert file.execute("SELECT * FROM backwave_large_outputs").fetchall() == []

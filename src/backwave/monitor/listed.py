@@ -11,8 +11,9 @@ from backwave.core.errors import NotFound
 from backwave.core.views import JobInfo
 from backwave.jobs.app_context import AppContext
 from backwave.monitor import showing
-from backwave.store.reader import LISTED_LENGTH, Reader
+from backwave.store.reader import Reader
 from backwave.store.reader_rows import JobRow
+from backwave.store.rows import LISTED_LENGTH
 
 _STORED_AS = {"arguments": "payload", "output": "output"}
 

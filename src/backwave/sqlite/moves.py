@@ -7,7 +7,7 @@ from backwave.core.instants import MINUTE
 from backwave.core.states import Cause, JobState
 from backwave.sqlite.statements import Stamp, Statements, one
 from backwave.store.durable import END_OF_TIME
-from backwave.store.rows import SUSPENDED, Note
+from backwave.store.rows import LISTED_LENGTH, SUSPENDED, Note
 from backwave.store.scripts import Script
 
 sql = Statements("moves")
@@ -52,6 +52,8 @@ def finish(
         detail=detail,
         notes={job_id: notes.get(job_id) for job_id in ids},
     )
+    if large := {x for x, note in notes.items() if len(note.output or "") > LISTED_LENGTH}:
+        yield sql.note_large_outputs(ids=list(large.intersection(ids)))
     ((tallies, loose_ends),) = yield sql.tally(ids=ids)
     yield sql.add_totals(tallies=tallies, state=state)
     yield sql.add_minutes(tallies=tallies, state=state, spent=spent, minute=_minute(stamp))

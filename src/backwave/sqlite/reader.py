@@ -10,7 +10,7 @@ from backwave.sqlite.connections import Connections
 from backwave.sqlite.presence import is_alive
 from backwave.store.actions import ActionLog
 from backwave.store.reader import Reader, statement
-from backwave.store.rows import Entry, Presence
+from backwave.store.rows import LISTED_LENGTH, Entry, Presence
 from backwave.store.scripts import Script
 
 # With one writer no row is contended, so outcomes go straight into the totals and the minutes.
@@ -29,6 +29,10 @@ class SQLiteReader(Reader):
     _LISTED_ID = "id"
     _EXPIRIES = "backwave.job_options"
     _STATES = "states"
+    _CUT_OUTPUT = (
+        "CASE WHEN EXISTS (SELECT 1 FROM backwave.large_outputs WHERE job_id = id) "
+        f"THEN printf('%{LISTED_LENGTH + 1}s', '') ELSE {Reader._CUT_OUTPUT} END"  # noqa: SLF001
+    )
 
     def __init__(self, connections: Connections) -> None:
         self.connections = connections

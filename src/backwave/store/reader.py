@@ -35,7 +35,7 @@ from backwave.store.reader_rows import (
     StepCount,
     Total,
 )
-from backwave.store.rows import EXPIRED, Entry, Presence
+from backwave.store.rows import EXPIRED, LISTED_LENGTH, Entry, Presence
 from backwave.store.sql_sections import sections
 
 T = TypeVar("T")
@@ -46,13 +46,7 @@ NEWEST = 2**63 - 1
 FIRST_WINDOW, MAX_WINDOW = 500, 32_000
 """In entries of a tag."""
 
-LISTED_LENGTH = 2_000
-"""Unless jobs are read `whole`, a longer payload or output is cut one character past this."""
-
 _JOB_COLUMNS = ", ".join(JobRow.__struct_fields__)
-_CUT_COLUMNS = _JOB_COLUMNS.replace(
-    "payload, output", "substr(payload, 1, {0}), substr(output, 1, {0})".format(LISTED_LENGTH + 1)
-)
 
 
 @functools.cache
@@ -73,6 +67,7 @@ class Reader(ABC):
     """A table with the `expires_at` of every waiting job, and an index on it."""
     _STATES: ClassVar[str]
     """Selects an observer's states as a list."""
+    _CUT_OUTPUT: ClassVar[str] = f"substr(output, 1, {LISTED_LENGTH + 1})"
 
     @abstractmethod
     def _query(self, sql: str, values: _Values, scan: bool) -> list[tuple[Any, ...]]:
@@ -165,7 +160,8 @@ class Reader(ABC):
         yield by_state, rest
 
     def _job_rows(self, ids: str, values: _Values, whole: bool) -> list[JobRow]:
-        columns = _JOB_COLUMNS if whole else _CUT_COLUMNS
+        cut = f"substr(payload, 1, {LISTED_LENGTH + 1}), {self._CUT_OUTPUT}"
+        columns = _JOB_COLUMNS if whole else _JOB_COLUMNS.replace("payload, output", cut)
         sql = f"SELECT {columns} FROM backwave.job_rows WHERE id {self._AMONG.format(ids)}"
         found = [
             (*row[:10], self._list(row[10]), self._list(row[11]), *row[12:])

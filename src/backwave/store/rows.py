@@ -26,6 +26,9 @@ declares, and would drop the option from any other.
 Cutoffs: TypeAlias = dict[JobState, int]
 """For each final state, the instant by which a job must have finished to have expired."""
 
+LISTED_LENGTH = 2_000
+"""Unless jobs are read `whole`, a longer payload or output is cut one character past this."""
+
 
 class Recording(Struct, frozen=True):
     """How much history a backend writes."""

@@ -39,6 +39,9 @@ SELECT
 FROM json_each(:notes) note
 CROSS JOIN backwave_live l ON l.id = CAST(note.key AS INTEGER);
 
+-- name: note_large_outputs
+INSERT OR IGNORE INTO backwave_large_outputs SELECT value FROM json_each(:ids);
+
 -- name: tally
 -- Rows of [name, queue, jobs, attempts, waited], and whether any of the jobs leaves loose ends.
 SELECT json_group_array(json_array(name, queue, jobs, attempts, waited)), max(loose)

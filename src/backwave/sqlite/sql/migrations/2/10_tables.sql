@@ -138,3 +138,6 @@ CREATE INDEX IF NOT EXISTS backwave_children_live ON backwave_children (spawner,
 
 -- Jobs whose wait may be over, or whose children may need cancelling. `settle` works it off.
 CREATE TABLE IF NOT EXISTS backwave_unsettled_waits (job_id INTEGER PRIMARY KEY);
+
+-- Jobs whose output a list leaves unread. SQLite reads all of a text even to tell its length.
+CREATE TABLE IF NOT EXISTS backwave_large_outputs (job_id INTEGER PRIMARY KEY);

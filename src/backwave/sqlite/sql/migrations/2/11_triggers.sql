@@ -58,6 +58,7 @@ BEGIN
     DELETE FROM backwave_job_options WHERE id = old.id;
     DELETE FROM backwave_checkpoints WHERE job_id = old.id;
     DELETE FROM backwave_signals WHERE job_id = old.id;
+    DELETE FROM backwave_large_outputs WHERE job_id = old.id;
     UPDATE backwave_checkpoints SET is_whole = false
     WHERE id = (SELECT gather FROM backwave_children WHERE id = old.id);
     DELETE FROM backwave_children WHERE id = old.id;
