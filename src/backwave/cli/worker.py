@@ -144,7 +144,7 @@ def worker(
             arguments = _arguments(app, group or [], {"burst": burst, "isolate": isolate}, given)
             set_up_logging(log_level)
             if reload:
-                split_app_name(app)  # No save would mend that.
+                split_app_name(app)  # No save would fix that.
                 raise typer.Exit(_reload(arguments, processes or 1, reload_dir, server))
             raise typer.Exit(_supervise(arguments, processes or 1, burst, server))
 

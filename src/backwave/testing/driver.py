@@ -214,7 +214,7 @@ class Driver:
                 wait = answer.wait
                 self._changed |= answer.made_work
             case m.Failed() if calls.fault:
-                # A worker would ride it out, but in a test nobody is going to mend the store.
+                # A worker would keep trying, but in a test nobody is going to fix the store.
                 self.errors.append(calls.fault)
         if wait:
             self._due_at = min(self._due_at, self._clock.now + wait)

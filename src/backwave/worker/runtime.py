@@ -257,7 +257,7 @@ class Worker:
         return answer
 
     def _check_start(self, answer: m.Answer) -> None:
-        # At start-up a missing right is a mistake to report, not an outage to ride out.
+        # At start-up, report a missing right as a mistake instead of retrying.
         if mistake := self._mistake:
             self._fail(mistake)
         elif type(answer) is m.ClaimDone or (
