@@ -33,6 +33,8 @@ class Case:
     """False leaves every setting of the library at its default."""
     plain: bool = False
     """The handler is a plain `def`, which runs in a thread, and an enqueue blocks its caller."""
+    pumps: int = 0
+    """Of backwave, or 0 for as many as suit its slots."""
     processes: int = 1
     callers: int = 1
     """How many enqueue at once in each process."""

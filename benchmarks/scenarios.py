@@ -90,7 +90,7 @@ def rows(scale: float = 1) -> list[Row]:
             theirs = replace(ours.case, shape="independent")
         else:
             peer = "huey" if ours.case.store == "sqlite" else "pgqueuer"
-            theirs = replace(ours.case, library=peer, hints=True)
+            theirs = replace(ours.case, library=peer, hints=True, pumps=0)
         label = label.format(jobs=f"{ours.case.jobs:,} jobs")
         return Row(scenario, label, figure, ours, Run(ours.measure, theirs))
 
@@ -233,6 +233,13 @@ def rows(scale: float = 1) -> list[Row]:
         row("latency", "latency p99", latency, "p99"),
         row("snapshot", "old snapshot held, {jobs}", pinned),
         row("snapshot", "old snapshot: last tenth's rate over first's", pinned, "held"),
+        row("snapshot", "the same, one pump", drain(200_000, old_snapshot=True, pumps=1), "held"),
+        row(
+            "snapshot",
+            "the same, order keys",
+            drain(200_000, old_snapshot=True, shape="ordered"),
+            "held",
+        ),
         row("memory", "worker memory, {jobs}", few, "memory"),
         row("memory", "worker memory, {jobs}", many, "memory"),
         row("defaults", "default settings", drain(20_000, tuned=False)),

@@ -306,6 +306,14 @@ MUTANTS = [
         "id",
         _FLOORS,
     ),
+    _postgres(
+        "floor-passes-open-enqueue",
+        "first_plain_jobs",
+        "backwave.visible_ids()",
+        "{last_job_id}",
+        _FLOORS,
+    ),
+    _postgres("floor-hides-released-job", "put_back", "readied = {xid}", "readied = NULL", _FLOORS),
     _postgres("order-floor-hides-retry", "hand_over", "hold = 'retried'", "false", _FLOORS),
     _postgres(
         "unsettled-floor-passes-open-enqueue",

@@ -22,7 +22,7 @@ class Subject(Library):
             store = PostgresStore(url, hints=case.hints)
         slots = THREAD_SLOTS if case.plain else ASYNC_SLOTS
         slots = LARGE_PAYLOAD_SLOTS if case.payload > 10_000 else slots
-        pumps = 2 if slots == ASYNC_SLOTS and case.store == "postgres" else 1
+        pumps = case.pumps or (2 if slots == ASYNC_SLOTS and case.store == "postgres" else 1)
         tuned = [WorkerGroup("default", Strict("default"), concurrency=slots, pumps=pumps)]
         self.app = App(store, groups=tuned) if case.tuned else App(store)
 

@@ -126,9 +126,11 @@ BEGIN
             v_throttled := v_throttled OR ranked.throttled;
             v_next_due := least(v_next_due, ranked.opens_at);
         ELSE
-            v_rows := backwave.plain_jobs(c, v_queue, v_room, v_start);
-            IF cardinality(v_rows) < v_room AND v_start <> {head} THEN
-                v_rows := backwave.plain_jobs(c, v_queue, v_room, {head});
+            IF v_start <> {head} THEN
+                v_rows := backwave.plain_jobs(c, v_queue, v_room, v_start);
+            END IF;
+            IF cardinality(v_rows) < v_room THEN
+                v_rows := backwave.first_plain_jobs(c, v_queue, v_room);
             END IF;
         END IF;
 
