@@ -22,6 +22,21 @@ from support.versions import from_conda_forge
 
 PYTHON = "3.11"  # From 3.12 on, `platform` makes a call that ends the process under Wine 8.
 TESTS = [
+    "tests/engine/test_attempts.py",
+    "tests/engine/test_hints.py",
+    "tests/engine/test_leases.py",
+    "tests/engine/test_transactions.py",
+    "tests/engine/test_workers.py",
+    "tests/orchestration/test_harness.py",
+    "tests/operate/test_commands.py",
+    "tests/dashboard/test_pages.py",
+    "tests/isolation/test_kills.py::test_a_timeout_kills_all_that_the_handler_started_and_shows_where_it_hung",
+    "tests/isolation/test_kills.py::test_a_memory_limit_fails_the_job_that_grows_and_none_that_comes_after_a_leak",
+    "tests/isolation/test_kills.py::test_a_cancel_tells_the_handler_and_kills_one_that_goes_on",
+    "tests/isolation/test_django.py::test_the_orm_transactions_and_tasks_work_in_a_child",
+    "tests/frameworks/test_django.py::test_djangos_test_runner_keeps_jobs_in_the_test_database",
+    "tests/faults/test_connections.py::test_frozen_connections_are_replaced_and_the_listener_too",
+    "tests/faults/test_reload.py",
     "tests/windows",
 ]
 
@@ -30,7 +45,7 @@ _BASE, _VENV = _HOME / "python", _HOME / "venv"
 _DEBIAN_PACKAGES = ["wine", "wine64", "binutils"]
 _PACKAGES = [
     *("aiosqlite", "asyncpg", "django", "httpx", "psutil", "psycopg2-binary"),
-    *("pytest", "pytest-timeout", "sqlalchemy[asyncio]"),
+    *("django-tasks", "pytest", "pytest-timeout", "sqlalchemy[asyncio]"),
 ]
 _ENVIRONMENT = {
     "WINEPREFIX": str(_HOME / "wine"),
