@@ -38,6 +38,13 @@ class Process(subprocess.Popen):
         else:
             os.killpg(self.pid, signal.SIGINT)
 
+    def ask_to_stop(self) -> None:
+        """As a service manager does."""
+        if WINDOWS:
+            self.press_ctrl_c()
+        else:
+            self.terminate()
+
     def kill_all(self) -> None:
         """With any children of its own."""
         if WINDOWS:

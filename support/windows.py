@@ -26,6 +26,8 @@ TESTS = [
     "tests/engine/test_hints.py",
     "tests/engine/test_leases.py",
     "tests/engine/test_transactions.py",
+    # psycopg's own async connection refuses Windows' default event loop.
+    "--deselect=tests/engine/test_transactions.py::test_an_async_connection_carries_jobs_too",
     "tests/engine/test_workers.py",
     "tests/orchestration/test_harness.py",
     "tests/operate/test_commands.py",
@@ -42,7 +44,7 @@ TESTS = [
 
 _HOME = Path(sys.prefix) / "windows"
 _BASE, _VENV = _HOME / "python", _HOME / "venv"
-_DEBIAN_PACKAGES = ["wine", "wine64", "binutils"]
+_DEBIAN_PACKAGES = ["wine", "wine64", "wine64-preloader", "binutils"]
 _PACKAGES = [
     *("aiosqlite", "asyncpg", "django", "httpx", "psutil", "psycopg2-binary"),
     *("django-tasks", "pytest", "pytest-timeout", "sqlalchemy[asyncio]"),

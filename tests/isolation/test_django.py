@@ -1,6 +1,5 @@
 """The Django project of `tests/frameworks/site`, with its handlers in children."""
 
-import signal
 
 from backwave import App
 from support.waiting import wait_until
@@ -30,7 +29,7 @@ def test_the_orm_transactions_and_tasks_work_in_a_child(processes, database_url,
     task = enqueue(outside, "letters.tasks.echo", args=[1], kwargs={})
     assert outside.wait(task, timeout=90).output == [[1], {}]
 
-    worker.send_signal(signal.SIGTERM)
+    worker.ask_to_stop()
     assert "in 1 child process" in ended(worker)
     notes = rows(database_url, "SELECT note FROM store_order ORDER BY id")
     assert notes == [("a",), ("b",), ("before",), ("within",)]
