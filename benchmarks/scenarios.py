@@ -173,7 +173,7 @@ def rows(scale: float = 1) -> list[Row]:
             yield Row("waiting", f"{case.waiting:,} waiting: {label}", figure, *pair)
 
     def beside_one_store() -> Iterator[Row]:
-        for title, usual, tuned in (("default settings", 20_000, False), ("tuned", 100_000, True)):
+        for title, usual, tuned in (("default settings", 40_000, False), ("tuned", 100_000, True)):
             pair = [
                 Run(shards.drain, Case(jobs=jobs(usual), tuned=tuned, shards=n)) for n in (4, 1)
             ]

@@ -1,6 +1,7 @@
 """One worker over several shards, beside the same worker over one store; and what a job costs."""
 
 import asyncio
+import itertools
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -17,7 +18,7 @@ from benchmarks.processes import PATIENCE, Child, Line
 from benchmarks.roles import BATCH
 from benchmarks.runs import Figures
 from benchmarks.tally import Tally
-from support.postgres import NO_DURABILITY, Cluster, scratch_database
+from support.postgres import NO_DURABILITY, Cluster, scratch_database, url_with
 from support.waiting import wait_until
 
 Places = list[tuple[str, str]]
@@ -50,19 +51,38 @@ async def work(line: Line, places: Places, case: Case, tally: Tally) -> None:
         await asyncio.Event().wait()
 
 
+def _places(case: Case, new_database: Callable[[str | None], str]) -> Places:
+    """`new_database` gives the URL of an empty one, or of a copy of the one that it is given."""
+    first = new_database(None)
+    if case.in_schemas:
+        for n in range(case.shards):
+            migrate(first, schema=f"s{n}")
+        return [(first, f"s{n}") for n in range(case.shards)]
+    migrate(first)
+    return [(url, "backwave") for url in (first, *map(new_database, [first] * (case.shards - 1)))]
+
+
 @contextmanager
-def _places(server: str, case: Case) -> Iterator[Places]:
+def _scratch_places(server: str, case: Case) -> Iterator[Places]:
     with ExitStack() as exits:
-        first = exits.enter_context(scratch_database(server))
-        if case.in_schemas:
-            places = [(first, f"s{n}") for n in range(case.shards)]
-            for _, schema in places:
-                migrate(first, schema=schema)
-        else:
-            migrate(first)
-            copies = (scratch_database(server, first) for _ in range(case.shards - 1))
-            places = [(url, "backwave") for url in (first, *map(exits.enter_context, copies))]
-        yield places
+        yield _places(case, lambda copy_of: exits.enter_context(scratch_database(server, copy_of)))
+
+
+@contextmanager
+def _server_with_places(case: Case) -> Iterator[tuple[psycopg.Connection, Places]]:
+    """One that allows all the connections. Its databases go with it, which is far quicker."""
+    settings, numbers = (
+        {**NO_DURABILITY, "max_connections": 20 + 6 * case.shards},
+        itertools.count(),
+    )
+    with Cluster(settings) as cluster, psycopg.connect(cluster.dsn, autocommit=True) as sql:
+
+        def new_database(copy_of: str | None) -> str:
+            name = f"d{next(numbers)}"
+            sql.execute(f"CREATE DATABASE {name} TEMPLATE {'d0' if copy_of else 'template0'}")
+            return url_with(cluster.dsn, dbname=name)
+
+        yield sql, _places(case, new_database)
 
 
 class _Server:
@@ -103,7 +123,7 @@ def drain(server: str, case: Case) -> Figures:
     """Load the shards evenly; time the worker; and count the server's CPU for each job's life."""
     tally = Tally(case.jobs, stride=10)
     with (
-        _places(server, case) as places,
+        _scratch_places(server, case) as places,
         closing(_app(places, case)) as app,
         psycopg.connect(server, autocommit=True) as sql,
     ):
@@ -139,11 +159,9 @@ def drain(server: str, case: Case) -> Figures:
 
 
 def idle(server: str, case: Case, *, seconds: float) -> Figures:
-    """A worker with nothing to do, on a server of its own that allows all its connections."""
+    """A worker with nothing to do, on a server of its own."""
     with (
-        Cluster({**NO_DURABILITY, "max_connections": 20 + 6 * case.shards}) as cluster,
-        _places(cluster.dsn, case) as places,
-        psycopg.connect(cluster.dsn, autocommit=True) as sql,
+        _server_with_places(case) as (sql, places),
         Child(work, places, case, tally := Tally(case.shards)) as worker,
     ):
         worker.receive()
@@ -153,7 +171,7 @@ def idle(server: str, case: Case, *, seconds: float) -> Figures:
                 client.enqueue_many([app.job_named("job").prepare(n=n)])
         wait_until(lambda: not tally.waiting(), PATIENCE)
         tally.verify()
-        time.sleep(seconds / 2)
+        time.sleep(seconds / 2)  # The first calls on each connection make its plans.
         cpu, began, before, connections = _Server(sql), time.monotonic(), worker.cpu(), []
         while (passed := time.monotonic() - began) < seconds or not connections:
             time.sleep(min(1, seconds))

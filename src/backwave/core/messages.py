@@ -65,6 +65,8 @@ class MaintenanceSpec(Struct, frozen=True, eq=False):
     """None for the task that settles, which runs when the store says that it should."""
     follows_reports: bool = False
     holds_burst: bool = True
+    polls: bool = False
+    """Its interval is how often it looks for work, so a `Poll` runs it too."""
 
 
 Call: TypeAlias = Claim | Release | ListQueues | Report | Heartbeat | MaintenanceSpec
@@ -98,7 +100,7 @@ class OnShard(Struct, frozen=True):
     """For a worker with shards: a call to one of their stores, or what comes from there."""
 
     shard: str
-    message: "Call | Answer | Hint"
+    message: "Call | Answer | Hint | Poll"
 
 
 Command: TypeAlias = Call | Start | Interrupt | Abandon | Stuck | OnShard
@@ -170,6 +172,10 @@ class Hint(Struct, frozen=True):
     """None for every queue."""
 
 
+class Poll(Struct, frozen=True):
+    """For a shard that seldom polls by itself: its store may have work of any kind."""
+
+
 class Timer(Struct, frozen=True):
     pass
 
@@ -182,4 +188,4 @@ class Stop(Struct, frozen=True):
 Answer: TypeAlias = (
     ClaimDone | ReleaseDone | QueuesListed | ReportDone | HeartbeatDone | MaintenanceDone | Failed
 )
-Event: TypeAlias = Answer | Began | Children | Ended | Hint | Timer | Stop | OnShard
+Event: TypeAlias = Answer | Began | Children | Ended | Hint | Poll | Timer | Stop | OnShard

@@ -33,9 +33,9 @@ class Pumps:
         self._index = index
         self._group = group
         self._lease = span(group.lease, "lease")
-        self._poll_interval = span(group.poll_interval, "poll_interval")
+        self.poll_interval = span(group.poll_interval, "poll_interval")
         self._batch = BatchLimit(min(max_batch, -(-group.concurrency // group.pumps)))
-        self._turns = Turns(self._poll_interval) if is_mixed else None
+        self._turns = Turns(self.poll_interval) if is_mixed else None
         self._takes = Takes.ANY
         """What the claim for which there is room may take."""
         self._scans = {
@@ -183,7 +183,7 @@ class Pumps:
         self.throttled = claimed.throttled
         self.wanted |= claimed.throttled and claim.pump in self._overtaken
         wait = NEVER if claimed.wait is None else claimed.wait
-        poll_at = now + min(self._poll_interval, wait)
+        poll_at = now + min(self.poll_interval, wait)
         # A claim for one kind of job says nothing of the other.
         self._poll_at = poll_at if claim.takes is Takes.ANY else min(poll_at, self._poll_at)
         if turns := self._turns:
@@ -208,4 +208,4 @@ class Pumps:
         self.lost.add(claim, self._resume_at)
 
     def retry_at(self, now: int) -> int:
-        return now + min(self._poll_interval, RETRY)
+        return now + min(self.poll_interval, RETRY)

@@ -59,10 +59,12 @@ class Search:
         found = [shard for shard, place in places.items() if place.is_at(location)]
         if not found:
             for shard in silent:
-                if (yield from places[shard].follow_replica(location)):
+                if (yield from places[shard].is_on_replica()):
                     found.append(shard)
         if not found or len({places[shard].schema for shard in found}) < len(found):
             raise WrongDatabase(self._refusal(found, silent))
+        for shard in found:
+            places[shard].move_to(location)
         self._remember(found)
         return found
 

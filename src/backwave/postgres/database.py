@@ -10,11 +10,12 @@ from backwave.platforms import LOOPS_WATCH_SOCKETS
 from backwave.postgres import faults
 from backwave.postgres.address import Address
 from backwave.postgres.listener import Listener, hints_arrive
+from backwave.postgres.lookout import Lookout, Watch
 from backwave.postgres.names import check_schema_name, qualify
 from backwave.postgres.pool import Connection, Pool
 from backwave.postgres.sharing import PoolShare, SharedListener, SharedPool
 from backwave.postgres.statements import Statement, value_of
-from backwave.postgres.waiting import aresult_of
+from backwave.postgres.waiting import aresult_of, result_of
 
 T = TypeVar("T")
 
@@ -32,6 +33,7 @@ class Database:
         self._pool: Pool | PoolShare = Pool(address, pool_size)
         self._pool_size = pool_size
         self._listener: SharedListener | None = None
+        self._lookout: Lookout | None = None
         self._calls: dict[str, Statement] = {}
         self._reads_committed = False
 
@@ -40,6 +42,7 @@ class Database:
         address, listen_address = self.address, self._listen_address
         pool: SharedPool = opened.setdefault(("pool", address.key), SharedPool(address))
         self._pool = pool.join(self.schema, self._pool_size)
+        self._lookout = opened.setdefault(("lookout", address.key), Lookout())
         listener = SharedListener(listen_address)
         self._listener = opened.setdefault(("listener", listen_address.key), listener)
 
@@ -121,9 +124,26 @@ class Database:
         return faults.translate(error, self.schema)
 
     def listen(self, hint: Callable[[str | None], None]) -> Callable[[], None]:
+        def unless_looked_at(queue: str | None) -> None:
+            if queue is not None or not (self._lookout and self._lookout.look_now(self.schema)):
+                hint(queue)
+
         if self.hints and self._listener:
-            return self._listener.listen(self.schema, hint)
+            return self._listener.listen(self.schema, unless_looked_at)
         return Listener(self._listen_address, hint).close if self.hints else lambda: None
+
+    def look_out(
+        self, poll: Callable[[], None], now: Callable[[], int], interval: int
+    ) -> Callable[[], None]:
+        def select(sql: str) -> str:
+            def run(connection: Connection) -> bytes:
+                connection.pgconn.send_query(sql.encode())
+                return value_of(result_of(connection.pgconn))
+
+            return self.use(run, urgent=True).decode()
+
+        lookout = self._lookout or Lookout()
+        return lookout.add(Watch(self.schema, poll, now, interval, select))
 
     def check_hints(self, timeout: float) -> bool:
         """Whether a notification from the pool reaches a listener."""

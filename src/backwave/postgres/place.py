@@ -9,7 +9,7 @@ address may now lead to a restored dump or a promoted replica.
 import functools
 import logging
 import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from backwave.core.errors import BackwaveError, StoreUnavailable, WrongDatabase
@@ -34,6 +34,10 @@ _LINEAGE = (
 )
 """A physical replica has its primary's."""
 
+_NOT_HERE = (
+    "The transaction is not on the database where the job's shard {}, so nothing was written: "
+    "pass one on `current_job().shard`."
+)
 _ASK_AGAIN_SECONDS = 60
 
 
@@ -51,6 +55,11 @@ class Server:
     def become_shard(self, connections: dict[Hashable, Any]) -> None:
         self._database.share(connections)
         self.is_shard = True
+
+    def look_out(
+        self, poll: Callable[[], None], now: Callable[[], int], interval: int
+    ) -> Callable[[], None]:
+        return self._database.look_out(poll, now, interval)
 
     def learn(self) -> None:
         query = self._database.query
@@ -72,12 +81,13 @@ class Server:
         rows = yield _SCHEMAS_HERE, (",".join(schemas),)
         return _text(rows[0][0]) if rows else "", [_text(schema) for _, schema in rows]
 
-    def follow_replica(self, location: str) -> Script[bool]:
+    def is_on_replica(self) -> Script[bool]:
         if self._lineage is None or not (yield _MAY_READ_LINEAGE, ()):
             return False
-        if is_replica := _text((yield _LINEAGE, ())[0][0]) == self._lineage:
-            self.location = location
-        return is_replica
+        return _text((yield _LINEAGE, ())[0][0]) == self._lineage
+
+    def move_to(self, location: str) -> None:
+        self.location = location
 
     def select(self, call: str, values: Sequence[str | int | None]) -> Script[str]:
         """Run `SELECT function(...)` on a caller's transaction, and check its place on the way."""
@@ -89,19 +99,14 @@ class Server:
                     yield functools.partial(self._warn_if_elsewhere, theirs)
             return _text(answer)
         while not (rows := (yield f"{call} WHERE {_HERE} = '{self.location}'", values)):
-            if not (yield from self._has_moved_to(_text((yield f"SELECT {_HERE}", ())[0][0]))):
-                raise WrongDatabase(
-                    "The transaction is not on the database of the job's shard, so nothing was "
-                    "written: pass one on `current_job().shard`."
-                )
+            theirs = _text((yield f"SELECT {_HERE}", ())[0][0])
+            try:
+                yield self.learn
+            except StoreUnavailable as error:
+                raise WrongDatabase(_NOT_HERE.format("last was")) from error
+            if not self.is_at(theirs):
+                raise WrongDatabase(_NOT_HERE.format("is"))
         return _text(rows[0][0])
-
-    def _has_moved_to(self, location: str) -> Script[bool]:
-        try:
-            yield self.learn
-        except StoreUnavailable:
-            return (yield from self.follow_replica(location))
-        return self.is_at(location)
 
     def _warn_if_elsewhere(self, theirs: str) -> None:
         self._quiet_until[theirs] = time.monotonic() + _ASK_AGAIN_SECONDS

@@ -31,7 +31,7 @@ class Ticking:
     def __init__(
         self, app_context: AppContext, declared: Mapping[str, Definition], interval: int
     ) -> None:
-        self.spec = MaintenanceSpec("schedules", interval)
+        self.spec = MaintenanceSpec("schedules", interval, polls=True)
         self._app_context = app_context
         self._declared = declared
         self._up_since = self._last_run_at = app_context.now()

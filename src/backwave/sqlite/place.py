@@ -1,7 +1,7 @@
 """A SQLite store's place is its file."""
 
 import os
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from backwave.sqlite import migrator
@@ -27,6 +27,11 @@ class File:
     def ask(self, schemas: Sequence[str]) -> Script[tuple[str, Sequence[str]]]:
         return (yield migrator.sql.files())[0][2], schemas
 
+    def look_out(
+        self, poll: Callable[[], None], now: Callable[[], int], interval: int
+    ) -> Callable[[], None]:
+        return lambda: None  # Its polls cost no more than a look would.
+
     def learn(self) -> None:
         """The path says it all."""
 
@@ -39,9 +44,12 @@ class File:
     def is_at(self, location: str) -> bool:
         return is_same_file(self._connections.path, location)
 
-    def follow_replica(self, location: str) -> Script[bool]:
+    def is_on_replica(self) -> Script[bool]:
         yield from ()
         return False
+
+    def move_to(self, location: str) -> None:
+        """A file has no replica."""
 
 
 def is_same_file(path: str, theirs: str) -> bool:

@@ -1,6 +1,6 @@
 """Where a store is, so that a caller's transaction can be told to be there or elsewhere."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Protocol
 
 from backwave.store.scripts import Script
@@ -24,6 +24,14 @@ class Place(Protocol):
     def ask(self, schemas: Sequence[str]) -> Script[tuple[str, Sequence[str]]]:
         """A transaction's location, and those of the schemas that exist there."""
 
+    def look_out(
+        self, poll: Callable[[], None], now: Callable[[], int], interval: int
+    ) -> Callable[[], None]:
+        """If it is remote, call `poll` after each interval unless there is surely nothing to do.
+
+        Returns what ends that.
+        """
+
     def learn(self) -> None:
         """Ask the store's own database for its location, which a restart or a failover changes."""
 
@@ -36,8 +44,11 @@ class Place(Protocol):
     def is_at(self, location: str) -> bool:
         """As far as it has learnt. This does not connect."""
 
-    def follow_replica(self, location: str) -> Script[bool]:
-        """For a store that does not answer: move to the transaction, if that is on its replica."""
+    def is_on_replica(self) -> Script[bool]:
+        """Whether a transaction is on a physical copy of the store's database."""
+
+    def move_to(self, location: str) -> None:
+        """For a store that does not answer, and whose replica has taken over."""
 
 
 def server_address(host: object, port: object, database: object) -> Hashable:

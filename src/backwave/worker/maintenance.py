@@ -29,7 +29,7 @@ class MaintenanceTask(Protocol):
 
 class Reaping:
     def __init__(self, app_context: AppContext, interval: int) -> None:
-        self.spec = MaintenanceSpec("reap", interval)
+        self.spec = MaintenanceSpec("reap", interval, polls=True)
         self._app_context = app_context
 
     def perform(self) -> MaintenanceDone:

@@ -73,7 +73,9 @@ class Delivering:
         wait_for: Callable[[Awaitable[object]], object],
         lease: int = 30 * SECOND,
     ) -> None:
-        self.spec = MaintenanceSpec(f"observer {observer.name}", interval, follows_reports=True)
+        self.spec = MaintenanceSpec(
+            f"observer {observer.name}", interval, follows_reports=True, polls=True
+        )
         self._app_context = app_context
         self._observer = observer
         self._wait_for = wait_for

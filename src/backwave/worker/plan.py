@@ -122,7 +122,10 @@ class Plan:
         return [
             *self.housekeeping(slower),
             self.limits,
-            *(Delivering(self.app_context, each, poll, wait_for, lease) for each in self.observers),
+            *(
+                Delivering(self.app_context, each, slower * poll, wait_for, lease)
+                for each in self.observers
+            ),
         ]
 
     def housekeeping(self, slower: int = 1) -> list[MaintenanceTask]:
@@ -140,9 +143,9 @@ class Plan:
             self.limits.fingerprints,
         )
         return [
-            Reaping(app_context, min(slower * poll, lease // 2)),
+            Reaping(app_context, slower * min(poll, lease // 2)),
             Settling(app_context),
-            Purging(app_context, slower * min(max(kept // 2, poll), 5 * SECOND)),
+            Purging(app_context, min(slower, 10) * min(max(kept // 2, poll), 5 * SECOND)),
             Announcing(app_context, presence),
             self.ticking(slower * poll),
         ]

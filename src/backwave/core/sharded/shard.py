@@ -57,7 +57,10 @@ class ShardMachine(Machine):
         burst: bool = False,
         isolated: Collection[str] = (),
         is_mixed: bool = False,
+        slower: int = 1,
+        phase: float = 1,
     ) -> None:
+        """`slower` spaces its polls. Each task's first pause is cut to the fraction `phase`."""
         super().__init__(
             groups,
             maintenance,
@@ -67,7 +70,11 @@ class ShardMachine(Machine):
             isolated=isolated,
             is_mixed=is_mixed,
         )
+        for pumps in self._pumps:
+            pumps.poll_interval *= slower
         self.name = name
+        self._phase = phase
+        self._unphased = {spec for spec in maintenance if spec.interval}
         self.demands = [Demand(self, index) for index in range(len(groups))]
         self.is_open = None if any(spec.name == OPEN for spec in maintenance) else True
         """None until the store has answered, or failed to."""
@@ -193,6 +200,9 @@ class ShardMachine(Machine):
         return super()._claimed(event, now)
 
     def _take(self, event: m.Event, now: int) -> list[m.Command]:
+        if type(event) is m.Poll:
+            self._want_all()
+            self._maintenance_at |= {spec: now for spec in self._maintenance_at if spec.polls}
         if type(event) is not m.Ended:
             return super()._take(event, now)
         before = [len(slots.running) for slots in self._slots]
@@ -217,6 +227,10 @@ class ShardMachine(Machine):
 
     def _maintenance_done(self, event: m.MaintenanceDone, now: int) -> None:
         super()._maintenance_done(event, now)
+        if (spec := event.spec) in self._unphased:
+            self._unphased.remove(spec)
+            soon = now + int(self._phase * (spec.interval or 0))
+            self._maintenance_at[spec] = min(self._maintenance_at[spec], soon)
         if event.spec is self._housekeeping:
             self._housekeeping = None
         if event.spec.name == OPEN:

@@ -8,7 +8,7 @@ from typing import Any
 
 from backwave.core.errors import BackwaveError, SchemaError, StoreUnavailable
 from backwave.core.instants import SECOND
-from backwave.core.messages import MaintenanceDone, MaintenanceSpec
+from backwave.core.messages import Hint, MaintenanceDone, MaintenanceSpec, Poll
 from backwave.core.sharded.shard import OPEN
 from backwave.store.shared_commits import spawn
 from backwave.worker import background_log
@@ -28,16 +28,20 @@ class ShardLog(logging.LoggerAdapter[logging.Logger]):
 
 
 class Opening:
-    def __init__(self, plan: Plan, log: ShardLog, hint: Callable[[str | None], None]) -> None:
+    def __init__(
+        self, plan: Plan, log: ShardLog, feed: Callable[[Hint | Poll], None], looks_out: bool
+    ) -> None:
         self.spec = MaintenanceSpec(OPEN, plan.shortest_lease // 2)
         self._plan = plan
         self._log = log
-        self._hint = hint
+        self._feed = feed
+        self._looks_out = looks_out
         self._is_open = False
         self._complaint: type | None = None
         self._pause = _FIRST_PAUSE
         self._lock = threading.Lock()
-        self._stop_hints: Callable[[], None] | None = None
+        self._is_closed = False
+        self._stops: list[Callable[[], None]] = []
 
     def perform(self) -> MaintenanceDone:
         engine = self._plan.app_context.engine
@@ -50,8 +54,7 @@ class Opening:
             if self._is_open and not isinstance(error, SchemaError):
                 raise
             return self._stay_closed(error)
-        with self._lock:
-            self._stop_hints = self._stop_hints or engine.raw_backend.watch(self._hint)
+        self._watch()
         if self._complaint:
             self._log.info("The worker serves it from now on.")
         self._is_open, self._complaint, self._pause = True, None, _FIRST_PAUSE
@@ -59,9 +62,21 @@ class Opening:
 
     def close(self) -> None:
         with self._lock:
-            stop, self._stop_hints = self._stop_hints, lambda: None
-        if stop:
+            self._is_closed = True
+        for stop in self._stops:
             stop()
+
+    def _watch(self) -> None:
+        plan, feed = self._plan, self._feed
+        backend = plan.app_context.engine.raw_backend
+        with self._lock:
+            if self._stops or self._is_closed:
+                return
+            if self._looks_out:
+                interval = min(plan.shortest_poll, plan.shortest_lease // 2)
+                stop = backend.place.look_out(lambda: feed(Poll()), plan.app_context.now, interval)
+                self._stops.append(stop)
+            self._stops.append(backend.watch(lambda queue: feed(Hint(queue))))
 
     def _stay_closed(self, error: BackwaveError) -> MaintenanceDone:
         if type(error) is not self._complaint:

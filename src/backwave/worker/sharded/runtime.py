@@ -13,8 +13,9 @@ from backwave.worker.sharded.opening import Opening, ShardLog, open_any
 from backwave.worker.sharded.threads import CallThreads
 from backwave.worker.store_calls import StoreCalls
 
-_AT_FULL_PACE = 10
-"""With more shards than this, housekeeping polls each less often, and so costs no more."""
+_FEW = 8
+_SLOWER = 60
+"""With more than a few shards, a lookout says when each needs a poll, so its own are this rare."""
 
 
 class ShardedWorker(Worker):
@@ -39,10 +40,12 @@ class ShardedWorker(Worker):
         self._threads = CallThreads()
         self._calls: dict[str, StoreCalls] = {}
         self._openings: list[Opening] = []
-        machines, slower = [], max(1, len(self.plan.shards) // _AT_FULL_PACE)
-        for name, plan in self.plan.shards.items():
+        machines, count = [], len(self.plan.shards)
+        for number, (name, plan) in enumerate(self.plan.shards.items(), 1):
+            looks_out = count > _FEW and plan.app_context.engine.raw_backend.place.is_remote
+            slower = _SLOWER if looks_out else 1
             log = ShardLog(name)
-            opening = Opening(plan, log, functools.partial(self._hint, name))
+            opening = Opening(plan, log, functools.partial(self._feed_from, name), looks_out)
             maintenance = [opening, *plan.maintenance(self._handlers.wait_for, slower)]
             self._openings.append(opening)
             self._calls[name] = StoreCalls(
@@ -57,6 +60,8 @@ class ShardedWorker(Worker):
                     burst=self._burst,
                     isolated=plan.isolated,
                     is_mixed=plan.is_mixed,
+                    slower=slower,
+                    phase=number / count,
                 )
             )
         return ShardedMachine(
@@ -67,8 +72,8 @@ class ShardedWorker(Worker):
             isolated=self.plan.isolated,
         )
 
-    def _hint(self, shard: str, queue: str | None) -> None:
-        self._feed(m.OnShard(shard, m.Hint(queue)))
+    def _feed_from(self, shard: str, event: m.Hint | m.Poll) -> None:
+        self._feed(m.OnShard(shard, event))
 
     def _execute(self, command: m.Command) -> None:
         if type(command) is not m.OnShard:

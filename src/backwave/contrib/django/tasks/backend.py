@@ -22,14 +22,14 @@ from backwave.core.instants import as_datetime
 from backwave.core.retry import Retry
 
 _JOB_OPTIONS = ("timeout", "isolate", "memory_limit")
-_OPTIONS = ("max_attempts", "backoff", *_JOB_OPTIONS)
+_OPTIONS = ("max_attempts", "backoff", "shard", *_JOB_OPTIONS)
 
 
 class TaskBackend(BaseTaskBackend):
     """Runs each task as a job of the project's app, whose wire name is the task's dotted path.
 
     `OPTIONS` may set `max_attempts` (1, as tasks expect no retry), and `backoff`, `timeout`,
-    `isolate` and `memory_limit` as for a job.
+    `isolate` and `memory_limit` as for a job. With shards, `shard` sends every task to that one.
     """
 
     supports_defer = True
@@ -62,16 +62,20 @@ class TaskBackend(BaseTaskBackend):
         job = declaring.job_of(task).using(queue=task.queue_name, due_at=due_at, priority=priority)
         now = as_datetime(app_context_of(declaring.host()).now())
         # A lease has no priority, so store it in the payload for the running task's result.
-        job_id = job.enqueue(args, kwargs, *([priority] if priority else [])).raise_for_status()
-        result = results.new(task, job_id, args, kwargs, now)
+        job = job.using(shard=self.options.get("shard"))
+        stored = job.enqueue(args, kwargs, *([priority] if priority else []))
+        result = results.new(task, stored.shard, stored.raise_for_status(), args, kwargs, now)
         signals.task_enqueued.send(type(self), task_result=result)
         return result
 
     def get_result(self, result_id: str) -> base.TaskResult[Any]:
         """The result as it stands, until the app's retention purges the job."""
-        app = declaring.host()
+        app, (shard, _, job_id) = declaring.host(), str(result_id).rpartition(":")
+        if bool(shard) != bool(app.shards) or (shard and shard not in app.shards):
+            raise exceptions.TaskResultDoesNotExist(result_id)
+        monitor = app.shard(shard).monitor if shard else app.monitor
         try:
-            job = app.monitor.job(int(result_id))
+            job = monitor.job(int(job_id))
         except (InvalidArguments, TypeError, ValueError):
             job = None
         if job is None:
@@ -80,4 +84,4 @@ class TaskBackend(BaseTaskBackend):
             raise exceptions.TaskResultDoesNotExist(
                 f"Job {job.id} is {job.name!r}, and this process has declared no such task."
             )
-        return results.stored(task, job, app.monitor.history(job.id) if job.attempt else [])
+        return results.stored(task, job, monitor.history(job.id) if job.attempt else [])

@@ -63,11 +63,16 @@ def noted(error: BaseException) -> base.TaskError:
 
 
 def new(
-    task: base.Task[Any, Any], job_id: int, args: Any, kwargs: Any, enqueued_at: datetime
+    task: base.Task[Any, Any],
+    shard: str | None,
+    job_id: int,
+    args: Any,
+    kwargs: Any,
+    enqueued_at: datetime,
 ) -> base.TaskResult[Any]:
     return base.TaskResult(
         task=task,
-        id=str(job_id),
+        id=str(job_id) if shard is None else f"{shard}:{job_id}",
         status=_Status.READY,
         enqueued_at=_local(enqueued_at),
         started_at=None,
@@ -91,7 +96,7 @@ def running(
     now: datetime,
 ) -> base.TaskResult[Any]:
     task = _with(copy.copy(task), queue_name=job.queue, priority=priority)
-    result = new(task, job.id, args, kwargs, job.enqueued_at)
+    result = new(task, job.shard, job.id, args, kwargs, job.enqueued_at)
     worker = attempt_of(job).worker
     return _attempted(_with(result, status=_Status.RUNNING), history, job.attempt, worker, now)
 
@@ -108,7 +113,7 @@ def stored(
     run_after = _local(job.due_at) if deferred else None
     task = _with(copy.copy(task), queue_name=job.queue, run_after=run_after, priority=job.priority)
     args, kwargs = job.arguments.get("args", []), job.arguments.get("kwargs", {})
-    result = new(task, job.id, args, kwargs, job.enqueued_at)
+    result = new(task, job.shard, job.id, args, kwargs, job.enqueued_at)
     _attempted(result, history, job.attempt, job.worker, job.started_at)
     _with(result, status=_STATUS.get(job.state, _Status.READY))
     if job.finished_at:
