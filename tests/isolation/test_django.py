@@ -1,6 +1,5 @@
 """The Django project of `tests/frameworks/site`, with its handlers in children."""
 
-
 from backwave import App
 from support.waiting import wait_until
 from tests.frameworks.handles import rows
