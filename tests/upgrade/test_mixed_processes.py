@@ -53,7 +53,8 @@ def test_the_release_s_tools_read_and_change_what_today_s_code_wrote(upgraded, o
     )
     for reading in (
         "[(job.id, job.state, job.arguments, job.tags, job.output) for job in monitor.jobs()]",
-        "[monitor.history(job.id) for job in monitor.jobs()]",
+        "[(t.job_id, t.name, t.queue, t.state, t.at, t.attempt, t.cause, t.detail)"
+        " for job in monitor.jobs() for t in monitor.history(job.id)]",
         "[monitor.counts(), monitor.errors(), monitor.workflows()]",
         "[job.id for job in monitor.jobs(state='pending', tag='t')]",
         "[(each.name, each.next_tick) for each in app.schedules.list()]",
