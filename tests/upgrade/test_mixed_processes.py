@@ -37,6 +37,14 @@ def test_a_released_worker_and_producer_run_through_the_migration_and_beside_new
     assert new("sum(each.failures for each in monitor.activity())") == 0
 
 
+def without_new_fields(today, released):
+    if isinstance(released, dict):
+        return {key: without_new_fields(today[key], value) for key, value in released.items()}
+    if isinstance(released, list):
+        return [without_new_fields(*pair) for pair in zip(today, released, strict=True)]
+    return today
+
+
 def test_the_release_s_tools_read_and_change_what_today_s_code_wrote(upgraded, old, new):
     ids = new(
         """
@@ -53,13 +61,13 @@ def test_the_release_s_tools_read_and_change_what_today_s_code_wrote(upgraded, o
     )
     for reading in (
         "[(job.id, job.state, job.arguments, job.tags, job.output) for job in monitor.jobs()]",
-        "[(t.job_id, t.name, t.queue, t.state, t.at, t.attempt, t.cause, t.detail)"
-        " for job in monitor.jobs() for t in monitor.history(job.id)]",
+        "[monitor.history(job.id) for job in monitor.jobs()]",
         "[monitor.counts(), monitor.errors(), monitor.workflows()]",
         "[job.id for job in monitor.jobs(state='pending', tag='t')]",
         "[(each.name, each.next_tick) for each in app.schedules.list()]",
     ):
-        assert old(reading) == new(reading) != []
+        released = old(reading)
+        assert released == without_new_fields(new(reading), released) != []
     assert old("monitor.why(waiting)", **ids)
 
     assert len(json.loads(old("cli('jobs', 'list', url, '--json')"))) == 5
