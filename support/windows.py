@@ -36,7 +36,6 @@ TESTS = [
     "tests/isolation/test_kills.py::test_a_memory_limit_fails_the_job_that_grows_and_none_that_comes_after_a_leak",
     "tests/isolation/test_kills.py::test_a_cancel_tells_the_handler_and_kills_one_that_goes_on",
     "tests/isolation/test_django.py::test_the_orm_transactions_and_tasks_work_in_a_child",
-    "tests/frameworks/test_django.py::test_djangos_test_runner_keeps_jobs_in_the_test_database",
     "tests/faults/test_connections.py::test_frozen_connections_are_replaced_and_the_listener_too",
     "tests/faults/test_reload.py",
     "tests/windows",
