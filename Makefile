@@ -68,7 +68,7 @@ bench: $(VENV)/.dev $(VENV)/.bench ## Measure backwave beside pgqueuer, huey, DB
 bench-upgrade: $(VENV)/.dev ## Upgrade a million jobs under a released worker and producer (ARGS=--help)
 	@$(BIN)/python -m benchmarks.upgrade $(ARGS)
 
-bench-dashboard: $(VENV)/.dev ## Time the dashboard over 5 million finished jobs (ARGS=--help)
+bench-dashboard: $(VENV)/.dev ## Time the dashboard over a million jobs (ARGS=--help)
 	@$(BIN)/python -m benchmarks.dashboard $(ARGS)
 
 soak: $(VENV)/.bench ## Hold a steady load for ten minutes; fail if anything grows (ARGS=--help)

@@ -1,6 +1,8 @@
-"""Time every page of the dashboard over millions of finished jobs, and a worker beside it.
+"""Time every page of the dashboard over a million jobs, and a worker beside it.
 
-Fails if a page takes a second or more.
+The jobs are either mostly finished (a history) or mostly waiting (a backlog). A page may answer
+before its largest counts are in, so the time until it is complete is given too. It fails if a page
+takes 300 ms to answer.
 """
 
 import argparse
@@ -25,23 +27,28 @@ from benchmarks.options import positive
 from benchmarks.processes import Child, Line
 from support.postgres import Cluster
 
-FINISHED, WAITING, DRAINED = 5_000_000, 100_000, 200_000
+SHAPES = {"history": (1_000_000, 100_000), "backlog": (100_000, 1_000_000)}
+"""Finished jobs, and waiting ones."""
+DRAINED = 100_000
 STORES = {"postgres": "PostgreSQL", "sqlite": "SQLite"}
 LOADS = 5
-LIMIT_MS = 1_000
+LIMIT_MS = 300
 WATCHED = ("/", "/", "/", "/dead-letters", "/workflows")
 REFRESH = 3
-"""Seconds between an open page's requests, as in the browser."""
+SOON = 0.4
+"""Seconds between an open page's requests, and those of an incomplete one, as in the browser."""
+AS_REFRESH = {"Backwave-Refresh": "true"}
 
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
-def pages(finished: int) -> dict[str, str]:
-    error = "name=job-0&error=ValueError%3A+fault+0"
+def pages(finished: int, waiting: int = 1) -> dict[str, str]:
+    error = "name=job-0&error=ValueError%3A+order+%3C%2A%3E+has+fault+a"
     return {
         "overview": "/",
         "overview, 24 hours": "/?over=24h",
         "a queue": "/queue?name=queue-1",
+        "a fair queue with a backlog": "/queue?name=backlog",
         "jobs": "/jobs",
         "jobs, an old page": f"/jobs?before={finished // 100}",
         "jobs by state": "/jobs?state=dead_lettered",
@@ -51,15 +58,18 @@ def pages(finished: int) -> dict[str, str]:
         "jobs by a rare tag": "/jobs?tag=customer%3A7",
         "jobs by a common tag and a state": "/jobs?tag=bulk&state=cancelled",
         "jobs by a common tag, with no match": "/jobs?tag=bulk&queue=queue-1",
+        "jobs by a tag of waiting ones": "/jobs?tag=import",
         "jobs by error": f"/jobs?state=dead_lettered&{error}",
         "a dead letter": f"/jobs/{past.DEAD_EVERY}",
-        "a waiting job, and why": f"/jobs/{finished + 1}",
+        "a waiting job, and why": f"/jobs/{finished + waiting}",
         "confirming a retry": f"/jobs/retry?{error}",
         "confirming a cancel": "/jobs/cancel?queue=backlog",
         "dead letters": "/dead-letters",
         "workflows": "/workflows",
         "the largest workflow": f"/workflows/{past.large_workflow(finished)}",
         "schedules": "/schedules",
+        "budgets": "/budgets",
+        "actions": "/actions",
         "metrics": "/metrics",
     }
 
@@ -109,15 +119,26 @@ def serving(url: str) -> Iterator[str]:
             process.terminate()
 
 
-def load(address: str, headers: dict[str, str] | None = None) -> float:
-    """The seconds that a page took."""
+def load(address: str, headers: dict[str, str] | None = None) -> tuple[float, bool]:
+    """The seconds that a page took, and whether it is complete."""
     began = time.perf_counter()
     try:
         with _direct.open(urllib.request.Request(address, headers=headers or {})) as response:
-            response.read()
+            is_complete = b" data-pending=" not in response.read()
     except OSError as error:
         raise RunFailed(f"{address}: {error}") from None
-    return time.perf_counter() - began
+    return time.perf_counter() - began, is_complete
+
+
+def open_page(address: str) -> tuple[float, float]:
+    """In ms: its slowest answer, and the time until it was complete."""
+    began = time.perf_counter()
+    slowest, is_complete = load(address)
+    while not is_complete:
+        time.sleep(SOON)
+        seconds, is_complete = load(address, AS_REFRESH)
+        slowest = max(slowest, seconds)
+    return 1_000 * slowest, 1_000 * (time.perf_counter() - began)
 
 
 @contextmanager
@@ -128,7 +149,7 @@ def watching(address: str) -> Iterator[None]:
     def watch(place: int, path: str) -> None:
         pause = REFRESH * place / len(WATCHED)
         while not leave.wait(pause):
-            pause = max(REFRESH, 10 * load(address + path, {"HX-Request": "true"}))
+            pause = max(REFRESH, 10 * load(address + path, AS_REFRESH)[0])
 
     with ThreadPoolExecutor(len(WATCHED)) as threads:
         watchers = [threads.submit(watch, *each) for each in enumerate(WATCHED)]
@@ -140,42 +161,59 @@ def watching(address: str) -> Iterator[None]:
         watcher.result()
 
 
-def measure(
-    url: str, scale: float, repeat: int
-) -> tuple[dict[str, float], dict[bool, list[float]]]:
-    """Each page's slowest load in ms, and the drain rates with and without open pages."""
-    finished, waiting, drained = (
-        max(1_000, round(n * scale)) for n in (FINISHED, WAITING, DRAINED)
-    )
+def fill(url: str, finished: int, waiting: int) -> None:
+    """The waiting jobs are of 1,000 tenants in a fair queue, and a fifth of them have one tag."""
     app, job = build(url)
     with closing(app):
-        app.monitor.counts()
+        if app.schedules.list():  # They come last, so a fill that was cut short goes on.
+            return
         note(f"Storing {finished:,} finished jobs and {waiting:,} waiting ones")
-        past.fill(url, finished)
-        enqueue(app, job, waiting, "backlog")
+        if not any((stored := app.monitor.counts()).values()):
+            past.fill(url, finished)
+        app.admin.set_fair("backlog")
+        for batch in range(1_000 * stored[JobState.PENDING] // waiting, 1_000):
+            tags = ["import"] * (batch % 5 == 0)
+            tenant = job.using(queue="backlog", limit_key=f"tenant-{batch}", tags=tags)
+            app.enqueue_many([tenant.prepare(n) for n in range(waiting // 1_000)])
+        past.vacuum(url)
         for n in range(20):
             app.schedules.add(f"yearly-{n}", "0 0 1 1 *", job.using(queue="backlog").prepare(n))
-        with serving(url) as address:
-            note("Loading the pages")
-            times = {
-                label: 1_000 * max(load(address + path) for _ in range(LOADS))
-                for label, path in pages(finished).items()
-            }
-            rates: dict[bool, list[float]] = {False: [], True: []}
-            for turn in range(2 * repeat):
-                watched = turn % 4 in (1, 2)  # Neither kind always follows the other.
-                enqueue(app, job, drained, "default")
-                with Child(draining, url, drained) as worker:
-                    worker.receive()
-                    with watching(address) if watched else nullcontext():
-                        worker.send()
-                        rates[watched].append(drained / worker.receive())
-                note(f"Drained {rates[watched][-1]:,.0f} jobs/s, {'un' * (not watched)}watched")
-        counts = app.monitor.counts()
-    stored = finished + waiting + 2 * repeat * drained
-    if counts[JobState.PENDING] != waiting or sum(counts.values()) != stored:
-        raise RunFailed(f"{stored:,} jobs were stored, but the store counts {counts}")
-    return times, rates
+
+
+def time_pages(url: str, finished: int, waiting: int, loads: int) -> dict[str, tuple[float, float]]:
+    with serving(url) as address:
+        note("Loading the pages")
+        times = {}
+        for label, path in pages(finished, waiting).items():
+            answered, complete = zip(
+                *(open_page(address + path) for _ in range(loads)), strict=True
+            )
+            times[label] = max(answered), max(complete)
+    return times
+
+
+def time_drains(url: str, jobs: int, repeat: int) -> dict[str, str]:
+    app, job = build(url)
+    rates: dict[bool, list[float]] = {False: [], True: []}
+    with closing(app), serving(url) as address:
+        before = app.monitor.counts()[JobState.SUCCEEDED]
+        for turn in range(2 * repeat):
+            watched = turn % 4 in (1, 2)  # Neither kind always follows the other.
+            enqueue(app, job, jobs, "default")
+            with Child(draining, url, jobs) as worker:
+                worker.receive()
+                with watching(address) if watched else nullcontext():
+                    worker.send()
+                    rates[watched].append(jobs / worker.receive())
+            note(f"Drained {rates[watched][-1]:,.0f} jobs/s, {'un' * (not watched)}watched")
+        if (ran := app.monitor.counts()[JobState.SUCCEEDED] - before) != 2 * repeat * jobs:
+            raise RunFailed(f"{2 * repeat * jobs:,} jobs were drained, but {ran:,} succeeded")
+    return {
+        f"drain, jobs/s, with {len(WATCHED) if watched else 'no'} pages open": (
+            f"{statistics.median(each):,.0f} ({min(each):,.0f} to {max(each):,.0f})"
+        )
+        for watched, each in rates.items()
+    }
 
 
 @contextmanager
@@ -193,40 +231,53 @@ def note(text: str) -> None:
     print(f"{time.strftime('%H:%M:%S')} {text}", file=sys.stderr)
 
 
-def rows(times: dict[str, float], rates: dict[bool, list[float]]) -> dict[str, str]:
-    def spread(values: list[float]) -> str:
-        return f"{statistics.median(values):,.0f} ({min(values):,.0f} to {max(values):,.0f})"
-
-    return {
-        **{label: f"{ms:,.0f} ms" for label, ms in times.items()},
-        "drain, jobs/s, with no page open": spread(rates[False]),
-        f"drain, jobs/s, with {len(WATCHED)} pages open": spread(rates[True]),
-    }
-
-
 def main() -> None:
     parser = argparse.ArgumentParser("make bench-dashboard ARGS=", description=__doc__)
     add = parser.add_argument
     add("--store", choices=STORES, help="by default both")
-    add("--scale", type=positive, default=1, help=f"multiplies the {FINISHED:,} jobs")
-    add("--repeat", type=positive, default=4, help="drains of each kind (%(default)s)")
+    add("--shape", choices=SHAPES, help="by default both")
+    add("--scale", type=positive, default=1, help="multiplies the numbers of jobs")
+    add("--loads", type=int, default=LOADS, help="of each page (%(default)s)")
+    add("--repeat", type=int, default=3, help="drains of each kind, over the history (%(default)s)")
+    add(
+        "--url", help="a migrated database to use and keep, which is filled if empty; needs --shape"
+    )
     options = parser.parse_args()
-    columns, slow = {}, []
-    for store in [options.store] if options.store else STORES:
-        note(STORES[store])
-        try:
-            with database(store) as url:
-                times, rates = measure(url, options.scale, max(1, round(options.repeat)))
-        except RunFailed as error:
-            sys.exit(f"FAILED: {error}")
-        columns[STORES[store]] = rows(times, rates)
-        slow += [f"{label} ({STORES[store]})" for label, ms in times.items() if ms >= LIMIT_MS]
-    print(f"| {f'slowest of {LOADS} loads':36} |", *(f"{name:>28} |" for name in columns))
+    if options.url and not options.shape:
+        parser.error("--url needs --shape")
+    if options.url:
+        options.store = "sqlite" if options.url.startswith("sqlite:") else "postgres"
+    columns: dict[str, dict[str, str]] = {}
+    slow = []
+    for shape in [options.shape] if options.shape else SHAPES:
+        finished, waiting, drained = (
+            1_000 * max(1, round(n * options.scale / 1_000)) for n in (*SHAPES[shape], DRAINED)
+        )
+        for store in [options.store] if options.store else STORES:
+            note(name := f"{STORES[store]}, {shape}")
+            try:
+                with nullcontext(options.url) if options.url else database(store) as url:
+                    fill(url, finished, waiting)
+                    times = (
+                        time_pages(url, finished, waiting, options.loads)
+                        if options.loads > 0
+                        else {}
+                    )
+                    columns[name] = {x: f"{a:,.0f} ({b:,.0f})" for x, (a, b) in times.items()}
+                    if shape == "history" and options.repeat > 0:
+                        columns[name] |= time_drains(url, drained, options.repeat)
+            except RunFailed as error:
+                sys.exit(f"FAILED: {error}")
+            if shape == "backlog":
+                times.pop("metrics", None)  # A scrape waits for its counts, as it cannot ask again.
+            slow += [f"{x} ({name})" for x, (ms, _) in times.items() if ms >= LIMIT_MS]
+    heading = f"slowest of {options.loads}, ms: answer (complete)"
+    print(f"| {heading:36} |", *(f"{name:>28} |" for name in columns))
     print(f"| {'-' * 36} |", *(f"{'-' * 27}: |" for _ in columns))
     for label in next(iter(columns.values())):
-        print(f"| {label:36} |", *(f"{column[label]:>28} |" for column in columns.values()))
+        print(f"| {label:36} |", *(f"{each.get(label, ''):>28} |" for each in columns.values()))
     if slow:
-        sys.exit(f"FAILED: these took a second or more: {', '.join(slow)}")
+        sys.exit(f"FAILED: these took {LIMIT_MS} ms or more to answer: {', '.join(slow)}")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Fills a store with finished jobs by SQL, as running millions of them would take too long.
 
-Of the jobs, 1% are dead letters with 40 errors, 20% have a tag, and 1% are steps of workflows.
-They have 21 names in 5 queues, and finished evenly over the last 12 hours.
+Of the jobs, 1% are dead letters with 7 errors that each name an order, 20% have a tag, and 1% are
+steps of workflows. They have 21 names in 5 queues, and finished evenly over the last 12 hours.
 """
 
 import sqlite3
@@ -22,7 +22,10 @@ _ROWS = """
         CASE n % 10 WHEN 3 THEN 'customer:' || (n / 10 % 1000) WHEN 7 THEN 'bulk' END AS tag,
         CASE WHEN n % {dead} = 0 THEN 'dead_lettered' WHEN n % 503 = 0 THEN 'cancelled'
             ELSE 'succeeded' END AS state,
-        CASE WHEN n % {dead} = 0 THEN 'ValueError: fault ' || (n / {dead} % 40) END AS error
+        CASE WHEN n % {dead} = 0 THEN
+            'ValueError: order ' || n || ' has fault '
+                || substr('abcdefg', CAST(n % 7 + 1 AS integer), 1)
+        END AS error
     FROM (
         SELECT n, CASE WHEN n >= {large} THEN {large} WHEN (n - 1) % 1000 < 10
             THEN n - (n - 1) % 1000 END AS workflow_id
@@ -107,5 +110,11 @@ def fill(url: str, jobs: int) -> None:
         with psycopg.connect(url, autocommit=True) as connection:
             connection.execute(script(f"generate_series(1::bigint, {jobs}) n", _POSTGRES))
             connection.execute("SELECT setval('backwave.job_ids', %s)", [jobs])
-            connection.execute("VACUUM ANALYZE")  # As autovacuum would have, over those hours.
+
+
+def vacuum(url: str) -> None:
+    """As autovacuum would have, over those hours."""
+    if not url.startswith("sqlite:///"):
+        with psycopg.connect(url, autocommit=True) as connection:
+            connection.execute("VACUUM ANALYZE")
             connection.execute("CHECKPOINT")

@@ -10,8 +10,12 @@ ODD = '<img src="x"> & "quotes" ' + "long" * 50
 
 
 def refresh_until(page: Page, condition: Callable[[], object]) -> None:
-    """Moves the page's clock on, so that nobody waits for its timer."""
-    wait_until(lambda: page.clock.fast_forward(3_000) or condition())
+    """Moves the page's clock on between its requests, so that nobody waits for its timer."""
+    under_way = set()
+    page.on("request", lambda request: under_way.add(request))
+    for end in ("requestfinished", "requestfailed"):
+        page.on(end, lambda request: under_way.discard(request))
+    wait_until(lambda: page.clock.fast_forward(0 if under_way else 3_000) or condition())
 
 
 def press(page: Page, name: str, role: str = "button") -> None:

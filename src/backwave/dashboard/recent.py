@@ -72,7 +72,8 @@ class Recent:
         with self._lock:
             if kept := self._usable(key, fresh):
                 kept.is_seen = True
-                return Reading(kept.result.result(), self._clock() - kept.began)
+                age = self._clock() - kept.began
+                return Reading(kept.result.result(), age, is_superseded=key in self._running)
             if (result := self._running.get(key)) is None:
                 result = self._running[key] = Future()
                 work = (key, result, self._running)

@@ -52,6 +52,12 @@ _environment.filters.update(
 )
 
 
+def compile_templates() -> None:
+    """Otherwise the first visitor to each page waits for that."""
+    for name in _environment.list_templates():
+        _environment.get_template(name)
+
+
 def render(page: Page, request: PageRequest, **shared: object) -> str:
     template = _environment.get_template(page.template)
     section = "/" + request.path.split("/")[1]

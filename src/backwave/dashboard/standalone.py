@@ -14,6 +14,7 @@ from starlette.responses import Response
 
 from backwave.core.errors import ConfigurationError
 from backwave.dashboard.asgi import Authorize, Dashboard
+from backwave.dashboard.rendering import compile_templates
 from backwave.dashboard.replies import respond
 
 CREDENTIALS = "BACKWAVE_DASHBOARD_CREDENTIALS"
@@ -46,6 +47,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def server(dashboard: Dashboard) -> uvicorn.Server:
+    compile_templates()
     config = uvicorn.Config(
         dashboard,
         log_level="warning",

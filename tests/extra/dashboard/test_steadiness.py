@@ -75,8 +75,7 @@ def test_a_refresh_moves_nothing_under_the_pointer(page, shop):
         job = late.enqueue()  # A notice and a wider row come above it, and then the notice goes.
         refresh_until(page, page.locator("#attention").is_visible)
         assert is_still(target, box)
-        page.mouse.wheel(0, -500)
-        page.wait_for_function("scrollY === 0")
+        page.evaluate("scrollTo(0, 0)")
         aim(page, target)
         box = target.bounding_box()
         shop.app.admin.cancel(job)

@@ -81,7 +81,7 @@ def _checkpoints(monitor: Monitor, job_id: int, state: JobState) -> list[Checkpo
 
 def send_signal(context: PageContext, job_id: int) -> Done:
     form, page = Form(context.request.form), f"/jobs/{job_id}"
-    name = form.typed.get("name", "").strip()
+    name = form.typed.get("name", "")
     with form.checking("name"):
         check_text(name, "A signal's name")
     value = _value(form, page, "null")

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 from starlette.responses import Response
 
@@ -40,7 +41,8 @@ def listing(context: PageContext) -> Page | Response:
     kinds: dict[str | None, _Kinds] = {}
 
     def read(one: PageContext, size: int) -> list[JobInfo]:
-        jobs = one.client.monitor.jobs(**match, limit=size, before=before)
+        asked = tuple({**match, "limit": size, "before": before}.items())
+        jobs = one.shared(_jobs, one.client.monitor, asked, may_be_old=False)
         with suppress(StillReading):
             kinds[one.source.name] = _kinds(one, match)
         return jobs
@@ -67,6 +69,11 @@ def listing(context: PageContext) -> Page | Response:
             ],
         },
     )
+
+
+def _jobs(monitor: Monitor, asked: tuple[tuple[str, Any], ...]) -> list[JobInfo]:
+    """A filter that few jobs match reads every unfinished one."""
+    return monitor.jobs(**dict(asked))
 
 
 def _kinds(context: PageContext, match: Filter) -> _Kinds:

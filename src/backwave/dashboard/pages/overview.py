@@ -88,7 +88,7 @@ def overview(context: PageContext) -> Page:
     return Page(
         "overview.html",
         {
-            "queues": sorted(deepest, key=lambda each: each[1].name),
+            "queues": sorted(deepest, key=lambda each: (each[1].name, each[0] or "")),
             "more_queues": len(queues) - len(deepest),
             "workers": [*workers.values()],
             "budgets": [(shard, each) for shard, part in parts.items() for each in part.budgets],

@@ -30,7 +30,7 @@
     const options = {
       width: element.clientWidth,
       height: HEIGHT,
-      padding: [8, 8, 0, 0],
+      padding: [8, 18, 0, 0],
       tzDate: (at) => uPlot.tzDate(new Date(at * 1000), times.zone()),
       cursor: { y: false, drag: { x: false }, sync: { key: "activity" } },
       legend: { markers: { width: 0, fill: (_, n) => colour(`${lines[n - 1][2]}-mark`)() } },

@@ -30,7 +30,7 @@
       form.removeAttribute("data-keep");
       refresh.apply(page, pressed);
       if (response.ok) notices.say(said("#notice"));
-      else notices.refuse(said("#refusal"));
+      else notices.refuse(form.isConnected && form.querySelector(".error") ? "" : said("#refusal"));
       form.querySelector("[aria-invalid]")?.focus({ preventScroll: true });
     }
   }

@@ -41,6 +41,7 @@ const steady = (() => {
   function putBack(element, top) {
     const from = scrollY;
     const offset = () => element.getBoundingClientRect().top - top;
+    if (Math.abs(offset()) <= 0.1) return; // Scrolling, even by nothing, would end the viewer's own.
     main.style.marginTop = root.style.minHeight = "";
     const wanted = scrollY + offset();
     if (wanted > root.scrollHeight - root.clientHeight) root.style.minHeight = `${wanted + root.clientHeight}px`;
