@@ -40,6 +40,8 @@ class PostgresMeter:
 class SQLiteMeter:
     def __init__(self, store):
         self._connections = store._engine.backend.connections
+        # Whether to pause for the application is asked at times that the clock decides.
+        self._connections._pauses.before_write = lambda now: 0
 
     def cost_of(self, call):
         pool, steps = self._connections, []
