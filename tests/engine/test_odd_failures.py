@@ -1,6 +1,7 @@
 """Whatever a handler raises, swallows or returns, and however the log fares, an outcome lands."""
 
 import asyncio
+import gc
 import logging
 import threading
 import time
@@ -55,6 +56,7 @@ ODD = {
 @pytest.mark.parametrize("where", ["handler", "handler in hooks", "hook", "async hook"])
 def test_an_odd_exception_is_recorded_and_frees_its_slot(make_app, where, monkeypatch):
     monkeypatch.setattr(logging.getLogger("backwave"), "propagate", False)  # pytest would choke.
+    gc.collect()  # Or an older object might fail to close, with one of these as the context.
     app, names = make_app(concurrency=1), (name for name in ODD for _ in range(2))
 
     def throw(place):
