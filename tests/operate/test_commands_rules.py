@@ -104,7 +104,8 @@ def test_an_array_fills_the_parameters_that_a_decorated_handler_is_called_with(s
         job.enqueue(*values, Decimal("0.10"))
         direct, typed = shop.backend.reader.jobs(each.id for each in shop.monitor.jobs(limit=2))
         assert typed.payload == direct.payload
-    assert "do not fit" in cli("enqueue", "shop:app", "added", "[1, 2, 3]", status=1).err
+    refusal = cli("enqueue", "shop:app", "added", "[1, 2, 3]", status=1).err
+    assert "does not fit job 'added'(tenant, amount): too many" in refusal
 
 
 def test_fairness_and_key_rates_are_set_and_lifted(shop, cli):
