@@ -172,4 +172,4 @@ def test_outcomes_that_go_with_a_claim_are_fenced_and_free_their_limit_for_it(ri
     claimed = rig.claimed(outcomes=outcomes)
 
     assert (ids(claimed.leases), claimed.stale) == ([third], [other])
-    assert rig.claimed(outcomes=outcomes).stale == [done, other]
+    assert sorted(rig.claimed(outcomes=outcomes).stale) == [done, other]

@@ -24,7 +24,7 @@ _FUNCTIONS = "-- include: functions\n"
 _ALTERED = re.compile(r"^ALTER TABLE (backwave\.\w+)", re.MULTILINE)
 _INDEX = re.compile(r"^(CREATE|DROP) INDEX IF (?:NOT )?EXISTS (?:backwave\.)?(\w+)", re.MULTILINE)
 _INDEXED = re.compile(r"\bON (backwave\.\w+)")
-_PLACEHOLDER = re.compile(r"%|(?<![:\w]):(?=[\w$])")
+_PLACEHOLDER = re.compile(r"%|(?<![:\w]):(?=[\w$])|:(?=%)")  # What replaces a % starts like a name.
 
 
 @functools.cache
