@@ -26,7 +26,7 @@ dashboard: $(VENV)/.dev ## Show the dashboard over a live sample workload (ARGS=
 	@$(BIN)/python -m examples.dashboard $(ARGS)
 
 test: $(VENV)/.dev ## Run the tests, on SQLite and a throwaway PostgreSQL
-	$(BIN)/pytest -n $(TEST_PROCESSES) --ignore tests/extra $(ARGS)
+	$(BIN)/pytest -n $(TEST_PROCESSES) --dist worksteal --ignore tests/extra $(ARGS)
 
 test-extra: $(VENV)/.dev $(NODE)/node_modules/.package-lock.json ## Run the tests that need pgbouncer, chromium, node and npm on the PATH
 	$(BIN)/pytest -n 2 tests/extra $(ARGS)
