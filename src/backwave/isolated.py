@@ -22,7 +22,7 @@ def main() -> None:
     load = runner.loads.get()
     load.source.enter()
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(line_buffering=True)  # Or a kill would take the last words along.
+        sys.stdout.reconfigure(line_buffering=True)  # Otherwise a kill would lose buffered output.
     try:
         plan = _load(load.source).plan()
     except BaseException as error:

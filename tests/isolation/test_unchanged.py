@@ -99,7 +99,7 @@ def test_isolate_covers_plain_handlers_and_max_jobs_and_max_memory_reach_childre
     third = scene.succeeded(scene.jobs.plain_pid.enqueue()).output
 
     assert len({supervisor.pid, worker, first, second, third}) == 5
-    said(supervisor, f"Child process {first} makes way")
+    said(supervisor, f"Child process {first} is being replaced")
     wait_until(lambda: all(map(is_gone, (worker, first, second))))
 
 

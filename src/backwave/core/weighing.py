@@ -12,7 +12,7 @@ from msgspec import Raw, Struct
 from msgspec.structs import astuple
 
 MAX_DEPTH = 64
-TOO_DEEP = f"it is nested more than {MAX_DEPTH} deep, or holds itself"
+TOO_DEEP = f"it is nested more than {MAX_DEPTH} deep, or contains itself"
 
 CEILING = 16 * 2**20
 """The most bytes that `Bounds` can allow a payload or an output."""

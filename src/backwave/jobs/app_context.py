@@ -123,7 +123,7 @@ class AppContext:
             )
         if self.shard not in (None, shard):
             raise InvalidArguments(
-                f"That is of shard {shard!r}, but the call was made on shard {self.shard!r}."
+                f"That belongs to shard {shard!r}, but the call was made on shard {self.shard!r}."
             )
         return self.shards[shard]
 

@@ -35,7 +35,7 @@ def combined(one: object, other: object) -> object:
     if first.shard and second.shard and first.shard != second.shard:
         raise InvalidArguments(
             f"These calls name shards {first.shard!r} and {second.shard!r}, but they are stored in "
-            "one transaction: enqueue each shard's calls apart."
+            "one transaction: enqueue each shard's calls separately."
         )
     parents_shard = shard_of_parents(first.parents_shard, second.parents_shard)
     return redirected(one, second.tx, second.shard, parents_shard)

@@ -18,7 +18,7 @@ from backwave.store.scripts import Script
 
 logger = logging.getLogger("backwave")
 
-# In hex, so that no setting, encoding or codec of the caller's connection has a say.
+# In hex, so that no setting, encoding or codec of the caller's connection changes it.
 _HERE = (
     "encode(byteacat(timestamptz_send(pg_postmaster_start_time()), "
     "convert_to(current_database(), 'SQL_ASCII')), 'hex')"

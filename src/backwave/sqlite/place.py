@@ -30,7 +30,7 @@ class File:
     def look_out(
         self, poll: Callable[[], None], now: Callable[[], int], interval: int
     ) -> Callable[[], None]:
-        return lambda: None  # Its polls cost no more than a look would.
+        return lambda: None  # Its polls cost no more than a check would.
 
     def learn(self) -> None:
         """The path says it all."""

@@ -235,7 +235,7 @@ class Children:
             self._gathering.ended(child, outcome)
             if is_worn:
                 logger.info(
-                    "Child process %d makes way for a new one: it has used %.0f MiB.",
+                    "Child process %d is being replaced: it has used %.0f MiB.",
                     *(child.pid, child.peak_memory / 2**20),
                 )
                 child.dismiss()

@@ -78,13 +78,13 @@ class Supervisor:
         while self._seats or self._children:
             for seat in self._seats:
                 self._fill(seat)
-            # Ages are counted in ticks, so a pause of the whole container is nobody's silence.
+            # Ages are counted in ticks, so no child looks frozen after the container was paused.
             time.sleep(_TICK)
             if is_outdated():
                 outdated_for += _TICK
                 self._retire(overdue=outdated_for > LEAST_PATIENCE)
             for child in self._children:
-                code = child.process.poll()  # First, so that its last words are read.
+                code = child.process.poll()  # First, so that its last messages are read.
                 self._urge(signals.count)  # Next, as a signal that ended it has come here too.
                 self._watch(child, code, on_start)
             self._urge(signals.count)
@@ -151,7 +151,7 @@ class Supervisor:
             return  # It shared the signal before it was able to handle one.
         if not self._started:
             self._seats, self._failed, self.met_outage = [], True, child.status.outage
-            if code != 1:  # With 1 it has said why.
+            if code != 1:  # Status 1 has logged why.
                 logger.error("%s before it could start.", ending)
             return
         # A burst has no later worker to pick up what a dead one held.
