@@ -1,15 +1,16 @@
 """Work is counted, never timed: buffers on PostgreSQL, and instructions on SQLite."""
 
 import asyncio
-from contextlib import contextmanager
+from functools import partial
+from unittest.mock import patch
 
 import psycopg
 import pytest
 from msgspec.structs import replace
 
 from backwave import PermanentFailure, SQLiteStore, Workflow
-from backwave.sqlite.connections import Connections
 from backwave.store.rows import ScheduleChange
+from tests.scale.meters import instructions
 
 BUFFERS = """
     SELECT sum(pg_stat_get_xact_blocks_fetched(oid))::bigint FROM pg_class
@@ -20,51 +21,35 @@ BUFFERS = """
 @pytest.fixture
 def work(app):
     """`work(action)` is how much the database did for it."""
-    backend, spent = app.store._engine.backend, [0]
+    backend = app.store._engine.backend
 
-    def count_instructions(connection, action):
-        connection.set_progress_handler(lambda: spent.append(spent.pop() + 1), 20)
-        try:
-            return action(connection)
-        finally:
-            connection.set_progress_handler(None, 0)
+    def on_sqlite(action):
+        with instructions(backend, unit=20) as steps:
+            action()
+        return len(steps)
 
-    def count_buffers(connection, action):
-        with connection.transaction():
-            spent[0] -= connection.execute(BUFFERS).fetchone()[0]
-            result = action(connection)
-            spent[0] += connection.execute(BUFFERS).fetchone()[0]
-        return result
+    def on_postgres(action):
+        use, buffers = backend.database.use, []
 
-    @contextmanager
-    def counting():
-        with pytest.MonkeyPatch.context() as patch:
-            if isinstance(app.store, SQLiteStore):
-                use = Connections._use
-                patch.setattr(
-                    Connections,
-                    "_use",
-                    lambda self, link, action, *rest: use(
-                        self, link, lambda c: count_instructions(c, action), *rest
-                    ),
-                )
-            else:
-                use = backend.database.use
-                patch.setattr(
-                    backend.database,
-                    "use",
-                    lambda action, *rest, **options: use(
-                        lambda c: count_buffers(c, action), *rest, **options
-                    ),
-                )
-            yield
+        def counted(call, connection):
+            with connection.transaction():
+                before = connection.execute(BUFFERS).fetchone()[0]
+                result = call(connection)
+                buffers.append(connection.execute(BUFFERS).fetchone()[0] - before)
+            return result
+
+        def counting(call, *rest, **options):
+            return use(partial(counted, call), *rest, **options)
+
+        with patch.object(backend.database, "use", counting):
+            action()
+        return sum(buffers)
 
     def measure(action, *args):
-        spent[0] = 0
-        with counting():
-            action(*args)
-        assert spent[0] > 0
-        return spent[0]
+        count = on_sqlite if isinstance(app.store, SQLiteStore) else on_postgres
+        spent = count(partial(action, *args))
+        assert spent > 0
+        return spent
 
     return measure
 

@@ -1,5 +1,8 @@
 """The work that a store's calls do, in units that a plan fixes whatever the machine's speed."""
 
+from contextlib import contextmanager
+from unittest.mock import patch
+
 COUNTERS = """
     SELECT
         sum(pg_stat_get_xact_blocks_fetched(oid))::bigint,
@@ -37,20 +40,29 @@ class PostgresMeter:
         self.sql.execute("VACUUM backwave.live, backwave.parked_keys")
 
 
+@contextmanager
+def instructions(backend, unit=1):
+    """A list that gains an item for each `unit` instructions that a SQLite store runs."""
+    pool, steps = backend.connections, []
+    links = [link.connection() for link in (pool._writer, *pool._readers)]
+    # The clock decides when a write is due to pause, and each time it first reads the schema.
+    with patch.object(pool._pauses, "before_write", lambda now: 0):
+        for link in links:
+            link.set_progress_handler(lambda: steps.append(1), unit)
+        try:
+            yield steps
+        finally:
+            for link in links:
+                link.set_progress_handler(None, 0)
+
+
 class SQLiteMeter:
     def __init__(self, store):
-        self._connections = store._engine.backend.connections
-        # Whether to pause for the application is asked at times that the clock decides.
-        self._connections._pauses.before_write = lambda now: 0
+        self._backend = store._engine.backend
 
     def cost_of(self, call):
-        pool, steps = self._connections, []
-        links = [link.connection() for link in (pool._writer, *pool._readers)]
-        for link in links:
-            link.set_progress_handler(lambda: steps.append(1), 1)
-        call()
-        for link in links:
-            link.set_progress_handler(None, 0)
+        with instructions(self._backend) as steps:
+            call()
         return {"instructions": len(steps)}
 
     def vacuum(self):

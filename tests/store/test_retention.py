@@ -5,6 +5,7 @@ import pytest
 from backwave.core.enqueues import WorkflowHead
 from backwave.core.instants import DAY
 from backwave.core.states import JobState
+from tests.scale.meters import instructions
 from tests.store.rig import START, ids
 
 EARLIER = START - 1
@@ -82,10 +83,8 @@ def test_a_long_chain_of_cancelled_jobs_goes_at_once(rig):
 def work_of(rig, action):
     """Index entries that PostgreSQL read, or instructions that SQLite ran."""
     if rig.backend.dialect == "SQLite":
-        connections, steps = rig.backend.connections, []
-        for link in (connections._writer, *connections._readers):
-            link.connection().set_progress_handler(lambda: steps.append(1), 10)
-        action()
+        with instructions(rig.backend, unit=10) as steps:
+            action()
         return len(steps)
     read = (
         "SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class "

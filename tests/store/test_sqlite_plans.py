@@ -22,6 +22,7 @@ from backwave.sqlite import (
     upkeep,
 )
 from backwave.sqlite.claiming import backlog, spending
+from tests.scale.meters import instructions
 
 TOPICS = (
     backlog,
@@ -89,14 +90,9 @@ def lifecycle(rig):
 
 def steps_of(rig, action):
     """How many instructions SQLite runs for the store's own connections."""
-    connections, steps = rig.backend.connections, []
-    links = [link.connection() for link in (connections._writer, *connections._readers)]
     action(rig)  # Each connection reads the schema once.
-    for link in links:
-        link.set_progress_handler(lambda: steps.append(1), 1)
-    action(rig)
-    for link in links:
-        link.set_progress_handler(None, 0)
+    with instructions(rig.backend) as steps:
+        action(rig)
     return len(steps)
 
 
