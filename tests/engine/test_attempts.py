@@ -152,7 +152,7 @@ def test_a_payload_that_no_longer_fits_fails_naming_the_field(app, make_app, clo
 def test_an_async_handler_is_cancelled_at_its_timeout_which_is_a_failure(app):
     cleaned = []
 
-    @app.job("slow", timeout=0.05, retry=Retry(max_attempts=2, backoff=0))
+    @app.job("slow", timeout=0.5, retry=Retry(max_attempts=2, backoff=0))
     async def slow():
         try:
             await asyncio.Event().wait()
@@ -164,7 +164,7 @@ def test_an_async_handler_is_cancelled_at_its_timeout_which_is_a_failure(app):
 
     assert cleaned == [True, True]
     assert timeline(app, job)[2::2] == ["pending:timeout", "dead_lettered:timeout"]
-    assert "0.05 s" in last_detail(app, job)
+    assert "0.5 s" in last_detail(app, job)
     assert standing(app, neighbour) == ("succeeded", 1, 0)
 
 

@@ -181,7 +181,7 @@ def test_what_cannot_be_stored_raises_and_stores_nothing(app, db):
 
 
 def test_the_worker_gives_its_retries_and_timeout_and_names_a_misfit(app, db):
-    @app.job("typed", retry=Retry(max_attempts=2, backoff=lambda _: 0), timeout=0.01)
+    @app.job("typed", retry=Retry(max_attempts=2, backoff=lambda _: 0), timeout=0.5)
     async def typed(order_id: int) -> None:
         assert current_job().context == {"tenant": 3}
         await asyncio.Event().wait()

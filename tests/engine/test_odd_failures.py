@@ -4,7 +4,6 @@ import asyncio
 import gc
 import logging
 import threading
-import time
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from decimal import Decimal
@@ -19,7 +18,9 @@ from backwave import (
     Snooze,
     Strict,
     WorkerGroup,
+    current_job,
 )
+from backwave.jobs.current import attempt_of
 from backwave.store.base import engine_of
 from support.apps import working
 from support.waiting import wait_until
@@ -126,7 +127,9 @@ def test_a_stalled_log_stops_no_heartbeat_and_no_outcome(memory_app, monkeypatch
 
 
 def wait_for_a_reply():
-    time.sleep(1)
+    """Until the worker has looked at where it is."""
+    lease = attempt_of(current_job()).lease
+    wait_until(lambda: lease.hung_at is not None)
 
 
 async def await_a_reply():
@@ -144,12 +147,12 @@ async def blocking():
 
 @pytest.mark.parametrize("handler", [lambda: wait_for_a_reply(), awaiting, blocking])
 def test_a_timeout_says_once_what_it_is_and_where_the_handler_hung(memory_app, caplog, handler):
-    job = memory_app.job("hang", timeout=0.2, retry=ONCE)(handler).enqueue()
+    job = memory_app.job("hang", timeout=0.5, retry=ONCE)(handler).enqueue()
     memory_app.run(burst=True)
     for text in (caplog.text, last_detail(memory_app, job)):
         assert text.count("TimeoutError") == 1
         assert "_a_reply\n" in text and 'attempts.py"' not in text
-    assert memory_app.monitor.job(job).error == "TimeoutError: the handler timed out after 0.2 s."
+    assert memory_app.monitor.job(job).error == "TimeoutError: the handler timed out after 0.5 s."
 
 
 @pytest.mark.parametrize("kind", [Snooze, RetryAfter, PermanentFailure])

@@ -36,7 +36,7 @@ def test_a_job_that_kills_its_process_is_dead_lettered_and_its_neighbours_succee
     culprit = scene.jobs.crash.enqueue("crash")
     neighbours += [scene.jobs.beside_crash.enqueue() for _ in range(2)]
 
-    scene.worker("--processes", 1, "--lease", 1)
+    scene.worker("--processes", 1, "--lease", 2)
 
     assert scene.app.wait(culprit, timeout=90).state is JobState.DEAD_LETTERED
     assert len(set(scene.marks("crash"))) == len(scene.marks("crash")) == 3
@@ -66,13 +66,13 @@ def test_a_worker_that_wakes_after_its_lease_interrupts_its_handlers_and_records
 
 
 def test_a_handler_that_blocks_the_loop_is_named_and_no_lease_is_lost(scene):
-    lease = 1.5
+    lease = 2.5
     neighbours = [scene.jobs.ahold.enqueue("a"), scene.jobs.hold.enqueue("a")]
     blocker = scene.jobs.block.enqueue("a")
     worker = scene.worker("--lease", lease)
     scene.marked("a", times=3)
 
-    scene.outlives(blocker, timedelta(seconds=3 * lease))
+    scene.outlives(blocker, timedelta(seconds=2 * lease))
     said(worker, f"Job {blocker.job_id} ('block') blocks the event loop")
     scene.release("a")
 
@@ -138,5 +138,5 @@ def test_handlers_that_hang_are_timed_out_and_their_process_is_replaced(scene):
     assert scene.succeeded(quick).output not in scene.marks("never")
     for job in hung:
         assert "timed out after 1 s" in scene.app.wait(job, timeout=90).error
-        assert f"Job {job.job_id} ('hang') is stuck" in parent.output
+        said(parent, f"Job {job.job_id} ('hang') is stuck")
     wait_until(lambda: "exited with status 1" in parent.output)

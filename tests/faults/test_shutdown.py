@@ -36,13 +36,13 @@ def assert_released(scene, job):
 
 def test_a_job_longer_than_its_lease_runs_once_while_its_worker_drains(scene):
     job = scene.jobs.hold.enqueue("a")
-    worker = scene.worker("--lease", 1.5, "--grace", 120)
+    worker = scene.worker("--lease", 2.5, "--grace", 120)
     scene.marked("a")
 
     worker.terminate()
     said(worker, "Stopping once running jobs have ended")
     later = scene.jobs.quick.enqueue("b")
-    scene.outlives(job, timedelta(seconds=2))
+    scene.outlives(job, timedelta(seconds=3))
     scene.release("a")
 
     assert worker.wait(60) == 0

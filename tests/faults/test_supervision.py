@@ -36,7 +36,7 @@ def test_a_dead_child_is_replaced_and_orphans_drain_and_exit(scene):
     orphans = scene.marked("a", times=2)
     assert sorted(orphans) == children(parent)
     assert survivor in orphans and victim not in orphans
-    assert f"Worker process {victim} was ended by signal 9" in parent.output
+    said(parent, f"Worker process {victim} was ended by signal 9")
 
     parent.kill()
     said(parent, "Stopping once running jobs have ended", times=2)

@@ -71,8 +71,7 @@ def test_hooks_the_lifespan_the_log_and_a_handlers_own_verdicts(file_scene):
     is_open, folder, python_path = scene.succeeded(job).output
     assert (is_open, folder) == (True, str(scene.processes.folder))
     assert python_path.count(os.pathsep) == 1
-    assert f"INFO [job {job.job_id} 'surroundings', attempt 1] Packed 3 boxes." in worker.output
-    assert "Too fine" not in worker.output
+    said(worker, f"INFO [job {job.job_id} 'surroundings', attempt 1] Packed 3 boxes.")
     [child] = scene.marks(f"hook-{job.job_id}", "plain")
     assert scene.marks(f"hook-{job.job_id}", "async") == [child] != [worker.pid]
 
@@ -80,10 +79,12 @@ def test_hooks_the_lifespan_the_log_and_a_handlers_own_verdicts(file_scene):
     job = decide.enqueue("give up")
     assert scene.failure(job).startswith("PermanentFailure: no use")
     assert scene.marks(f"hook-{job.job_id}", "saw") == [child]
-    assert worker.output.count('raise PermanentFailure("no use")') == 1
+    said(worker, 'raise PermanentFailure("no use")')
     assert scene.failure(decide.enqueue("exit")).startswith("SystemExit: 3")
     assert scene.failure(decide.enqueue("say too much")).startswith("JobOutputTooLarge")
     assert scene.succeeded(scene.jobs.pid.enqueue()).output == child
+    assert worker.output.count('raise PermanentFailure("no use")') == 1
+    assert "Too fine" not in worker.output
 
 
 def test_isolate_covers_plain_handlers_and_max_jobs_and_max_memory_reach_children(file_scene):

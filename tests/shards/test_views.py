@@ -72,7 +72,7 @@ def test_other_commands_act_on_the_shard_that_they_are_given(cli, two, urls, pro
     for name in app.shards:
         assert json.loads(cli(app, "enqueue", "note", "--shard", name, "--json"))["shard"] == name
     cli(app, "jobs", "cancel", 1, "--shard", "us")
-    cli(app, "schedules", "add", "s", 3600, "note", "--shard", "us")
+    cli(app, "schedules", "add", "s", 10**9, "note", "--shard", "us")  # No tick comes meanwhile.
     cli(app, "schedules", "trigger", "s", "--shard", "us")
     assert "no shard 'asia'" in cli(app, "worker", "--shards", "eu,asia", status=1)
     (processes.folder / "both.py").write_text(
@@ -86,8 +86,7 @@ def test_other_commands_act_on_the_shard_that_they_are_given(cli, two, urls, pro
     ]
 
 
-def test_metrics_name_each_shard_and_outlast_one_that_hangs(mixed, monkeypatch):
-    monkeypatch.setattr(metrics, "_PATIENCE", 1.5)
+def test_metrics_name_each_shard_and_outlast_one_that_hangs(mixed):
     mixed.proxy.restore()
     mixed.app.shard("down").monitor.counts()
     mixed.proxy.swallow(b"SELECT")

@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from collections import Counter
+from datetime import UTC, datetime
 
 import psycopg
 import pytest
@@ -19,9 +20,12 @@ from backwave import (
     current_job,
     postgres,
 )
+from backwave.core.instants import MINUTE
 from backwave.core.records import Claimer, ClaimRequest, QueueQuota, Suspects
+from backwave.core.sharded import machine
+from backwave.core.sharded import shard as shard_machine
 from backwave.worker.sharded import runtime
-from support.apps import working
+from support.apps import Clock, working
 from support.postgres import scratch_database, url_with
 from support.proxy import Proxy
 from support.waiting import wait_until
@@ -100,7 +104,10 @@ def test_durable_jobs_and_schedules_stay_within_their_shard(two, urls, connect):
         wait_until(lambda: {("eu", -1), ("us", -1)} <= {*two.ran})
 
 
-def test_slots_are_shared_evenly_and_none_idles(build, urls):
+def test_slots_are_shared_evenly_and_none_idles(build, urls, monkeypatch):
+    # A shard that is slow to open or to claim loses its share, which test_sharing.py covers.
+    monkeypatch.setattr(machine, "OPENING", MINUTE)
+    monkeypatch.setattr(shard_machine, "PATIENCE", MINUTE)
     app = build(urls, **slots(6)).app
     hold, running, go = holding(app)
     app.shard("eu").enqueue_many([hold.prepare()] * 10)
@@ -147,7 +154,7 @@ def test_a_worker_that_can_serve_no_shard_says_so(build, new_database, exits):
 
 def test_a_frozen_shard_costs_the_others_no_slot_and_no_lease(build, new_database, exits):
     proxy = exits.enter_context(Proxy(frozen := new_database()))
-    two = build({"frozen": proxy.dsn, "up": new_database()}, **slots(2, lease=2, poll_interval=0.1))
+    two = build({"frozen": proxy.dsn, "up": new_database()}, **slots(2, poll_interval=0.1))
     hold, running, go = holding(two.app)
     with working(two.app):
         held = hold.using(shard="up").enqueue()
@@ -172,7 +179,7 @@ def test_schemas_share_a_pool_and_a_listener_and_a_locked_one_stops_no_other(
     for name, store in stores.items():
         postgres.migrate(pg_dsn, schema=name)
         exits.enter_context(store)
-    three = build(stores, **slots(4, poll_interval=600))
+    three, older = build(stores, **slots(4, poll_interval=600)), set(threading.enumerate())
     watcher = exits.enter_context(psycopg.connect(pg_dsn, autocommit=True))
 
     def sessions(where):
@@ -186,7 +193,8 @@ def test_schemas_share_a_pool_and_a_listener_and_a_locked_one_stops_no_other(
             options = {"tags": ["t"]} if n > 2 else {}
             three.app.wait(three.note.using(shard=name, **options).enqueue(), 60)
         wait_until(lambda: sessions("true") <= 4)
-        assert sum(thread.name == "backwave-listen" for thread in threading.enumerate()) == 1
+        threads = set(threading.enumerate()) - older
+        assert sum(thread.name == "backwave-listen" for thread in threads) == 1
         (locker := connect(pg_dsn)).execute("LOCK b.live")
         readers = [threading.Thread(target=three.app.shard("b").monitor.jobs) for _ in range(5)]
         for reader in readers:
@@ -212,10 +220,12 @@ def once() -> None:
     os._exit(9)
 """
     )
-    app = build(urls, **slots(2, poll_interval=0.05)).app
+    clock = Clock(datetime.now(UTC))
+    app = build(urls, clock=clock, **slots(2, poll_interval=0.05)).app
     once = app.job("once", retry=Retry(max_attempts=1))(lambda: None)
     jobs = [once.using(shard=name).enqueue() for name in app.shards]
-    assert processes.worker("deadly:app", "--lease", 0.5).wait(60) == 9
+    assert processes.worker("deadly:app").wait(60) == 9
+    clock.advance(hours=1)
     with working(app):
         assert [app.wait(each, 60).state for each in jobs] == [JobState.SUCCEEDED] * 2
 

@@ -4,7 +4,7 @@ import random
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 
 import psycopg
@@ -31,6 +31,21 @@ KEY_RATE = {"key_rate": 3, "key_rate_per": SECOND}
 @pytest.fixture
 def pg(rigs):
     return rigs("postgres")
+
+
+@contextmanager
+def patient_claims(rig):
+    """On PostgreSQL a claim gives a queue's row 100 ms, which a busy machine can use up."""
+    if rig.backend.dialect == "SQLite":
+        yield
+        return
+    (sql := rig.connect()).autocommit = True
+    [usual] = sql.execute("SELECT pg_get_functiondef('backwave.lock_queue'::regproc)").fetchone()
+    sql.execute("ALTER FUNCTION backwave.lock_queue SET lock_timeout = '1min'")
+    try:
+        yield
+    finally:
+        sql.execute(usual)
 
 
 def together(*calls):
@@ -91,11 +106,12 @@ def test_concurrent_claimers_share_out_every_job_once(rig):
 def test_concurrent_claimers_never_pass_a_queues_limit(rig, rule):
     rig.add_many(60, limit_key="k")
     rig.rule(**rule)
-    for _ in range(10):
-        leases = [lease for taken in together(*[lambda: rig.claim(2)] * 4) for lease in taken]
-        assert len(leases) == 3
-        rig.report(leases)
-        rig.now += SECOND
+    with patient_claims(rig):
+        for _ in range(10):
+            leases = [lease for taken in together(*[lambda: rig.claim(2)] * 4) for lease in taken]
+            assert len(leases) == 3
+            rig.report(leases)
+            rig.now += SECOND
 
 
 def test_a_child_is_freed_once_however_its_parents_outcomes_and_settlers_interleave(rig):
@@ -130,7 +146,7 @@ def test_a_claimer_counts_a_limit_only_after_the_claim_before_it_has_committed(p
     rival, observer = pg.connect(), pg.connect()
     rival.execute("SELECT FROM backwave.queues FOR UPDATE")
     rival.execute("UPDATE backwave.live SET stage = 'leased' WHERE id = %s", [first])
-    with ThreadPoolExecutor() as pool:
+    with patient_claims(pg), ThreadPoolExecutor() as pool:
         claim = pool.submit(pg.claim)
         wait_until(lambda: observer.execute(WAITING).fetchone()[0])
         rival.commit()

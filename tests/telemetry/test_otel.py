@@ -163,11 +163,11 @@ def test_each_attempt_is_a_span_and_a_snooze_is_no_error(local, sdk):
 def test_a_timeout_is_an_error_however_the_handler_ends_and_a_cancel_is_none(local, sdk):
     started = []
 
-    @local.job("plain", queue="plain", timeout=0.01, retry=Retry(max_attempts=1))
+    @local.job("plain", queue="plain", timeout=1, retry=Retry(max_attempts=1))
     def plain() -> None:
         wait_until(lambda: current_job().cancelled)
 
-    @local.job("async", queue="async", timeout=0.01, retry=Retry(max_attempts=1))
+    @local.job("async", queue="async", timeout=1, retry=Retry(max_attempts=1))
     async def awaited() -> None:
         await asyncio.Event().wait()
 

@@ -1,9 +1,10 @@
 """It does only what was asked: nothing moves under the pointer, and a double click acts once."""
 
 import pytest
-from playwright.sync_api import expect
+from playwright.sync_api import Error, expect
 
 from support.browser import press, refresh_until
+from support.waiting import wait_until
 
 
 def aim(page, button):
@@ -18,7 +19,15 @@ def is_still(button, box):
 
 
 def stop_the_clock(page):
-    page.clock.pause_at(page.evaluate("Date.now()") / 1_000 + 2)
+    def stop():
+        try:
+            page.clock.pause_at(page.evaluate("Date.now()") / 1_000 + 2)
+        except Error as error:  # On a busy machine, that instant can pass first.
+            assert "to the past" in error.message
+            return False
+        return True
+
+    wait_until(stop)
 
 
 def double_click(page, point, gap):

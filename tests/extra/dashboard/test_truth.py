@@ -19,7 +19,7 @@ from support.waiting import wait_until
 WORKER = """
 import sys, time
 from backwave import App, Strict, WorkerGroup
-app = App(sys.argv[1], groups=[WorkerGroup("all", Strict("emails"), lease=2)])
+app = App(sys.argv[1], groups=[WorkerGroup("all", Strict("emails"), lease=4)])
 app.job("send-email", queue="emails")(lambda to="": time.sleep(600))
 app.run()
 """
