@@ -12,6 +12,9 @@ from hypothesis import strategies as st
 from backwave import ConfigurationError
 from backwave.core.instants import DAY, HOUR, as_datetime, instant
 from backwave.core.timetable import timetable
+from support.properties import use_fixed_examples
+
+use_fixed_examples()
 
 ZONES = ["Europe/Berlin", "America/New_York", "America/Havana", "Australia/Lord_Howe"]
 
@@ -95,7 +98,7 @@ def test_ticks_end_with_the_calendar():
     assert timetable("@yearly", "Asia/Tokyo", "it").next_after(at(9999, 6, 1)) is None
 
 
-@settings(max_examples=120, derandomize=True, deadline=None)
+@settings(max_examples=120)
 @given(
     when=st.sampled_from(
         ["*/30 * * * *", "15,45 2 * * *", "*/10 2 * * *", "0,30 0 0-3 * * *", "0 */5 * * 0", 5_000]

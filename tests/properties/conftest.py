@@ -1,17 +1,9 @@
 import pytest
-from hypothesis import HealthCheck, settings
 
 from backwave import App, SQLiteStore
+from support.properties import use_fixed_examples
 
-settings.register_profile(
-    "quick",
-    derandomize=True,
-    database=None,
-    deadline=None,
-    max_examples=60,
-    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
-)
-settings.load_profile("quick")
+use_fixed_examples()
 
 
 @pytest.fixture
