@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from collections import Counter
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import psycopg
 import pytest
@@ -159,10 +159,10 @@ def test_a_frozen_shard_costs_the_others_no_slot_and_no_lease(build, new_databas
     with working(two.app):
         held = hold.using(shard="up").enqueue()
         wait_until(lambda: running["up"] and two.app.shard("frozen").monitor.workers())
-        first_expiry = two.app.monitor.job(held).lease_expires_at
         proxy.swallow(b"SELECT")
         build(frozen).note.enqueue(-1)
-        while two.app.monitor.job(held).lease_expires_at <= first_expiry:
+        renewed_until = two.app.monitor.job(held).lease_expires_at + timedelta(seconds=0.5)
+        while two.app.monitor.job(held).lease_expires_at <= renewed_until:
             assert two.app.wait(two.note.using(shard="up").enqueue(1), 8).output == 1
         assert ("frozen", -1) not in two.ran
         proxy.restore()
