@@ -1,5 +1,6 @@
 """A real, throwaway PostgreSQL on loopback, for root and for anyone else."""
 
+import atexit
 import os
 import random
 import shutil
@@ -66,15 +67,22 @@ def _holds_server(folder: Path) -> bool:
 
 
 def free_port() -> int:
-    """An unused port below the ephemeral range, where no client takes it during a restart."""
+    """An unused port below the ephemeral range, where no client takes it during a restart.
+
+    This process keeps the UDP port of that number, so no other caller is given it meanwhile.
+    """
     while True:
-        port = random.SystemRandom().randrange(15_000, 32_000)
-        with socket.socket() as probe:
-            try:
-                probe.bind(("127.0.0.1", port))
-            except OSError:
-                continue
-        return port
+        address = "127.0.0.1", random.SystemRandom().randrange(15_000, 32_000)
+        claim = socket.socket(type=socket.SOCK_DGRAM)
+        try:
+            claim.bind(address)
+            with socket.socket() as probe:
+                probe.bind(address)
+        except OSError:
+            claim.close()
+        else:
+            atexit.register(claim.close)
+            return address[1]
 
 
 class Cluster:
@@ -186,12 +194,19 @@ def scratch_database(dsn: str, copy_of: str | None = None) -> Iterator[str]:
     template = conninfo_to_dict(copy_of)["dbname"] if copy_of else "template0"
     name = f"backwave_{uuid.uuid4().hex}"
     with psycopg.connect(dsn, autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {name} TEMPLATE {template} ENCODING 'UTF8'")
+        create = f"CREATE DATABASE {name} TEMPLATE {template} ENCODING 'UTF8'"
+        # Copying the files takes half the work, but also checkpoints, which are slow with fsync.
+        copies_files = connection.info.server_version >= 150_000 and _lacks_fsync(connection)
+        connection.execute(create + " STRATEGY file_copy" * copies_files)
     try:
         yield url_with(dsn, dbname=name)
     finally:
         with psycopg.connect(dsn, autocommit=True) as connection:
             connection.execute(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
+
+
+def _lacks_fsync(connection: psycopg.Connection) -> bool:
+    return connection.execute("SHOW fsync").fetchone() == ("off",)
 
 
 def url_with(dsn: str, **changes: object) -> str:

@@ -1,16 +1,27 @@
+import gc
+import importlib
+import shutil
 import signal
 import sys
 
 import pytest
 
 from backwave import App, postgres
+from backwave.jobs import telemetry
 from backwave.platforms import HANG_UP_SIGNALS
 from support.apps import open_store
+from support.memory_folder import use_memory_folder
 from support.postgres import NO_DURABILITY, scratch_database, server
 from support.processes import Processes
 
-READY_APPS = {"app", "make_app", "pg_app", "scene", "pg_scene", "shop"}
+READY_APPS = {
+    *("app", "pg_app", "far_app", "make_app", "sleepy", "scene", "pg_scene"),
+    *("shop", "make_store", "meter", "pinned"),
+}
 """Fixtures whose store would migrate on first use. A copy of a migrated database is cheaper."""
+
+OTEL_SDK = telemetry._SDK
+MEMORY_FOLDER = pytest.StashKey()
 
 collect_ignore = [] if sys.platform == "win32" else ["windows"]  # For `make test-windows`.
 
@@ -21,12 +32,37 @@ def pytest_configure(config):
         if signal.getsignal(number) is signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
     config.addinivalue_line("markers", "unmigrated: starts on an empty database, even with `app`")
+    config.stash[MEMORY_FOLDER] = use_memory_folder()
+    # Collecting some tests imports the SDK, which would turn tracing on for all the others.
+    telemetry._SDK = "only for tests that use `tracing`"
+
+
+def pytest_collection_finish():
+    """A full collection stops every thread, and need not go through all that was imported."""
+    gc.collect()
+    gc.freeze()
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_sessionfinish(session):
+    result = yield
+    if (folder := session.config.stash[MEMORY_FOLDER]) and not session.testsfailed:
+        shutil.rmtree(folder, ignore_errors=True)
+    return result
+
+
+@pytest.fixture
+def tracing(monkeypatch):
+    """As in an application that has imported OpenTelemetry's SDK."""
+    importlib.import_module(OTEL_SDK)
+    monkeypatch.setattr(telemetry, "_SDK", OTEL_SDK)
 
 
 @pytest.fixture(scope="session")
 def pg_server():
     """A superuser's URL. Each test process has a server of its own."""
-    with server(NO_DURABILITY) as dsn:
+    # Autovacuum would change plans and remove dead rows under the tests that count them.
+    with server({**NO_DURABILITY, "autovacuum_naptime": "1d"}) as dsn:
         yield dsn
 
 

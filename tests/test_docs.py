@@ -22,7 +22,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from backwave.postgres import migrate
+from support.postgres import scratch_database
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted({*ROOT.glob("C*.md"), *ROOT.glob("docs/*.md")})]
@@ -56,10 +56,14 @@ def check_serves(command, **options):
             server.kill()
 
 
+@pytest.fixture
+def pg_dsn(page, pg_server, pg_template):
+    with scratch_database(pg_server, None if page.name == "tutorial.md" else pg_template) as dsn:
+        yield dsn
+
+
 @pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
 def test_the_examples_run(page, pg_dsn, tmp_path):
-    if page.name != "tutorial.md":
-        migrate(pg_dsn)
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     environment = os.environ | {"DATABASE_URL": pg_dsn, "PATH": path}
     script, printed = [], ""

@@ -54,8 +54,10 @@ ODD = {
 }
 
 
-@pytest.mark.parametrize("where", ["handler", "handler in hooks", "hook", "async hook"])
-def test_an_odd_exception_is_recorded_and_frees_its_slot(make_app, where, monkeypatch):
+@pytest.mark.parametrize(
+    "where", ["handler", "handler in hooks", "handler in a span", "hook", "async hook"]
+)
+def test_an_odd_exception_is_recorded_and_frees_its_slot(make_app, where, monkeypatch, request):
     monkeypatch.setattr(logging.getLogger("backwave"), "propagate", False)  # pytest would choke.
     gc.collect()  # Or an older object might fail to close, with one of these as the context.
     app, names = make_app(concurrency=1), (name for name in ODD for _ in range(2))
@@ -82,7 +84,9 @@ def test_an_odd_exception_is_recorded_and_frees_its_slot(make_app, where, monkey
         yield
         throw("async hook")
 
-    if where != "handler":
+    if where == "handler in a span":
+        request.getfixturevalue("tracing")
+    elif where != "handler":
         app.around_job(hook)
         app.around_job(async_hook)
     calls = [job.using(tags=[name]).prepare() for name in ODD for job in (plain, awaited)]

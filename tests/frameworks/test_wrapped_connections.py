@@ -40,7 +40,7 @@ def ship(app):
 
 
 @pytest.fixture
-def traced():
+def traced(tracing):
     tracers = [AsyncPGInstrumentor, PsycopgInstrumentor, Psycopg2Instrumentor, SQLite3Instrumentor]
     for tracer in tracers:
         tracer().instrument(skip_dep_check=True)

@@ -73,6 +73,7 @@ def test_an_unknown_target_is_refused_before_anything_is_opened(target, tmp_path
     assert [*tmp_path.iterdir()] == []
 
 
+@pytest.mark.unmigrated
 def test_scripts_upgrade_and_may_be_run_again_in_any_order(database, make_store):
     first, newest = database.api.migration_sql(target=1), database.api.migration_sql()
     database.run(first)

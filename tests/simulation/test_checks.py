@@ -58,6 +58,10 @@ def take_a_key_in_use_for_saturated(patch):
     patch(KeyRules, "rooms", understated)
 
 
+FIRST_SEEDS = {send_no_heartbeats: 18, never_time_out: 12}
+"""Where the search for a seed starts, if those before it are known to miss the fault."""
+
+
 @pytest.mark.parametrize(
     ("sabotage", "complaint"),
     [
@@ -74,7 +78,7 @@ def take_a_key_in_use_for_saturated(patch):
 def test_a_broken_promise_is_caught_by_a_seed_that_replays(monkeypatch, sabotage, complaint):
     sabotage(monkeypatch.setattr)
     with pytest.raises(SeedFailed, match=complaint) as first:
-        for seed in range(1, 200):
+        for seed in range(FIRST_SEEDS.get(sabotage, 1), 200):
             simulate(seed)
     assert f"--seed {seed} " in str(first.value)
     with pytest.raises(SeedFailed) as again:

@@ -4,7 +4,7 @@ from contextlib import ExitStack, closing
 import psycopg
 import pytest
 
-from backwave import PostgresStore, SQLiteStore, postgres
+from backwave import PostgresStore, SQLiteStore
 from support.postgres import scratch_database
 from tests.store.rig import Rig
 
@@ -13,9 +13,8 @@ TABLES = "SELECT tablename FROM pg_tables WHERE schemaname = 'backwave'"
 
 
 @pytest.fixture(scope="session")
-def migrated_dsn(pg_server):
-    with scratch_database(pg_server) as dsn:
-        postgres.migrate(dsn)
+def migrated_dsn(pg_server, pg_template):
+    with scratch_database(pg_server, pg_template) as dsn:
         yield dsn
 
 

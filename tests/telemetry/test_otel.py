@@ -59,7 +59,7 @@ class Sdk:
 
 
 @pytest.fixture
-def sdk():
+def sdk(tracing):
     """A process can set its providers only once, so these are lent rather than set."""
     sdk = Sdk()
     with pytest.MonkeyPatch.context() as patch:
