@@ -1,6 +1,5 @@
 """The store contract on PostgreSQL. Each method is one round trip to a function in `sql/`."""
 
-from base64 import b64encode
 from collections.abc import Callable, Sequence
 from typing import cast
 
@@ -9,15 +8,15 @@ from msgspec import convert
 from msgspec.json import Decoder, decode, encode
 
 from backwave.core import records
-from backwave.core.errors import BackwaveError, OperationRefused, UnsupportedTransaction
+from backwave.core.errors import BackwaveError, OperationRefused
 from backwave.core.instants import SECOND
 from backwave.core.settings import Bounds
 from backwave.core.states import JobState
 from backwave.postgres import doctor, faults, migrator, wire
 from backwave.postgres.database import TIMEOUT, Database
+from backwave.postgres.enlisting import EnlistedCalls
 from backwave.postgres.migrator.script import read_migrations
 from backwave.postgres.migrator.state import verify
-from backwave.postgres.names import qualify
 from backwave.postgres.place import Server
 from backwave.postgres.reader import PostgresReader, action_log
 from backwave.postgres.wire import number, numbers, texts
@@ -42,48 +41,6 @@ _reported = Decoder(records.Reported).decode
 _PAYLOADS = (
     "SELECT (SELECT payload FROM backwave.jobs WHERE id = wanted) FROM unnest(%s::bigint[]) wanted"
 )
-# Text in and text out, so that the codecs of the caller's connection change nothing.
-_ENLIST = "SELECT backwave.enqueue(CAST(? AS text)::backwave.stamp, CAST(? AS text)::jsonb)"
-_ENLIST_RUN = (
-    "SELECT backwave.enqueue_run(CAST(? AS text)::backwave.stamp, CAST(? AS text), "
-    "CAST(? AS text), CAST(? AS text)::bigint, CAST(? AS text)::bigint, CAST(? AS text), "
-    "CAST(? AS text), CAST(? AS text))"
-)
-_COMPLETE = (
-    "SELECT backwave.complete(CAST(? AS text)::backwave.stamp, CAST(? AS text), "
-    "CAST(? AS bigint), CAST(? AS integer), CAST(? AS text)::jsonb)"
-)
-_CHECKPOINT = (
-    "SELECT backwave.save_checkpoints(CAST(? AS text)::backwave.stamp, CAST(? AS text)::jsonb)"
-)
-_SIGNAL = (
-    "SELECT backwave.signal(CAST(? AS text)::backwave.stamp, CAST(? AS bigint), CAST(? AS text), "
-    "CAST(? AS text), CAST(? AS integer), true)"
-)
-_FROM_BASE64 = "convert_from(decode(?, 'base64'), 'UTF8')"
-
-
-def _needs_read_committed(call: str) -> UnsupportedTransaction:
-    return UnsupportedTransaction(
-        f"{call} needs a READ COMMITTED transaction, "
-        "because heartbeats change the job's row while the handler runs."
-    )
-
-
-def _in_ascii(
-    sql: str, values: Sequence[str | int | None]
-) -> tuple[str, tuple[str | int | None, ...]]:
-    """The same call in ASCII alone, since the caller's client encoding may hold little else."""
-    before_stamp, after_stamp, *parts = sql.split("?")
-    sql, sent = f"{before_stamp}?{after_stamp}", []
-    for value, part in zip(values, parts, strict=True):
-        if isinstance(value, str) and not value.isascii():
-            sql += _FROM_BASE64 + part
-            value = b64encode(value.encode()).decode()
-        else:
-            sql += "?" + part
-        sent.append(value)
-    return sql, tuple(sent)
 
 
 class PostgresBackend:
@@ -98,6 +55,7 @@ class PostgresBackend:
         self.actions = action_log(database)
         self._call = database.call
         self._stamp = f"(%d,{recording.keep},{recording.detail},{database.hints})".encode()
+        self._enlisted = EnlistedCalls(self.place, self._stamp.decode())
 
     def open(self, auto_migrate: bool) -> None:
         if auto_migrate:
@@ -151,25 +109,7 @@ class PostgresBackend:
     def enlist(
         self, now: int, batch: rows.Batch, subscriptions: Sequence[records.Subscription]
     ) -> Script[rows.Admitted]:
-        if run := wire.plain_run(batch):
-            return _admitted((yield from self._on_handle(_ENLIST_RUN, now, *run)))
-        request = encode(wire.request(batch, patient=True)).decode()
-        return _admitted((yield from self._on_handle(_ENLIST, now, request)))
-
-    def _on_handle(self, sql: str, now: int, *values: str | int | None) -> Script[str]:
-        schema = self.database.schema
-        for value in values:
-            if isinstance(value, str) and not value.isascii():
-                sql, values = _in_ascii(sql, values)
-                break
-        try:
-            stamp = (self._stamp % now).decode()
-            return (yield from self.place.select(qualify(sql, schema), (stamp, *values)))
-        except Exception as error:
-            # The transaction is the caller's, and so are its deadlocks and lost connections.
-            if fault := faults.lasting(error, schema):
-                raise fault from error
-            raise
+        return self._enlisted.enqueue(now, batch)
 
     # Leasing
 
@@ -244,11 +184,7 @@ class PostgresBackend:
     def complete(
         self, now: int, worker: str, job_id: int, attempt: int, note: rows.Note
     ) -> Script[bool]:
-        notes = encode({job_id: note}).decode()
-        answer = yield from self._on_handle(_COMPLETE, now, worker, job_id, attempt, notes)
-        if answer == "isolation":
-            raise _needs_read_committed("complete_in")
-        return answer == "ok"
+        return self._enlisted.complete(now, worker, job_id, attempt, note)
 
     def locked(self, ids: Sequence[int]) -> list[int]:
         return decode(self._call("locked", numbers(ids)), type=list[int])
@@ -266,10 +202,7 @@ class PostgresBackend:
         return _positions(self._call("save_checkpoints", self._stamp % now, encode(steps)))
 
     def enlist_checkpoint(self, now: int, step: durable.StepResult) -> Script[bool]:
-        answer = yield from self._on_handle(_CHECKPOINT, now, encode([step]).decode())
-        if answer == "isolation":
-            raise _needs_read_committed("checkpoint_in")
-        return answer == "[]"
+        return self._enlisted.checkpoint(now, step)
 
     def wait(
         self,
@@ -314,9 +247,7 @@ class PostgresBackend:
     def enlist_signal(
         self, now: int, job_id: int, name: str, value: str, most: int
     ) -> Script[durable.Sent]:
-        return cast(
-            durable.Sent, (yield from self._on_handle(_SIGNAL, now, job_id, name, value, most))
-        )
+        return self._enlisted.signal(now, job_id, name, value, most)
 
     def replace_signal(self, job_id: int, name: str, value: str) -> bool:
         return self._call("replace_signal", number(job_id), name.encode(), value.encode()) == b"t"
