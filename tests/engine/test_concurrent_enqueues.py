@@ -9,6 +9,7 @@ import psycopg
 import pytest
 
 from backwave import BackwaveError
+from backwave.store.shared_commits import Ticket, wake
 from support.waiting import await_until, wait_until
 from tests.engine.stories import blocked_sessions, echo_job, stored, succeeded
 
@@ -48,6 +49,15 @@ def test_concurrent_callers_share_commits_and_one_callers_fault_stays_its_own(pg
         results = asyncio.run(together(["a", "b", "bad", "c"]))
     assert [isinstance(result, BackwaveError) for result in results] == [False, False, True, False]
     assert stored(pg_app) == 204
+
+
+def test_a_caller_who_stopped_waiting_leaves_no_other_of_its_commit_asleep():
+    tickets = [Ticket(1, None) for _ in range(6)]
+    with ThreadPoolExecutor(4) as pool:
+        waits = [pool.submit(ticket.wait) for ticket in tickets[1:3] + tickets[4:]]
+        assert not any(wait.done() for wait in waits)
+        wake(tickets)
+        wait_until(lambda: all(wait.done() for wait in waits))
 
 
 @pytest.mark.parametrize("ending", ["commit", "rollback"])

@@ -37,7 +37,7 @@ class Saver:
     def save(self, now: int, step: StepResult) -> bool:
         ticket = _PendingSave(now, step, None)
         self._commits.send(ticket)
-        ticket.done.acquire()
+        ticket.wait()
         return ticket.result()
 
     async def asave(self, now: int, step: StepResult) -> bool:

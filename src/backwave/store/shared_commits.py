@@ -3,7 +3,7 @@
 import asyncio
 import threading
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
@@ -13,12 +13,13 @@ SHARED_WEIGHT = 1_000
 """The most that one commit takes. No ticket may weigh more."""
 
 _IDLE_SECONDS = 5.0
+_LOOK_SECONDS = 0.05
 
 
 class Ticket:
     """One caller's write, and how that caller is woken: by a future, or else by a lock."""
 
-    __slots__ = ("done", "future", "weight")
+    __slots__ = ("done", "future", "sleepers", "weight")
 
     def __init__(self, weight: int, future: asyncio.Future[None] | None) -> None:
         self.weight = weight
@@ -26,6 +27,17 @@ class Ticket:
         if future is None:
             self.done = threading.Lock()
             self.done.acquire()
+            self.sleepers: deque[Ticket] | None = None
+            """Once it is written: those of its commit whose threads are still to be woken."""
+
+    def wait(self) -> None:
+        """Each thread wakes the next, since a crowd that wakes at once fights over the GIL.
+
+        It also looks for itself, in case the one before it was interrupted or is slow.
+        """
+        while not self.done.acquire(timeout=_LOOK_SECONDS) and self.sleepers is None:
+            pass
+        _wake_next(self.sleepers)
 
 
 T = TypeVar("T", bound=Ticket)
@@ -133,17 +145,27 @@ def spawn(target: Callable[[], None], name: str) -> None:
 
 
 def wake(tickets: Sequence[Ticket]) -> None:
-    by_loop = defaultdict(list)
+    by_loop, sleepers = defaultdict(list), deque[Ticket]()
     for ticket in tickets:
         if ticket.future is None:
-            ticket.done.release()
+            ticket.sleepers = sleepers
+            sleepers.append(ticket)
         else:
             by_loop[ticket.future.get_loop()].append(ticket.future)
+    _wake_next(sleepers)
     for loop, futures in by_loop.items():
         try:
             loop.call_soon_threadsafe(_resolve, futures)
         except RuntimeError:
             pass  # The loop has closed, so nobody waits.
+
+
+def _wake_next(sleepers: deque[Ticket] | None) -> None:
+    if sleepers:
+        try:
+            sleepers.popleft().done.release()
+        except IndexError:
+            pass  # Another thread has just taken the last.
 
 
 def _resolve(futures: list[asyncio.Future[None]]) -> None:

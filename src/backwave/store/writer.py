@@ -65,7 +65,7 @@ class Writer:
             self._commit([ticket])
         else:
             self._commits.send(ticket)
-        ticket.done.acquire()
+        ticket.wait()
         return ticket.result()
 
     async def awrite(self, now: int, batch: Batch) -> Admitted:
