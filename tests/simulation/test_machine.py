@@ -185,6 +185,20 @@ def test_outcomes_go_with_the_next_claim_and_are_answered_by_it():
     assert machine.unreported == 0
 
 
+@pytest.mark.parametrize(
+    ("count", "throttled", "rides"), [(2, False, True), (3, False, False), (3, True, True)]
+)
+def test_many_outcomes_go_beside_the_claim_unless_it_needs_their_room(count, throttled, rides):
+    group = WorkerGroup("default", Strict("q"), concurrency=count)
+    machine = Machine([group], [], max_batch=10, most_riding=2)
+    [claim] = machine.step(m.Timer(), 0)
+    leases = [Lease(n, 1, 0, "job", "q", "{}", 0, False, None) for n in range(count)]
+    claimed = Claimed(leases, [QueueClaimResult(count, None)], throttled=throttled)
+    machine.step(m.ClaimDone(claim, claimed, held := hold(leases)), 0)
+    *reports, claim = machine.step(m.Ended([Outcome(x, JobState.SUCCEEDED) for x in held]), 0)
+    assert (len(reports), claim.report is not None) == (0 if rides else 1, rides)
+
+
 def test_outcomes_that_failed_with_a_claim_are_sent_again_alone():
     machine, lease = machine_running_one_job()
     [claim] = machine.step(m.Ended([Outcome(lease, JobState.SUCCEEDED)]), 0)

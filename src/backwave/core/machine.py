@@ -22,7 +22,10 @@ LAST_REPORT = 2 * SECOND
 """How long after the grace a stopping worker still tries to write its outcomes."""
 
 MOST_RIDING = 100
-"""The most outcomes that go with a claim. More are sooner written beside it."""
+"""The most outcomes that go with a claim, if it would have to wait for them anyway."""
+
+FEW_RIDING = 4
+"""The most on a server, where more are sooner written beside the claim."""
 
 
 class Machine:
@@ -158,8 +161,11 @@ class Machine:
 
     def _may_ride(self, report: m.Report) -> bool:
         """Not if it may wait for a lock, or be refused again: either would hold up the claim."""
+        most = self._most_riding
+        if most and any(pumps.throttled for pumps in self._pumps):
+            most = MOST_RIDING  # The claim needs the room that these jobs leave.
         return (
-            len(report.outcomes) <= self._most_riding
+            len(report.outcomes) <= most
             and not self._report_failed
             and not any(outcome.lease.enlisted for outcome in report.outcomes)
         )

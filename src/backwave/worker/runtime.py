@@ -16,7 +16,7 @@ from backwave.core.attempts import HeldLease, Stack
 from backwave.core.errors import BackwaveError, ConfigurationError, HandlerStuck, SchemaError
 from backwave.core.failures import describe_stack
 from backwave.core.instants import SECOND
-from backwave.core.machine import Machine
+from backwave.core.machine import FEW_RIDING, MOST_RIDING, Machine
 from backwave.core.sharded.machine import ShardedMachine
 from backwave.jobs.log_filter import log_fields
 from backwave.worker.background_log import enable_log, logger
@@ -182,6 +182,7 @@ class Worker:
             plan.groups,
             [task.spec for task in maintenance],
             max_batch=plan.max_batch,
+            most_riding=FEW_RIDING if engine.raw_backend.place.is_remote else MOST_RIDING,
             burst=self._burst,
             stop_when_stuck=self._stop_when_stuck,
             isolated=plan.isolated,
