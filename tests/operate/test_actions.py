@@ -58,6 +58,7 @@ def test_nothing_enqueued_after_a_dry_run_is_touched_not_even_as_a_descendant(sh
     command = ("jobs", "cancel", "shop:app", "--queue=emails")
     assert f"--up-to {child}." in cli(*command, "--dry-run").out
     shop.add()
+    assert f"--up-to {child}." in cli(*command, "--dry-run", "--up-to", child).out
     late = shop.add(shop.charge, after=child)
     assert f"also touch job {late}" in cli(*command, "--up-to", child, status=1).err
     assert in_state(shop, "cancelled") == {alone}

@@ -12,7 +12,7 @@ from backwave.admin.recording import Operator, Record
 from backwave.cli.options import AsJson, Before, Limit, OnShard, Schema, Target
 from backwave.cli.reports import collect
 from backwave.cli.targets import opened
-from backwave.cli.terminal import print_json, print_table
+from backwave.cli.terminal import print_json, print_table, warn
 from backwave.client import Client, app_context_of
 from backwave.monitor import ActionInfo
 
@@ -42,6 +42,8 @@ def actions(
         [(x.id, x.at, x.operator, x.source, x.description, _outcome(x)) for x in found],
         "No action is recorded.",
     )
+    if len(found) == limit:
+        warn(f"There may be more: add --before {found[-1].id}.")
 
 
 def recorded(app: Client, subject: str, description: str) -> AbstractContextManager[Record]:

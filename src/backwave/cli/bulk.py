@@ -22,26 +22,39 @@ UpTo = Annotated[
 _LISTED = 10
 
 
-def planned(app: Client, verb: Verb, find: Find, up_to: int | None = None) -> Plan:
+def change_many(
+    app: Client,
+    verb: Verb,
+    find: Find,
+    subject: str,
+    which: str,
+    dry_run: bool,
+    up_to: int | None,
+    as_json: bool,
+) -> BulkResult:
+    """`which` describes the jobs, for the record. A dry run prints the plan, and exits."""
     with progress_bar("Finding the jobs"):
-        return make_plan(app_context_of(app), verb, find, lambda x: up_to is None or x <= up_to)
+        plan = make_plan(app_context_of(app), verb, find, lambda x: up_to is None or x <= up_to)
+    if dry_run:
+        _show(plan, plan.up_to if up_to is None else min(up_to, plan.up_to), as_json)
+        raise typer.Exit
+    return _run(app, plan, subject, which)
 
 
-def show_plan(plan: Plan, as_json: bool) -> typer.Exit:
+def _show(plan: Plan, up_to: int, as_json: bool) -> None:
     if as_json:
         found = {"jobs": plan.ids, "descendants": plan.descendants, "left_out": plan.left_out}
-        print_json({**found, "up_to": plan.up_to})
-        return typer.Exit()
+        print_json({**found, "up_to": up_to})
+        return
     say(f"This would {plan.verb} {plan}.")
     for label, ids in (("Jobs", plan.ids), ("Descendants", plan.descendants)):
         if ids:
             more = ", ... (--json lists all)" * (len(ids) > _LISTED)
             say(f"{label}: {', '.join(map(str, ids[:_LISTED]))}{more}")
-    say(f"To touch none that is enqueued from now on, run it with --up-to {plan.up_to}.")
-    return typer.Exit()
+    say(f"To touch none that is enqueued from now on, run it with --up-to {up_to}.")
 
 
-def run_plan(app: Client, plan: Plan, subject: str, which: str) -> BulkResult:
+def _run(app: Client, plan: Plan, subject: str, which: str) -> BulkResult:
     if not plan.ids:
         return BulkResult(len(plan.left_out), 0, plan.left_out)
     doing = f"{plan.verb.capitalize()} {plan}"

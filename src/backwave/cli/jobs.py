@@ -14,7 +14,7 @@ from backwave.admin.moves import to_cancel, to_retry
 from backwave.admin.plans import described
 from backwave.cli import options
 from backwave.cli.actions import recorded
-from backwave.cli.bulk import DryRun, UpTo, planned, run_plan, show_plan
+from backwave.cli.bulk import DryRun, UpTo, change_many
 from backwave.cli.checkpoints import print_checkpoints, print_children, print_signals
 from backwave.cli.options import AsJson, ByName, ByQueue, ByState, ByTag, OnShard, Schema, Target
 from backwave.cli.reports import collect, report_bulk
@@ -206,13 +206,18 @@ def retry(
             result = _each(sorted(set(ids)), retry_one)
         else:
             match = to_retry(state, queue, name, tag, error)
-            plan = planned(app, "retry", lambda moves: moves.find(match), up_to)
-            if dry_run:
-                raise show_plan(plan, as_json)
-            which = described(
-                state=min(match.states, default=state), queue=queue, name=name, tag=tag, error=error
+            shown = min(match.states, default=state)
+            which = described(state=shown, queue=queue, name=name, tag=tag, error=error)
+            result = change_many(
+                app,
+                "retry",
+                lambda moves: moves.find(match),
+                "jobs",
+                which,
+                dry_run,
+                up_to,
+                as_json,
             )
-            result = run_plan(app, plan, "jobs", which)
         if not result.matched:
             _suggest(app, queue, name)
     report_bulk("Retried", result, as_json)
@@ -245,11 +250,16 @@ def cancel(
             result = _each(sorted(set(ids), reverse=True), cancel_one)
         else:
             match = to_cancel(state, queue, name, tag)
-            plan = planned(app, "cancel", lambda moves: moves.find(match), up_to)
-            if dry_run:
-                raise show_plan(plan, as_json)
-            result = run_plan(
-                app, plan, "jobs", described(state=state, queue=queue, name=name, tag=tag)
+            which = described(state=state, queue=queue, name=name, tag=tag)
+            result = change_many(
+                app,
+                "cancel",
+                lambda moves: moves.find(match),
+                "jobs",
+                which,
+                dry_run,
+                up_to,
+                as_json,
             )
         if not result.matched:
             _suggest(app, queue, name)

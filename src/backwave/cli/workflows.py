@@ -6,13 +6,13 @@ import typer
 from msgspec.structs import asdict, astuple
 
 from backwave import NotFound, WorkflowInfo
-from backwave.admin.moves import FAILED, UNFINISHED
-from backwave.admin.plans import DONE, Plan
-from backwave.cli.bulk import DryRun, UpTo, planned, run_plan, show_plan
+from backwave.admin.moves import FAILED, UNFINISHED, BulkAction
+from backwave.admin.plans import DONE, Verb
+from backwave.cli.bulk import DryRun, UpTo, change_many
 from backwave.cli.options import AsJson, Before, Limit, OnShard, Schema, Target
 from backwave.cli.reports import collect, report_bulk
 from backwave.cli.targets import opened
-from backwave.cli.terminal import heading, print_fields, print_json, print_table
+from backwave.cli.terminal import heading, print_fields, print_json, print_table, warn
 from backwave.client import Client
 
 commands = typer.Typer(name="workflows", help="List, inspect, retry and cancel workflows.")
@@ -41,6 +41,8 @@ def list_workflows(
     print_table(
         [*rows[0]] if rows else [], [[*row.values()] for row in rows], "There are no workflows."
     )
+    if len(found) == limit:
+        warn(f"There may be more: add --before {found[-1].id}.")
 
 
 @commands.command()
@@ -76,8 +78,7 @@ def retry(
 ) -> None:
     """Retry every dead-lettered or cancelled step."""
     with opened(target, schema, shard) as app:
-        plan = planned(app, "retry", lambda moves: moves.steps(workflow_id, FAILED), up_to)
-        _change(app, workflow_id, plan, dry_run, as_json)
+        _change(app, "retry", workflow_id, dry_run, up_to, as_json)
 
 
 @commands.command()
@@ -92,15 +93,18 @@ def cancel(
 ) -> None:
     """Cancel every unfinished step."""
     with opened(target, schema, shard) as app:
-        plan = planned(app, "cancel", lambda moves: moves.steps(workflow_id, UNFINISHED), up_to)
-        _change(app, workflow_id, plan, dry_run, as_json)
+        _change(app, "cancel", workflow_id, dry_run, up_to, as_json)
 
 
-def _change(app: Client, workflow_id: int, plan: Plan, dry_run: bool, as_json: bool) -> None:
-    if dry_run:
-        raise show_plan(plan, as_json)
+def _change(
+    app: Client, verb: Verb, workflow_id: int, dry_run: bool, up_to: int | None, as_json: bool
+) -> None:
+    def find(moves: BulkAction) -> list[int]:
+        return moves.steps(workflow_id, UNFINISHED if verb == "cancel" else FAILED)
+
     subject = f"workflow {workflow_id}"
-    report_bulk(DONE[plan.verb], run_plan(app, plan, subject, f"of {subject}"), as_json)
+    result = change_many(app, verb, find, subject, f"of {subject}", dry_run, up_to, as_json)
+    report_bulk(DONE[verb], result, as_json)
 
 
 def _summary(workflow: WorkflowInfo) -> dict[str, object]:
