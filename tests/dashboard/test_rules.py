@@ -56,6 +56,7 @@ def test_a_budget_is_added_changed_and_lifted(shop, visitor):
     shop.work()
     assert f"{name} 1,200 of 90,000 600 s" in visitor.open("/").text
     assert "must not be empty" in visitor.post(add, 400, name=" ", amount=1).text
+    assert "exists already" in visitor.post(add, 400, name=name, amount=1, was="{}").text
     assert "The amount must be" in visitor.post(save, 400, amount=10**12 + 1).text
 
     job_id = shop.add(cost={name: 1_200})

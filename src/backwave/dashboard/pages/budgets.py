@@ -5,6 +5,7 @@ from functools import partial
 from msgspec.structs import asdict
 
 from backwave.core.checks import check_text
+from backwave.core.errors import InvalidArguments
 from backwave.core.instants import span
 from backwave.dashboard import settings
 from backwave.dashboard.context import PageContext
@@ -35,17 +36,20 @@ def save(context: PageContext) -> Done:
     name = request.text("name") or request.form.get("name", "").strip()
     with form.checking("name"):
         check_text(name, "A budget's name")
+        if not request.text("name") and _read(context, name)["amount"]:
+            raise InvalidArguments(f"Budget {name!r} exists already: change it in its own form.")
     if not (request.text("name") or request.form.get("amount", "").strip()):
         form.errors["amount"] = "A new budget needs an amount."
     elif form.errors:
         _AMOUNT[0].read(form, {})
     form.raise_if_invalid("/budgets")
 
-    def read() -> settings.Values:
-        return asdict(context.reader.budgets().get(name) or BudgetSettings(name))
-
-    app_context = context.app_context
+    app_context, read = context.app_context, partial(_read, context, name)
     write = partial(app_context.engine.backend.change_budget, app_context.now(), name)
     return Done(
         settings.save(context, _AMOUNT, "budget", name, read, write, "/budgets"), "/budgets"
     )
+
+
+def _read(context: PageContext, name: str) -> settings.Values:
+    return asdict(context.reader.budgets().get(name) or BudgetSettings(name))
