@@ -33,6 +33,8 @@ DRAINED = 100_000
 STORES = {"postgres": "PostgreSQL", "sqlite": "SQLite"}
 LOADS = 5
 LIMIT_MS = 300
+SCRAPE_LIMIT_MS = 3_000
+"""Over the backlog. A scrape waits for exact counts, and past this it reports a shard as down."""
 WATCHED = ("/", "/", "/", "/dead-letters", "/workflows")
 REFRESH = 3
 SOON = 0.4
@@ -268,16 +270,17 @@ def main() -> None:
                         columns[name] |= time_drains(url, drained, options.repeat)
             except RunFailed as error:
                 sys.exit(f"FAILED: {error}")
-            if shape == "backlog":
-                times.pop("metrics", None)  # A scrape waits for its counts, as it cannot ask again.
-            slow += [f"{x} ({name})" for x, (ms, _) in times.items() if ms >= LIMIT_MS]
+            limits = {"metrics": SCRAPE_LIMIT_MS} if shape == "backlog" else {}
+            slow += [
+                f"{x} ({name})" for x, (ms, _) in times.items() if ms >= limits.get(x, LIMIT_MS)
+            ]
     heading = f"slowest of {options.loads}, ms: answer (complete)"
     print(f"| {heading:36} |", *(f"{name:>28} |" for name in columns))
     print(f"| {'-' * 36} |", *(f"{'-' * 27}: |" for _ in columns))
     for label in next(iter(columns.values())):
         print(f"| {label:36} |", *(f"{each.get(label, ''):>28} |" for each in columns.values()))
     if slow:
-        sys.exit(f"FAILED: these took {LIMIT_MS} ms or more to answer: {', '.join(slow)}")
+        sys.exit(f"FAILED: these took too long to answer: {', '.join(slow)}")
 
 
 if __name__ == "__main__":
