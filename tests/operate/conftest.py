@@ -48,10 +48,16 @@ class Shop:
         return (job or self.email).using(**options).enqueue().job_id
 
     def announce(
-        self, queues=("emails", "billing"), names=("send-email", "charge"), name="w1", patterns=()
+        self,
+        queues=("emails", "billing"),
+        names=("send-email", "charge"),
+        name="w1",
+        patterns=(),
+        **more,
     ):
         groups = (GroupPresence("default", tuple(queues), 20, tuple(patterns)),)
-        presence = Presence(name, socket.gethostname(), os.getpid(), self.now, groups, names, ())
+        more = {"groups": groups, "names": names, "schedules": (), "schema": 2} | more
+        presence = Presence(name, socket.gethostname(), os.getpid(), self.now, **more)
         self.backend.announce(presence, self.now + 3_600 * SECOND)
 
     def claim(self, count=1_000, queue="emails"):

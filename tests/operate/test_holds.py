@@ -7,6 +7,7 @@ import pytest
 from backwave import App, OperationRefused, PermanentFailure, current_job
 from backwave.core.failures import describe, error_pattern, headline
 from backwave.core.phrases import length
+from backwave.store.rows import GroupPresence
 from backwave.testing import Harness
 
 
@@ -64,6 +65,41 @@ def test_full_workers_are_named(shop):
     assert holds(shop) == {}
     shop.claim(1)
     assert "20 slots, and none is free" in holds(shop)["in_line"].message
+
+
+@pytest.mark.parametrize(("other", "fill"), [("billing", 2), ("emails", 7)])
+def test_a_full_group_is_named_though_another_has_room(shop, other, fill):
+    shop.announce(groups=(GroupPresence("a", ("emails",), 2), GroupPresence("b", (other,), 5)))
+    shop.announce(names=("charge",), name="w2")  # It has room, but does not know the job.
+    shop.app.enqueue_many([shop.email.prepare()] * 8)
+    shop.claim(fill - 1)
+    assert holds(shop) == {}
+    shop.claim(1)
+    assert f"{fill} slots, and none is free" in holds(shop)["in_line"].message
+
+
+def test_a_job_that_may_be_in_another_groups_slot_does_not_fill_this_one(shop):
+    both = GroupPresence("a", ("emails", "billing"), 2)
+    shop.announce(groups=(both, GroupPresence("b", ("billing",), 3)))
+    shop.app.enqueue_many([shop.email.prepare(), *[shop.charge.prepare()] * 5])
+    shop.claim(4, "billing")
+    assert holds(shop) == {}
+    shop.claim(1, "billing")
+    assert "2 slots, and none is free" in holds(shop)["in_line"].message
+
+
+def test_busy_children_are_named_for_isolated_jobs_alone(shop):
+    shop.announce(isolated=("send-email",), children=2)
+    *_, last = [shop.add() for _ in range(3)]
+    shop.add(shop.charge), shop.claim(1, "billing"), shop.claim(1)
+    assert holds(shop) == {}
+    shop.claim(1)
+    [reason] = shop.monitor.why(last)
+    assert reason.obstacle == "no_free_child" and "2 child processes" in reason.message
+    assert holds(shop)["no_free_child"].message == reason.message
+    assert [x.obstacle for x in shop.monitor.why(shop.add(shop.charge))] == ["in_line"]
+    shop.announce(name="w2")
+    assert holds(shop) == {}
 
 
 @pytest.mark.parametrize("options", [{}, {"priority": 3}, {"limit_key": "k"}])

@@ -31,7 +31,7 @@ def test_why_costs_the_same_at_ten_times_the_size(metered, monkeypatch):
     app.admin.set_fair("fair")
     app.admin.set_budget("tokens", 10**6)
     group = GroupPresence("all", ("default", "fair"), 1)
-    worker = Presence("w", socket.gethostname(), os.getpid(), 0, (group,), ("job",), ())
+    worker = Presence("w", socket.gethostname(), os.getpid(), 0, (group,), ("job",), (), schema=2)
     store._engine.backend.announce(worker, NEVER)
     query = reader._query
 

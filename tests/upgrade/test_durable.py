@@ -56,6 +56,16 @@ def begin(old, new, labels):
     old("root", root=root)
 
 
+def test_why_and_holds_name_released_workers_as_what_holds_such_a_job(old, new):
+    begin(old, new, [])
+    new("admin.run_now(root)")
+
+    old("start_worker(); wait_until(monitor.workers)")
+
+    assert new("[str(each.obstacle) for each in monitor.why(root)]") == ["old_workers"]
+    assert new("[str(each.obstacle) for each in monitor.holds()]") == ["old_workers"]
+
+
 def test_a_released_worker_leaves_alone_a_job_that_failed_after_a_checkpoint(old, new):
     begin(old, new, [])
     for run in (old, new):

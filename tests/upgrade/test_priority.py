@@ -112,3 +112,14 @@ def test_a_trigger_by_the_release_keeps_the_priority_or_is_refused(old, new):
 
     assert new("[job.priority for job in monitor.jobs()]") == ([] if refusal else [5])
     assert refusal is None or "upgrade" in refusal
+
+
+def test_why_names_released_workers_that_leave_a_job_alone(old, new, on_postgres):
+    job = new("note.using(priority=5, delay=60).enqueue('urgent').job_id")
+    obstacles = "[str(each.obstacle) for each in monitor.why(job)]"
+
+    old("start_worker(); wait_until(monitor.workers)")
+    assert new(obstacles, job=job) == ["not_due", *["old_workers"] * (not on_postgres)]
+
+    new("start_worker(); wait_until(lambda: len(monitor.workers()) == 2)")
+    assert new(obstacles) == ["not_due"]

@@ -252,6 +252,10 @@ class Obstacle(StrEnum):
     """It is suspended until a signal arrives."""
     CHILDREN = "children"
     """It is suspended until the children of a `gather` have finished."""
+    NO_FREE_CHILD = "no_free_child"
+    """It is isolated, and every child process that could run it is busy."""
+    OLD_WORKERS = "old_workers"
+    """Only workers of 0.1 could take it, and they leave such a job to newer ones."""
 
 
 class Reason(Struct, frozen=True):

@@ -21,6 +21,7 @@ _SEVERE = {
     Obstacle.UNKNOWN_NAME,
     Obstacle.LEASE_EXPIRED,
     Obstacle.OVER_BUDGET,
+    Obstacle.OLD_WORKERS,
 }
 
 

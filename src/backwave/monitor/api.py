@@ -218,7 +218,8 @@ class Monitor:
 
     def workers(self) -> list[views.WorkerInfo]:
         """The live workers. One that was killed may stay listed for half a minute."""
-        return self._workers(self._reader.running())
+        running = self._reader.running()
+        return self._workers({x: sum(y.jobs for y in own) for x, own in running.items()})
 
     def activity(
         self,

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from backwave.core.instants import optional_datetime
 from backwave.core.phrases import counted
@@ -22,6 +23,7 @@ _SETTINGS_AND_ORDER = {
     Obstacle.BUDGET_RESERVED,
     Obstacle.OVER_BUDGET,
     Obstacle.LAST_CHANCE,
+    Obstacle.OLD_WORKERS,
 }
 _MAX_EXAMPLES = 8
 
@@ -32,7 +34,7 @@ class Survey:
     def __init__(self, reader: Reader, now: int, cohorts: Iterable[Cohort]) -> None:
         self._reader = reader
         self.around = Circumstances(reader, now)
-        self._running: dict[str, int] | None = None
+
         self._cohorts: dict[str, list[Cohort]] = defaultdict(list)
         for cohort in sorted(cohorts, key=lambda each: (each.first_due_at, each.name)):
             self._cohorts[cohort.queue].append(cohort)
@@ -79,7 +81,7 @@ class Survey:
                         message=message,
                         job_ids=(job.id, *reason.job_ids),
                     )
-        return [*found.values(), *(self._full_workers(queue) if runnable else ())]
+        return [*found.values(), *self._full_workers(queue, runnable)]
 
     def _expired_leases(self, queue: str) -> Iterator[Hold]:
         lapsed = [each for each in self._cohorts[queue] if each.stage is Stage.LEASED and each.due]
@@ -95,14 +97,11 @@ class Survey:
                 job_ids=(min(each.first_id or 0 for each in lapsed),),
             )
 
-    def _full_workers(self, queue: str) -> Iterator[Hold]:
-        slots = {x.id: x.concurrency for x in self.around.workers if x.serves(queue)}
-        if self._running is None:
-            self._running = self._reader.running()
-        if all(self._running.get(worker, 0) >= most for worker, most in slots.items()):
-            total = counted(sum(slots.values()), "slot")
-            message = f"The workers of queue {queue!r} have {total}, and none is free."
-            yield Hold(queue=queue, obstacle=Obstacle.IN_LINE, message=message)
+    def _full_workers(self, queue: str, runnable: list[Cohort]) -> list[Hold]:
+        capacity, names = self.around.capacity, dict.fromkeys(each.name for each in runnable)
+        children = (reason for name in names for reason in capacity.of_children(queue, name))
+        reasons = [*capacity.of_slots(queue, names)] or islice(children, 1)
+        return [Hold(queue=queue, obstacle=x.obstacle, message=x.message) for x in reasons]
 
 
 def _is_due(cohort: Cohort) -> bool:

@@ -8,6 +8,7 @@ from backwave.core.states import JobState, Stage
 from backwave.core.views import Obstacle, Reason
 from backwave.monitor import showing, suspensions
 from backwave.monitor.budgets import Budgets
+from backwave.monitor.capacity import Capacity
 from backwave.store.durable import END_OF_TIME
 from backwave.store.reader import Reader
 from backwave.store.reader_backlogs import Ahead, BacklogReader
@@ -51,7 +52,9 @@ class Circumstances:
         self._reader = reader
         self._now = now
         self.rules = reader.rules()
-        self.workers = [showing.worker(each, 0) for each in reader.workers(now)]
+        present = reader.workers(now)
+        self.workers = [showing.worker(each, 0) for each in present]
+        self.capacity = Capacity(reader, present)
         self.budgets = Budgets(reader, now, self.rules, self.workers)
 
     def rules_of(self, queue: str) -> QueueSettings:
@@ -68,6 +71,7 @@ class Circumstances:
             *_of_key_rate(reader.backlogs, now, job, rules),
             *self.budgets.reasons(job),
             *self.of_workers(job.queue, job.name),
+            *self.capacity.of_release(job),
         ]
 
     def of_pause(self, queue: str) -> Iterator[Reason]:
@@ -85,7 +89,12 @@ class Circumstances:
 
 def _of_waiting(reader: Reader, now: int, job: JobRow) -> list[Reason]:
     around = Circumstances(reader, now)
-    return around.obstacles(job) or [*_in_line(reader.backlogs, now, job, around)]
+    if obstacles := around.obstacles(job):
+        return obstacles
+    children = around.capacity.of_children(job.queue, job.name)
+    return [*children, *_in_line(reader.backlogs, now, job, around)] or [
+        Reason(Obstacle.IN_LINE, "It is due, and runs as soon as a worker has a free slot.")
+    ]
 
 
 def _in_line(
@@ -118,8 +127,6 @@ def _in_line(
         yield Reason(Obstacle.IN_LINE, f"Then it waits behind {_many(ahead)} of its own priority.")
     elif ahead.jobs:
         yield Reason(Obstacle.IN_LINE, f"It is due, and waits its turn behind {_many(ahead)}.")
-    elif not higher.jobs:
-        yield Reason(Obstacle.IN_LINE, "It is due, and runs as soon as a worker has a free slot.")
 
 
 def _own(reader: Reader, now: int, job: JobRow, around: ClaimObstacles) -> Iterator[Reason]:

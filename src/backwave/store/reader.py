@@ -32,6 +32,7 @@ from backwave.store.reader_rows import (
     JobRow,
     KeyRow,
     QueueSettings,
+    Running,
     StepCount,
     Total,
 )
@@ -252,10 +253,16 @@ class Reader(ABC):
         sql = f"SELECT min(expires_at) FROM {self._EXPIRIES} WHERE expires_at > :now"
         return self._read(tuple[int | None], sql, now=now)[0][0]
 
-    def running(self) -> dict[str, int]:
-        """How many jobs each worker holds."""
-        sql = "SELECT worker, count(*) FROM backwave.live WHERE stage = 'leased' GROUP BY worker"
-        return dict(self._read(tuple[str, int], sql))
+    def running(self) -> dict[str, list[Running]]:
+        """By worker."""
+        sql = (
+            "SELECT worker, queue, name, count(*) FROM backwave.live WHERE stage = 'leased' "
+            "GROUP BY worker, queue, name"
+        )
+        found: dict[str, list[Running]] = {}
+        for row in self._read(Running, sql):
+            found.setdefault(row.worker, []).append(row)
+        return found
 
     def activity(self, queue: str | None, since: int, step: int) -> list[ActivityRow]:
         sql = statement("activity").format(kind=listing.kind(Match(queue=queue)))

@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 MAX_AHEAD = 10_000
 _KEYS_SEARCHED = 32
-"""As in a claim: a fair queue's keys that have nothing due cost a look each."""
+"""As in a claim: a fair queue's keys that have nothing due cost a read each."""
 
 
 class Ahead(NamedTuple):
@@ -120,6 +120,10 @@ class BacklogReader:
         sql = self._sql["debounce"]
         found = [] if job.attempt else self._read(tuple[int | None], sql, id=job.id)
         return (True, found[0][0]) if found else (False, None)
+
+    def needs_schema_2(self, job: JobRow) -> bool:
+        """Whether a worker of schema 1 leaves this waiting job to newer ones."""
+        return bool(self._read(tuple[int], self._sql["needs_schema_2"], id=job.id))
 
     def spent(self, now: int) -> Counter[str]:
         """Of each budget, in its last period."""

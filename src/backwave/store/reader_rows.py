@@ -88,6 +88,15 @@ class Cohort(Depth, frozen=True, array_like=True):
     """The lowest of those that `due` counts."""
 
 
+class Running(Struct, frozen=True, array_like=True):
+    """The jobs of one queue and wire name that a worker holds."""
+
+    worker: str
+    queue: str
+    name: str
+    jobs: int
+
+
 class KeyRow(Struct, frozen=True, array_like=True):
     """The unfinished jobs of one queue and limit key."""
 

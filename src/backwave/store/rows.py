@@ -181,3 +181,8 @@ class Presence(Struct, frozen=True):
     """The schedules that its code declares."""
     limits: tuple[str, ...] = ()
     """The fingerprints of the queues and budgets that its code declares."""
+    isolated: tuple[str, ...] = ()
+    """The wire names that it runs in child processes, of which it keeps `children`."""
+    children: int = 0
+    schema: int = 1
+    """The version that its release needs. Those of version 1 do not say."""

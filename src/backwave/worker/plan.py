@@ -16,6 +16,7 @@ from backwave.core.records import SERVES_SHARDS, Claimer
 from backwave.core.settings import retention_spans
 from backwave.jobs.app_context import AppContext
 from backwave.jobs.current import Around
+from backwave.store.migrations import SCHEMA_VERSION
 from backwave.store.rows import GroupPresence, Presence
 from backwave.worker.isolation_settings import Isolation
 from backwave.worker.lifespans import OpenLifespan
@@ -141,6 +142,9 @@ class Plan:
             tuple(self.claimer.max_attempts),
             self.schedules,
             self.limits.fingerprints,
+            tuple(sorted(self.isolated)),
+            self.children if self.isolated else 0,
+            SCHEMA_VERSION,
         )
         return [
             Reaping(app_context, slower * min(poll, lease // 2)),

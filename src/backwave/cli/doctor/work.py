@@ -27,10 +27,13 @@ def _with_count(hold: Hold) -> str:
 
 def _fix(hold: Hold, has_worker: bool) -> str | None:
     """None for what an operator has asked for, or what passes by itself."""
+    serve = f"backwave worker APP --queues {shlex.quote(hold.queue)}"
     if hold.obstacle is Obstacle.UNSERVED_QUEUE:
-        return f"Start one: backwave worker APP --queues {shlex.quote(hold.queue)}"
+        return f"Start one: {serve}"
     if hold.obstacle is Obstacle.LEASE_EXPIRED and not has_worker:
         return "Start one: backwave worker APP"
+    if hold.obstacle is Obstacle.OLD_WORKERS:
+        return f"Start a worker of this release: {serve}"
     if hold.obstacle is Obstacle.OVER_BUDGET:
         return (
             f"backwave budgets set TARGET NAME N, or: backwave jobs cancel TARGET {hold.job_ids[0]}"

@@ -46,7 +46,7 @@ SELECT {counts} FROM (
 ) ahead;
 
 -- name: debounce
--- A job does not hold its key. The row of that key is dated by the enqueue's write, so it lies near.
+-- A job does not store its key. The key's row is dated by the enqueue, so look for it near that time.
 SELECT debounce_until FROM backwave.jobs j
 WHERE id = :id AND (debounce_until IS NOT NULL OR (
     SELECT true FROM backwave.keys
@@ -54,3 +54,6 @@ WHERE id = :id AND (debounce_until IS NOT NULL OR (
         AND job_ids[1] = j.id AND CASE WHEN scope = 'debounce' THEN true END
     ORDER BY expires_at LIMIT 1
 ));
+
+-- name: needs_schema_2
+SELECT id FROM backwave.live WHERE id = :id AND durable;

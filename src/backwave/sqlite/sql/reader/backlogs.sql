@@ -56,3 +56,6 @@ SELECT {counts} FROM (
 -- name: debounce
 SELECT json_extract(options, '$.debounce_until') FROM backwave.job_options
 WHERE id = :id AND json_extract(options, '$.debounce_key') IS NOT NULL;
+
+-- name: needs_schema_2
+SELECT id FROM backwave.ranked WHERE id = :id;
