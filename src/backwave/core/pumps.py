@@ -37,7 +37,7 @@ class Pumps:
         self._batch = BatchLimit(min(max_batch, -(-group.concurrency // group.pumps)))
         self._turns = Turns(self.poll_interval) if is_mixed else None
         self._takes = Takes.ANY
-        """What the claim for which there is room may take."""
+        """Which jobs the next claim may take."""
         self._scans = {
             takes: (dispatch_for(group.policy), Cursors())
             for takes in (Takes if is_mixed else [Takes.ANY])

@@ -17,7 +17,7 @@ from backwave.store.engine import Engine
 F = TypeVar("F", bound=Callable[..., Any])
 
 observed: ContextVar[AppContext] = ContextVar("backwave.observed")
-"""Of the store whose transitions an observer is being given."""
+"""The context of the store whose transitions an observer is being given."""
 
 
 class ShardContext(AppContext):

@@ -33,7 +33,7 @@ class File:
         return lambda: None  # Its polls cost no more than a check would.
 
     def learn(self) -> None:
-        """The path says it all."""
+        """There is nothing to learn, since the path is the location."""
 
     def learnt(self) -> Any:
         return None

@@ -29,7 +29,7 @@ def settle(stamp: Stamp, limit: int) -> Script[Settled]:
 
 
 def finish_and_free(stamp: Stamp, ids: list[int], outcome: OutcomeGroup) -> Script[bool]:
-    """Finish the jobs, and free at once what waited for no more. Returns whether any is due."""
+    """Finish the jobs, and free the jobs that waited only for them. Returns whether any is due."""
     parents = ids if outcome.state is JobState.SUCCEEDED else []
     ((edges, last_order),) = yield sql.dependents(ids=parents, limit=len(ids) + _MOST_CHILDREN)
     freed = (yield from _meet(stamp, json.loads(edges))) if edges != "[]" else []

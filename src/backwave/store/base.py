@@ -115,7 +115,7 @@ def ambient_transaction(store: Store) -> object | None:
 
 
 async def on_ambient_transaction(store: Store, work: Callable[[object], T]) -> T | None:
-    """Do `work` on that of a thread that waits for this coroutine. None if there is none."""
+    """Do `work` in the transaction of a thread that awaits this coroutine, or return None."""
 
     def on_that_thread() -> T | None:
         return None if (tx := ambient_transaction(store)) is None else work(tx)

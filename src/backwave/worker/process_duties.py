@@ -1,4 +1,4 @@
-"""Duties of a process whose parent has not done them, such as reaping orphans."""
+"""What a parent process would usually do for a worker, such as reaping orphans."""
 
 import os
 import sys

@@ -49,7 +49,7 @@ class StopSignals:
 
     @property
     def count(self) -> int:
-        """A hang-up never hurries, as one comes right after systemd's SIGTERM if that is set up."""
+        """A hang-up never skips the grace, since systemd may send one right after SIGTERM."""
         return max(self._stops, self._has_hung_up)
 
     @contextmanager

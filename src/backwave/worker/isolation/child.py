@@ -40,7 +40,7 @@ _LEASE_FIELDS = len(Lease.__struct_fields__)
 
 
 class Child:
-    """One thread builds and attends it. `assign`, `interrupt` and `leave` never block.
+    """One thread starts and watches it. `assign`, `interrupt` and `leave` never block.
 
     That thread neither writes to the child nor runs its calls, so nothing delays a kill.
     """

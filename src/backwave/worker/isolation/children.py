@@ -28,7 +28,7 @@ from backwave.worker.thread_pool import HandlerThreadPool
 _PAUSES = (0.25, 0.5, 1, 2, 4, 10)
 """Before each further try to start a child."""
 _FAILED_STARTS = 4
-"""After that many in a row, with no child left, the fault is taken to last."""
+"""After that many failures in a row, with no child left, the fault counts as lasting."""
 _KILL_SECONDS = 1.5
 
 

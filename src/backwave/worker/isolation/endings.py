@@ -27,7 +27,7 @@ _CALLERS = {f"{_OURS}{name}.py" for name in ("attempts", "forked_children", "han
 
 
 class HandlerCrashed(Exception):
-    """The process of an isolated handler ended while that ran."""
+    """The process of an isolated handler ended while the handler ran."""
 
 
 class MemoryLimitExceeded(Exception):

@@ -11,7 +11,7 @@ from backwave.store.engine import Engine
 from backwave.store.reader import query_of, reading_through
 
 _LOCAL = ("enlist", "complete", "close", "migration_sql")
-"""How the names start of the methods that need no connection of the store's."""
+"""The prefixes of the methods that need no connection of the store's."""
 _QUERY = "query"
 
 

@@ -124,7 +124,7 @@ class SupervisorLink:
             self._socket.send(msgspec.json.encode(self._status()) + b"\n")
 
     def fail(self, error: BaseException) -> None:
-        """An exit status does not say whether the store was in the way, or whether that lasts."""
+        """An exit status does not say whether the store was the cause, or whether that lasts."""
         self._error = error
         self.report()
 

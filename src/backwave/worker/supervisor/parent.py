@@ -1,4 +1,4 @@
-"""Keeping a number of children at work, and taking them down together."""
+"""Keeping a number of children running, and stopping them together."""
 
 import signal
 import time

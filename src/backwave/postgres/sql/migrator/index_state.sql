@@ -8,6 +8,6 @@ SELECT
         JOIN pg_catalog.pg_stat_activity a ON a.pid = l.pid
         WHERE l.mode = 'ShareUpdateExclusiveLock' AND a.datname = current_database()
             AND c.relnamespace = '"{schema}"'::regnamespace
-            AND a.usename IS NOT NULL  -- Autovacuum has no user, and makes way by itself.
+            AND a.usename IS NOT NULL  -- Autovacuum has no user, and yields by itself.
     ),
     (SELECT builder FROM backwave.migration_steps WHERE version = {version} AND name = '{name}')

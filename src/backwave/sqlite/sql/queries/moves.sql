@@ -43,7 +43,7 @@ CROSS JOIN backwave_live l ON l.id = CAST(note.key AS INTEGER);
 INSERT OR IGNORE INTO backwave_large_outputs SELECT value FROM json_each(:ids);
 
 -- name: tally
--- Rows of [name, queue, jobs, attempts, waited], and whether any of the jobs leaves loose ends.
+-- Rows of [name, queue, jobs, attempts, waited], and whether any of the jobs needs settling.
 SELECT json_group_array(json_array(name, queue, jobs, attempts, waited)), max(loose)
 FROM (
     SELECT

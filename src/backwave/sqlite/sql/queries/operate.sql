@@ -27,7 +27,7 @@ WHERE NOT EXISTS (
 )));
 
 -- name: revive
--- `has_children` is set blindly: children that were not cancelled yet must still hear the outcome.
+-- `has_children` is always set: children that were not cancelled yet still need the outcome.
 INSERT INTO backwave_live (
     id, due_at, stage, attempt, has_children, name, queue, started_at, unmet_parents,
     unique_key, limit_key, order_key, history
