@@ -48,7 +48,7 @@ class ProcessTree:
         watchdog: "Watchdog",
     ) -> None:
         self._watchdog = watchdog
-        self._sessions: set[int] = set()
+        self._noted: set[tuple[int, str]] = set()
         self._dumps, theirs = socket.socketpair()
         with theirs:
             self.dump_descriptors = [theirs.fileno()]
@@ -62,8 +62,8 @@ class ProcessTree:
     def note_sessions(self, at_once: bool = False) -> None:
         """A process in a session of its own can be found only while its parent lives."""
         table = _processes() if at_once else _recent_processes(_moment())
-        members = _members({self.process.pid, *self._sessions}, table)
-        self._sessions = {each.session for each in table if each.pid in members}
+        members = _members(self._leaders(table), table)
+        self._noted = {(each.pid, each.started) for each in members}
 
     def memory(self) -> int:
         """Resident bytes. A page that its processes share counts for each of them."""
@@ -96,15 +96,22 @@ class ProcessTree:
 
     def kill(self) -> None:
         """Return once none of its processes runs."""
-        _kill_tree(self.process.pid, self._sessions)
+        _kill_tree(self.process.pid, self._leaders(_processes()))
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(_DEATH_SECONDS)
         self._watchdog.remove(self.process.pid)
         self._dumps.close()
 
     def _recent_members(self) -> dict[int, int]:
-        root = self.process.pid
-        return {root: 0} | _members({root, *self._sessions}, _recent_processes(_moment()))
+        """The resident bytes of each, as listed."""
+        table = _recent_processes(_moment())
+        members = _members(self._leaders(table), table)
+        return {self.process.pid: 0} | {each.pid: each.resident for each in members}
+
+    def _leaders(self, table: list["_Listed"]) -> set[int]:
+        """Once a session has ended, a stranger may get its id. A noted process shows it has not."""
+        noted = (each.session for each in table if (each.pid, each.started) in self._noted)
+        return {self.process.pid, *noted}
 
 
 def enable_stack_dumps(descriptors: Sequence[int]) -> None:
@@ -117,7 +124,7 @@ def enable_stack_dumps(descriptors: Sequence[int]) -> None:
 
 
 def can_measure_memory() -> bool:
-    return _resident(os.getpid(), _members({os.getpid()}, _processes()).get(os.getpid(), 0)) > 0
+    return any(_resident(x.pid, x.resident) > 0 for x in _processes() if x.pid == os.getpid())
 
 
 def kill_own_tree() -> None:
@@ -127,8 +134,11 @@ def kill_own_tree() -> None:
 def _kill_tree(root: int, sessions: Iterable[int] = ()) -> None:
     """Kill a session's leader, which may be the caller, its session and their descendants."""
     deadline, is_own = time.monotonic() + _DEATH_SECONDS, root == os.getpid()
+    leaders = {root, *sessions}
     while True:
-        members = _members({root, *sessions}, _processes()).keys() - {os.getpid()}
+        found = _members(leaders, _processes())
+        leaders |= {each.session for each in found}  # One may start another before it is killed.
+        members = {each.pid for each in found} - {os.getpid()}
         for pid in members if is_own else (*members, -root):
             with suppress(OSError):
                 os.kill(pid, signal.SIGKILL)
@@ -212,6 +222,7 @@ class _Listed(NamedTuple):
     pid: int
     parent: int
     session: int
+    started: str
     resident: int
 
 
@@ -222,16 +233,16 @@ def _processes() -> list[_Listed]:
         for name in filter(str.isdigit, os.listdir("/proc")):
             fields = read_if_there(f"/proc/{name}/stat").rpartition(")")[2].split()
             if fields and fields[0] not in "ZX":
-                found.append(_Listed(int(name), int(fields[1]), int(fields[3]), 0))
+                found.append(_Listed(int(name), int(fields[1]), int(fields[3]), fields[19], 0))
         return found
     with suppress(OSError):
-        command = ["ps", "-A", "-o", "pid=", "-o", "ppid=", "-o", "rss=", "-o", "state="]
+        command = ["ps", "-A", *(f"-o{x}=" for x in ("pid", "ppid", "rss", "state", "lstart"))]
         lines = subprocess.run(command, capture_output=True, text=True).stdout.splitlines()
-        for pid, parent, kibibytes, state in map(str.split, lines):
+        for pid, parent, kibibytes, state, started in (line.split(None, 4) for line in lines):
             with suppress(OSError):  # It has ended since.
                 if not state.startswith("Z"):
-                    session = os.getsid(int(pid))
-                    found.append(_Listed(int(pid), int(parent), session, int(kibibytes) * 1_024))
+                    session, resident = os.getsid(int(pid)), int(kibibytes) * 1_024
+                    found.append(_Listed(int(pid), int(parent), session, started, resident))
     return found
 
 
@@ -244,18 +255,18 @@ def _recent_processes(moment: int) -> list[_Listed]:
     return _processes()
 
 
-def _members(leaders: set[int], table: list[_Listed]) -> dict[int, int]:
-    """The resident bytes, as listed, of each process in these sessions or below them."""
-    members: dict[int, int] = {}
+def _members(leaders: set[int], table: list[_Listed]) -> list[_Listed]:
+    """The processes in these sessions, or below them."""
+    members: dict[int, _Listed] = {}
     new = [each for each in table if each.pid in leaders or each.session in leaders]
     while new:
-        members |= {each.pid: each.resident for each in new}
+        members |= {each.pid: each for each in new}
         new = [
             each
             for each in table
             if each.pid not in members and (each.parent in members or each.session in members)
         ]
-    return members
+    return list(members.values())
 
 
 def _resident(pid: int, listed: int) -> int:
