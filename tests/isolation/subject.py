@@ -3,6 +3,7 @@
 import asyncio
 import ctypes
 import faulthandler
+import gc
 import logging
 import multiprocessing
 import os
@@ -10,6 +11,7 @@ import re
 import signal
 import subprocess
 import sys
+import threading
 import time
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
@@ -18,6 +20,7 @@ from types import SimpleNamespace
 import psutil
 
 from backwave import App, PermanentFailure, Retry, Snooze, current_job
+from backwave.worker.isolation import wire
 from support.apps import open_store
 from tests.faults.subject import ahold, hold, mark
 from tests.isolation.tables import connect
@@ -131,6 +134,7 @@ def enqueue() -> list:
     with connect(os.environ["DATABASE_URL"]) as connection:
         made.append(jobs.pid.using(tx=connection).enqueue())
     assert app.monitor.job(made[-1]).name == "pid"
+    assert app.monitor.actions() == []
     process = psutil.Process()
     files = [each.path for each in process.open_files() if ".db" in each.path]
     return [[each.job_id for each in made], files + process.net_connections("tcp")]
@@ -169,6 +173,30 @@ def surroundings() -> list:
     return [opened == [os.getpid()], os.getcwd(), os.environ["PYTHONPATH"]]
 
 
+class Unclosed:
+    def __init__(self):
+        self.cycle = self
+
+    def __del__(self):
+        logging.getLogger("shop").info("Collected by %s.", threading.current_thread().name)
+
+
+def log_beside_garbage() -> None:
+    """The garbage is collected on the thread that reads the worker's reply."""
+    logger, receive = logging.getLogger("shop"), wire.Link.receive
+
+    def collect_and_receive(link):
+        gc.collect()
+        return receive(link)
+
+    gc.disable()
+    Unclosed()
+    wire.Link.receive = collect_and_receive
+    logger.info("One line.")
+    wire.Link.receive = receive
+    gc.enable()
+
+
 def declare(app):
     made = SimpleNamespace()
 
@@ -178,7 +206,7 @@ def declare(app):
 
     for each in (pid, hold, ahold, hold_the_gil, sleep, obey, die, report, durable, double):
         add(each)
-    for each in (enqueue, enqueue_from_a_fork, decide, surroundings):
+    for each in (enqueue, enqueue_from_a_fork, decide, surroundings, log_beside_garbage):
         add(each)
     for each in (hold_the_gil, sleep, asleep):
         add(each, f"timed_{each.__name__}", timeout=1, kill_grace=0.3)

@@ -75,6 +75,9 @@ def test_hooks_the_lifespan_the_log_and_a_handlers_own_verdicts(file_scene):
     [child] = scene.marks(f"hook-{job.job_id}", "plain")
     assert scene.marks(f"hook-{job.job_id}", "async") == [child] != [worker.pid]
 
+    scene.succeeded(scene.jobs.log_beside_garbage.enqueue())
+    said(worker, "Collected by backwave-link.")
+
     assert scene.succeeded(decide.enqueue("snooze")).attempt == 2
     job = decide.enqueue("give up")
     assert scene.failure(job).startswith("PermanentFailure: no use")

@@ -2,9 +2,11 @@
 
 import functools
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any, cast
 
 from backwave.store import forks
+from backwave.store.actions import ActionLog
 from backwave.store.base import Store, engine_of, is_in_atomic_block
 from backwave.store.contract import Backend
 from backwave.store.engine import Engine
@@ -31,7 +33,16 @@ def perform(engine: Engine, method: str, args: tuple[Any, ...], kwargs: dict[str
         return backend.place.learnt()
     if method == _QUERY:
         return query_of(backend.reader)(*args, **kwargs)
-    return getattr(backend, method)(*args, **kwargs)
+    return attrgetter(method)(backend)(*args, **kwargs)
+
+
+class _ForwardingActions:
+    def __init__(self, local: ActionLog, route: Callable[..., Any]) -> None:
+        self._local = local
+        self._route = route
+
+    def __getattr__(self, name: str) -> Any:
+        return functools.partial(self._route, f"actions.{name}", getattr(self._local, name))
 
 
 class _ForwardingBackend:
@@ -42,6 +53,7 @@ class _ForwardingBackend:
         self._depth = forks.depth
         query = functools.partial(self._route, _QUERY, query_of(local.reader))
         self.reader = reading_through(local.reader, query)
+        self.actions = _ForwardingActions(local.actions, self._route)
         self._learn_locally = local.place.learn
         vars(local.place)["learn"] = self._learn
 

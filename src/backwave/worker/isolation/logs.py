@@ -68,6 +68,12 @@ class _Forwarder(logging.StreamHandler):  # type: ignore[type-arg]
         self._send = send
         self._depth = forks.depth
 
+    def handle(self, record: logging.LogRecord) -> bool:
+        """With no lock, since a finalizer may log on the thread that reads the worker's reply."""
+        if passed := self.filter(record):
+            self.emit(passed if isinstance(passed, logging.LogRecord) else record)
+        return bool(passed)
+
     def emit(self, record: logging.LogRecord) -> None:
         if forks.depth != self._depth:
             super().emit(record)
