@@ -16,6 +16,7 @@ from support.apps import open_store, working
 from support.postgres import free_port, url_with
 from support.waiting import wait_until
 from tests.faults.scene import Scene, started
+from tests.isolation.conftest import IsolatedScene
 
 CONFIGURATION = """
 [databases]
@@ -76,6 +77,22 @@ def test_the_schema_is_migrated_and_a_thousand_jobs_finish(pooled_dsn, processes
         assert (len(scene.marks("a")), scene.marks("rolled-back")) == (1_000, [])
         for worker in workers:
             assert "WARNING" not in worker.output and "ERROR" not in worker.output
+
+
+def test_isolated_jobs_checkpoint_crash_and_complete(pooled_dsn, processes):
+    with IsolatedScene(pooled_dsn, processes) as scene:
+        with psycopg.connect(pooled_dsn) as connection:
+            connection.execute("CREATE TABLE effects (tag text)")
+        scene.release("once")
+        once = scene.jobs.complete.enqueue("once", "die before the commit")
+        scene.app.enqueue_many([scene.jobs.double.prepare(n) for n in range(50)])
+        scene.worker()
+
+        scene.drained(51)
+
+        assert scene.job(once).attempt == 2
+        with psycopg.connect(pooled_dsn) as connection:
+            assert connection.execute("SELECT * FROM effects").fetchall() == [("once",)]
 
 
 def test_an_enqueue_prepares_no_statement_on_the_callers_connection(pooled_dsn, processes):
