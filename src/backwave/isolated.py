@@ -7,7 +7,7 @@ from backwave.app import App, declarations_of
 from backwave.core.errors import ConfigurationError
 from backwave.core.failures import describe
 from backwave.declarations import Declarations
-from backwave.platforms import inherited_socket
+from backwave.platforms import inherited_sockets
 from backwave.platforms.trees import enable_stack_dumps
 from backwave.worker.isolation import wire
 from backwave.worker.isolation.runner import Runner
@@ -17,9 +17,10 @@ from backwave.worker.signals import on_signals
 
 
 def main() -> None:
-    link = WorkerLink(wire.Link(inherited_socket(int(sys.argv[1]))))
+    link = WorkerLink(*map(wire.Link, inherited_sockets(map(int, sys.argv[1:]))))
     runner = Runner(link)
-    load = runner.loads.get()
+    if not isinstance(load := link.next_order(), wire.Load):
+        return
     load.source.enter()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)  # Otherwise a kill would lose buffered output.

@@ -2,11 +2,15 @@
 
 import os
 import signal
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
 from backwave import JobState
+from backwave.core.stop_signal import StopReason
+from backwave.worker.isolation import wire
+from backwave.worker.isolation.runner import Runner
 from support.waiting import wait_until
 from tests.faults.scene import children, is_gone, said
 
@@ -98,6 +102,16 @@ def test_a_cancel_tells_the_handler_and_kills_one_that_goes_on(scene):
 
     assert all(map(is_gone, pids))
     assert scene.marks("obeying", "told") == pids[:1]
+
+
+def test_word_to_stop_that_overtakes_its_job_is_kept():
+    listeners = []
+    runner = Runner(SimpleNamespace(open=listeners.append))
+
+    listeners[0](StopReason.CANCELLED)
+    lease = runner._take(wire.Run(1, (7, 1, 0, "job", "q", "{}", 0, False, None), None))
+
+    assert lease.stop.reason is StopReason.CANCELLED
 
 
 def test_a_lost_lease_kills_the_handler(file_scene):

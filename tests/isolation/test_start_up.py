@@ -4,6 +4,7 @@ import pytest
 
 from backwave import App, ConfigurationError
 from backwave.worker.isolation import children
+from tests.faults.scene import said
 
 APP = """
 import logging, os
@@ -89,6 +90,23 @@ def test_what_a_child_lacks_stops_the_worker_at_once(processes, main, complaint)
     assert "ConfigurationError" in output
     assert complaint in output
     assert "Hello" not in output
+
+
+def test_a_child_that_is_slow_to_start_is_reported_and_then_used(processes):
+    script = f"""{APP}{DECLARE}
+import time
+from backwave.worker.isolation import children
+children._SLOW_START = 0.1
+while __name__ != "__main__" and not os.path.exists("go"):
+    time.sleep(0.01)
+{GUARD}logging.basicConfig(); {WORK}; print(app.wait(job).state)
+"""
+    (processes.folder / "script.py").write_text(script)
+    process = processes.python("script.py")
+    said(process, "is not ready after 0.1 s")
+    (processes.folder / "go").touch()
+    assert process.wait(120) == 0
+    assert process.output.endswith("succeeded\n")
 
 
 def test_an_app_that_no_module_holds_is_refused():

@@ -1,7 +1,6 @@
 """What a kill reaches, when processes come and go between two listings of them."""
 
 import os
-import socket
 import subprocess
 from contextlib import closing
 
@@ -21,8 +20,8 @@ subprocess.Popen(["sh", "-c", "sleep 600; true"], start_new_session=True).wait()
 @pytest.fixture
 def tree():
     """A child, a shell in a session of its own, and the shell's program."""
-    with closing(posix_trees.Watchdog()) as watchdog, socket.socket() as link:
-        made = posix_trees.ProcessTree(["-ISc", PROGRAM], os.environ, link, watchdog)
+    with closing(posix_trees.Watchdog()) as watchdog:
+        made = posix_trees.ProcessTree(["-ISc", PROGRAM], os.environ, [], watchdog)
         root = psutil.Process(made.process.pid)
         wait_until(lambda: len(root.children(recursive=True)) == 2)
         [shell] = root.children()

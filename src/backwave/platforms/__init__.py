@@ -149,13 +149,13 @@ def at_fork(**callbacks: Callable[[], object]) -> None:
 def start_python(
     arguments: Sequence[str],
     environment: Mapping[str, str],
-    link: socket.socket,
+    links: Sequence[socket.socket],
     others: Sequence[int] = (),
     **options: Any,
 ) -> subprocess.Popen[bytes]:
     """Start this interpreter afresh, with our output.
 
-    It gets `link` from `inherited_socket`. `others` are descriptors, or handles on Windows.
+    It gets `links` from `inherited_sockets`. `others` are descriptors, or handles on Windows.
     """
     command = [sys.executable, *arguments]
     if sys.platform == "win32":
@@ -173,21 +173,21 @@ def start_python(
             process = subprocess.Popen(
                 command, env={**environment, _PIPE_VARIABLE: str(shared[0])}, **options
             )
-            pipe.write(link.share(process.pid))
+            pipe.write(b" ".join(link.share(process.pid).hex().encode() for link in links))
         return process
     else:
-        shared = [link.fileno(), *others]
+        shared = [*(link.fileno() for link in links), *others]
         return subprocess.Popen(command, env=environment, pass_fds=shared, **options)
 
 
-def inherited_socket(number: int) -> socket.socket:
-    """The link that `start_python` was given, where it had that number."""
+def inherited_sockets(numbers: Iterable[int]) -> list[socket.socket]:
+    """The links that `start_python` was given, where they had these numbers."""
     if sys.platform == "win32":
         handle = int(os.environ.pop(_PIPE_VARIABLE))
-        with open(msvcrt.open_osfhandle(handle, os.O_RDONLY), "rb") as pipe:
-            return socket.fromshare(pipe.read())
+        with open(msvcrt.open_osfhandle(handle, os.O_RDONLY)) as pipe:
+            return [socket.fromshare(bytes.fromhex(each)) for each in pipe.read().split()]
     else:
-        return socket.socket(fileno=number)
+        return [socket.socket(fileno=number) for number in numbers]
 
 
 def keep_exit_statuses() -> None:

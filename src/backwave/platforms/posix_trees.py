@@ -37,14 +37,14 @@ _WATCH = f"import sys; sys.path.append(sys.argv[1]); import {__name__} as trees;
 class ProcessTree:
     """A fresh interpreter in a session of its own, with every process that it starts.
 
-    It dies with this process, provided that it does nothing until it is told to over `link`.
+    It dies with this process, provided that it does nothing until it is told to over `links`.
     """
 
     def __init__(
         self,
         arguments: Sequence[str],
         environment: Mapping[str, str],
-        link: socket.socket,
+        links: Sequence[socket.socket],
         watchdog: "Watchdog",
     ) -> None:
         self._watchdog = watchdog
@@ -55,7 +55,7 @@ class ProcessTree:
             """For the new process to pass to `enable_stack_dumps`."""
             theirs.setblocking(False)
             self.process = start_python(
-                arguments, environment, link, self.dump_descriptors, start_new_session=True
+                arguments, environment, links, self.dump_descriptors, start_new_session=True
             )
         watchdog.add(self.process.pid)
 
@@ -188,7 +188,7 @@ class Watchdog:
         with theirs:
             packages = os.path.abspath(f"{__file__}/../../..")
             arguments = ["-I", "-S", "-c", _WATCH, packages, str(theirs.fileno()), str(os.getpid())]
-            self._process = start_python(arguments, os.environ, theirs, start_new_session=True)
+            self._process = start_python(arguments, os.environ, [theirs], start_new_session=True)
 
     def _send(self, number: int) -> None:
         with suppress(OSError):  # It has died, and its successor is told everything.

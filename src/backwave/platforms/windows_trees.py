@@ -65,7 +65,7 @@ class ProcessTree:
         self,
         arguments: Sequence[str],
         environment: Mapping[str, str],
-        link: socket.socket,
+        links: Sequence[socket.socket],
         watchdog: "Watchdog",
     ) -> None:
         with ExitStack() as held:
@@ -82,7 +82,7 @@ class ProcessTree:
             self.process = start_python(
                 arguments,
                 environment,
-                link,
+                links,
                 self.dump_descriptors,
                 creationflags=subprocess.CREATE_NEW_PROCESS_GROUP,
             )

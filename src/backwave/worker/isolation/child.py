@@ -60,26 +60,27 @@ class Child:
         self._watchdog = watchdog
         self._in_background = in_background
         self._runs = 0
-        self._has_called = False
         self._leave_by = math.inf
         self._look_at = 0.0
         self._noted_at = 0.0
         self._has_outgrown = False
         self._is_linked = True
         self._first_memory: int | None = None
-        ours, theirs = socket_pair()
-        self._link = wire.Link(ours)
-        with theirs:
+        ours, theirs = zip(socket_pair(), socket_pair(), strict=True)
+        self._link, self._orders = map(wire.Link, ours)
+        with theirs[0], theirs[1]:
             flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]  # noqa: SLF001
             self._tree = ProcessTree(
-                [*flags, "-P", "-c", _PROGRAM, str(theirs.fileno())],
+                [*flags, "-P", "-c", _PROGRAM, *(str(end.fileno()) for end in theirs)],
                 os.environ | {"PYTHONPATH": os.pathsep.join(source.path)},
                 theirs,
                 watchdog,
             )
         self.pid = self._tree.process.pid
         self._writer = SerialExecutor[Callable[[], object]]("backwave-to-child", _call)
-        self._send(wire.Load(source, plan.claimer.worker, self._tree.dump_descriptors))
+        self._send(
+            self._orders, wire.Load(source, plan.claimer.worker, self._tree.dump_descriptors)
+        )
 
     # From any thread
 
@@ -90,20 +91,19 @@ class Child:
         if spec.timeout is not None:  # The caller may hold the machine's lock.
             self._writer.put(partial(assignment.feed, m.Began(lease, spec.timeout, killable=True)))
         run = wire.Run(self._runs, astuple(lease)[:_LEASE_FIELDS], lease.shard)
-        has_called, self._has_called = self._has_called, False
-        # A child that awaits no reply has read all that it was sent, so a little more fits.
-        if has_called or spec.memory_limit or not self._deliver(assignment, run, at_once=True):
+        # An idle child has read all its orders, so a short one fits.
+        if spec.memory_limit or not self._deliver(assignment, run, at_once=True):
             self._writer.put(partial(self._deliver, assignment, run))
 
     def interrupt(self, assignment: Assignment, reason: StopReason) -> None:
         grace = assignment.spec.kill_grace / SECOND
         assignment.kill_at = min(assignment.kill_at, time.monotonic() + grace)
-        self._send(wire.Interrupt(reason))
+        self._send(self._link, wire.Interrupt(reason))
 
     def leave(self, seconds: float = LEAVE_SECONDS) -> None:
         self._leave_by = min(self._leave_by, time.monotonic() + seconds)
         self._writer.put(partial(self._tree.note_sessions, at_once=True))
-        self._send(wire.Leave())
+        self._send(self._orders, wire.Leave())
 
     # From its own thread
 
@@ -118,9 +118,12 @@ class Child:
         ending = endings.exit_text(self._status())
         raise ConfigurationError(f"A child process {ending} before it was ready for jobs.")
 
-    def next_outcome(self) -> Outcome | None:
-        """None if the child has ended, or must now be killed."""
-        done, assignment = self._next(), self.assignment
+    def next_outcome(self, meanwhile: Callable[[], float]) -> Outcome | None:
+        """None if the child has ended, or must now be killed.
+
+        `meanwhile` is called before each wait, and gives the most seconds that it may last.
+        """
+        done, assignment = self._next(meanwhile), self.assignment
         if not (isinstance(done, wire.Done) and assignment):
             return None
         lease = assignment.lease
@@ -145,9 +148,10 @@ class Child:
 
     def kill(self) -> None:
         self._tree.kill()
-        with suppress(OSError):
-            self._link.socket.shutdown(socket.SHUT_RDWR)  # Which wakes a blocked writer.
-        self._writer.put(self._link.socket.close)
+        for link in (self._link, self._orders):
+            with suppress(OSError):
+                link.socket.shutdown(socket.SHUT_RDWR)  # Which wakes a blocked writer.
+            self._writer.put(link.socket.close)
         self._writer.close()
 
     def finish(self) -> Outcome | None:
@@ -167,12 +171,11 @@ class Child:
             return endings.outgrew(assignment, stack)
         return endings.crashed(assignment, status, stack)
 
-    def _next(self) -> wire.Message | None:
+    def _next(self, meanwhile: Callable[[], float] = lambda: math.inf) -> wire.Message | None:
         """Serve the child until it says something else. It then waits for the worker."""
         while self._is_linked and self._may_go_on():
-            if not is_readable(
-                [self._link.socket.fileno()], _TICK if self.assignment else _IDLE_TICK
-            ):
+            pause = min(meanwhile(), _TICK if self.assignment else _IDLE_TICK)
+            if not is_readable([self._link.socket.fileno()], pause):
                 continue
             try:
                 messages = self._link.receive()
@@ -186,17 +189,17 @@ class Child:
     def _serve(self, message: wire.Message) -> bool:
         assignment = self.assignment
         if type(message) is wire.Call:
-            self._has_called = True
             services = Services(self._app_context, assignment.job if assignment else None)
-            self._in_background(
-                lambda: self._send(wire.Reply(message.number, services.answer(message.pickled)))
-            )
+            self._in_background(partial(self._answer, services, message))
         elif type(message) is wire.Changed:
             if assignment and message.run == self._runs:
                 setattr(assignment.lease, message.field, message.value)
         else:
             return False
         return True
+
+    def _answer(self, services: Services, call: wire.Call) -> None:
+        self._send(self._link, wire.Reply(call.number, services.answer(call.pickled)))
 
     def _may_go_on(self) -> bool:
         if (now := time.monotonic()) < self._look_at:
@@ -237,15 +240,15 @@ class Child:
             assignment.memory_ceiling = held + limit
         assignment.was_delivered = True
         try:
-            if self._link.send(run, at_once):
+            if self._orders.send(run, at_once):
                 return True
         except OSError:
             pass
         assignment.was_delivered = False
         return False
 
-    def _send(self, message: wire.Message) -> None:
-        self._writer.put(partial(self._link.send, message))
+    def _send(self, link: wire.Link, message: wire.Message) -> None:
+        self._writer.put(partial(link.send, message))
 
 
 def _call(work: Callable[[], object]) -> None:

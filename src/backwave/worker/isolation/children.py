@@ -29,6 +29,8 @@ _PAUSES = (0.25, 0.5, 1, 2, 4, 10)
 """Before each further try to start a child."""
 _FAILED_STARTS = 4
 """After that many failures in a row, with no child left, the fault counts as lasting."""
+_SLOW_START = 30.0
+"""Seconds. An app may take any time to import, so such a child is only reported."""
 _KILL_SECONDS = 1.5
 
 
@@ -41,7 +43,7 @@ class Children:
     def __init__(self, plan: Plan, feed: Callable[[m.Event], None]) -> None:
         app_context, isolation = plan.app_context, plan.isolation
         self.is_broken = False
-        """There is no child, and none can start."""
+        """There is no child, and a new one has failed or is slow to start."""
         self.on_broken: Callable[[BackwaveError], None] = lambda error: None
         self.on_fault: Callable[[BackwaveError], None] = lambda error: None
         self.is_stopping: Callable[[], bool] = lambda: False
@@ -198,28 +200,45 @@ class Children:
             self._all.add(child)
             if self._closed.is_set():
                 child.leave(0)
+        slow = threading.Timer(_SLOW_START, self._note_slow_start, [child])
+        slow.daemon = True
         try:
+            slow.start()
             self._lacking |= telemetry.reporters() - child.wait_until_ready().reporters
         except BaseException:
             with self._lock:
                 self._all.discard(child)
             child.kill()
             raise
+        finally:
+            slow.cancel()
         return child
+
+    def _note_slow_start(self, child: Child) -> None:
+        logger.warning(
+            "Child process %d is not ready after %g s. Check that the app's import and its "
+            "lifespan wait for nothing that the worker or another child holds.",
+            *(child.pid, _SLOW_START),
+        )
+        self._do_without_one()
+
+    def _do_without_one(self) -> None:
+        with self._lock:
+            self._put_back(list(self._waiting))
+            self.is_broken = not self._ready
 
     def _note_failed_start(self, error: Exception, failures: int) -> None:
         if self._closed.is_set():
             return
         logger.error("A new child process is needed, and the worker keeps trying. %s", error)
-        with self._lock:
-            self._put_back(list(self._waiting))
-            self.is_broken = not self._ready
+        self._do_without_one()
         if self.is_broken and failures >= _FAILED_STARTS:
             self.on_broken(ConfigurationError(str(error)))
 
     def _attend(self, child: Child) -> None:
         """Until it has ended, with all that it started."""
-        while (outcome := child.next_outcome()) and (assignment := child.assignment):
+        gathering = self._gathering
+        while (outcome := child.next_outcome(gathering.tend)) and (assignment := child.assignment):
             is_worn = child.is_worn or child.peak_memory > self._max_memory
             with self._lock:
                 was_told = assignment.kill_at < math.inf
@@ -232,8 +251,9 @@ class Children:
                 child.dismiss()
                 self._end(assignment, outcome)
                 return
-            self._gathering.ended(child, outcome)
+            gathering.ended(child, outcome)
             if is_worn:
+                gathering.flush()
                 logger.info(
                     "Child process %d is being replaced: it has used %.0f MiB.",
                     *(child.pid, child.peak_memory / 2**20),
@@ -241,6 +261,7 @@ class Children:
                 child.dismiss()
                 return
         self._withdraw(child)
+        gathering.flush()
         outcome = child.finish()
         if assignment := child.assignment:
             self._end(

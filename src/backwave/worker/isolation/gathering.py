@@ -4,6 +4,7 @@ A claim takes no more jobs than there are free children. Were each outcome passe
 children would take turns, and every short job would pay for a claim and a report of its own.
 """
 
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -26,35 +27,33 @@ class Gathering:
         self._expected: dict[Child, float] = {}
         """When each child was last given a job."""
         self._outcomes: dict[Child, Outcome] = {}
-        self._waiter: threading.Lock | None = None
+        self._flush_at = math.inf
 
     def began(self, child: Child) -> None:
         with self._lock:
             self._expected[child] = time.monotonic()
 
     def ended(self, child: Child, outcome: Outcome) -> None:
-        """The first to come waits for the others, and the last one passes on for all."""
+        """The last to come passes on for all. The caller goes on to `tend`, or else to `flush`."""
         now = time.monotonic()
         with self._lock:
             is_short = now - self._expected.get(child, 0) < SHORT
             self._outcomes[child] = outcome
             self._expected = {x: at for x, at in self._expected.items() if now - at < PATIENCE}
-            if not is_short or self._expected.keys() <= self._outcomes.keys():
-                waiter = None
-            elif self._waiter is not None:
+            if is_short and not self._expected.keys() <= self._outcomes.keys():
+                self._flush_at = min(self._flush_at, now + PATIENCE)
                 return
-            else:
-                self._waiter = waiter = threading.Lock()
-                waiter.acquire()
-        if waiter and waiter.acquire(timeout=PATIENCE):
-            return
-        self._flush()
+        self.flush()
 
-    def _flush(self) -> None:
+    def tend(self) -> float:
+        """Pass on what has waited long enough. Gives the seconds until it must be called again."""
+        if (left := self._flush_at - time.monotonic()) > 0:
+            return left
+        self.flush()
+        return math.inf
+
+    def flush(self) -> None:
         with self._lock:
-            outcomes, self._outcomes = self._outcomes, {}
-            waiter, self._waiter = self._waiter, None
+            outcomes, self._outcomes, self._flush_at = self._outcomes, {}, math.inf
         if outcomes:
             self._pass_on(outcomes)
-        if waiter:
-            waiter.release()

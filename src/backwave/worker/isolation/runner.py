@@ -11,6 +11,7 @@ from backwave.core import messages as m
 from backwave.core.attempts import HeldLease, Outcome
 from backwave.core.failures import describe
 from backwave.core.records import Claimer
+from backwave.core.stop_signal import StopReason
 from backwave.jobs import telemetry
 from backwave.platforms import peak_memory
 from backwave.worker.background_log import enable_log, logger
@@ -24,12 +25,11 @@ from backwave.worker.plan import Plan
 class Runner:
     def __init__(self, link: WorkerLink) -> None:
         self._link = link
-        self._leases: SimpleQueue[HeldLease | None] = SimpleQueue()
         self._lease: HeldLease | None = None
+        self._told: StopReason | None = None
         self._opened: SimpleQueue[BaseException | None] = SimpleQueue()
         self._is_ready = False
-        self.loads: SimpleQueue[wire.Load] = SimpleQueue()
-        link.open(self._take)
+        link.open(self._interrupt)
 
     def run(self, plan: Plan, worker: str) -> None:
         """Until the worker says to leave."""
@@ -52,7 +52,8 @@ class Runner:
         threads = threading.get_ident(), thread.ident or 0
         self._link.send(wire.Ready(*threads, peak_memory(), telemetry.reporters()))
         jobs = plan.app_context.jobs
-        while (lease := self._leases.get()) is not None:
+        while type(order := self._link.next_order()) is wire.Run:
+            lease = self._take(order)
             if jobs[lease.name].is_async:
                 self._handlers.start([lease])
             else:
@@ -75,21 +76,21 @@ class Runner:
 
         run_to_end(loop.create_task(serve()))
 
-    def _take(self, message: wire.Message) -> None:
-        match message:
-            case wire.Run(number, fields, shard):
-                self._lease = new = MirroredLease(*fields)
-                new.shard = shard
-                new.mirror = Mirror(self._link, number)
-                self._leases.put(new)
-            case wire.Interrupt(reason) if lease := self._lease:
-                lease.stop.send(reason)
-                self._handlers.interrupt([lease])
-                threading.Thread(target=telemetry.flush, daemon=True).start()
-            case wire.Load():
-                self.loads.put(message)
-            case wire.Leave():
-                self._leases.put(None)
+    def _take(self, run: wire.Run) -> HeldLease:
+        lease = MirroredLease(*run.lease)
+        lease.shard = run.shard
+        lease.mirror = Mirror(self._link, run.number)
+        self._lease = lease  # First, so that either this thread or the link's passes the word on.
+        if self._told:
+            lease.stop.send(self._told)
+        return lease
+
+    def _interrupt(self, reason: StopReason) -> None:
+        self._told = reason
+        if lease := self._lease:
+            lease.stop.send(reason)
+            self._handlers.interrupt([lease])
+            threading.Thread(target=telemetry.flush, daemon=True).start()
 
     def _feed(self, event: m.Event) -> None:
         if type(event) is m.Ended:

@@ -1,12 +1,13 @@
-"""What a worker and one of its children say to each other, over a socket that only they hold."""
+"""What a worker and one of its children say to each other, over sockets that only they hold."""
 
 import pickle
 import socket
 import struct
 import threading
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, get_args
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from backwave.core.states import Cause, JobState
 from backwave.core.stop_signal import StopReason
@@ -16,7 +17,7 @@ _LENGTH = struct.Struct("<Q")
 _SHORT = 4_096
 """Bytes that fit in the buffer of any platform's socket."""
 
-# From the worker
+# From the worker to the child's main thread, on a link of their own
 
 
 class Load(Struct):
@@ -33,7 +34,16 @@ class Run(Struct):
     shard: str | None
 
 
+class Leave(Struct):
+    pass
+
+
+# From the worker
+
+
 class Interrupt(Struct):
+    """It may overtake its `Run`. No other follows that, since the child is then replaced."""
+
     reason: StopReason
 
 
@@ -41,10 +51,6 @@ class Reply(Struct):
     number: int
     pickled: bytes
     """The result and the exception, one of which is None."""
-
-
-class Leave(Struct):
-    pass
 
 
 # From the child
@@ -91,6 +97,8 @@ class Done(Struct):
 Message: TypeAlias = (
     Load | Run | Interrupt | Reply | Leave | Ready | Refused | Call | Changed | Done
 )
+_KINDS = get_args(Message)
+"""A message travels as its place here and its fields, since pickle is slow to look up a class."""
 
 
 class Link:
@@ -105,7 +113,9 @@ class Link:
 
     def send(self, message: Message, at_once: bool = False) -> bool:
         """With `at_once`, give up on a long message, or if another is being sent."""
-        data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+        data = pickle.dumps(
+            (_KINDS.index(type(message)), astuple(message)), pickle.HIGHEST_PROTOCOL
+        )
         if (at_once and len(data) > _SHORT) or not self._sending.acquire(blocking=not at_once):
             return False
         try:
@@ -123,6 +133,7 @@ class Link:
         while len(unread) >= _LENGTH.size:
             if len(unread) < (end := _LENGTH.size + _LENGTH.unpack_from(unread)[0]):
                 break
-            messages.append(pickle.loads(unread[_LENGTH.size : end]))
+            kind, fields = pickle.loads(unread[_LENGTH.size : end])
+            messages.append(_KINDS[kind](*fields))
             del unread[:end]
         return messages

@@ -10,6 +10,8 @@ from queue import SimpleQueue
 from typing import Any, NoReturn
 
 from backwave.core.attempts import HeldLease
+from backwave.core.stop_signal import StopReason
+from backwave.platforms import is_readable
 from backwave.platforms.trees import kill_own_tree
 from backwave.store.forks import reset_after_fork
 from backwave.worker.isolation import wire
@@ -20,20 +22,29 @@ _READ_BY_WORKER = ("completing", "enlisted")
 
 
 class WorkerLink:
-    """A thread of its own reads it, and passes all but the replies to `on_message`."""
+    """A thread of its own reads `link`. The main thread reads `orders`, between its jobs."""
 
-    def __init__(self, link: wire.Link) -> None:
-        self.on_message: Callable[[wire.Message], None]
+    def __init__(self, link: wire.Link, orders: wire.Link) -> None:
         self._link = link
+        self._orders = orders
+        self._unread: list[wire.Message] = []
         self._numbers = itertools.count()
         self._callers: dict[int, SimpleQueue[bytes]] = {}
         self._thread = threading.Thread(target=self._read, name="backwave-link", daemon=True)
         self._is_forked = False
         reset_after_fork(self)
 
-    def open(self, on_message: Callable[[wire.Message], None]) -> None:
-        self.on_message = on_message
+    def open(self, on_interrupt: Callable[[StopReason], None]) -> None:
+        self._on_interrupt = on_interrupt
         self._thread.start()
+
+    def next_order(self) -> wire.Message:
+        try:
+            while not self._unread:
+                self._unread = self._orders.receive()
+        except ConnectionError:
+            kill_own_tree()
+        return self._unread.pop(0)
 
     def send(self, message: wire.Message) -> None:
         if not self._is_forked:
@@ -55,15 +66,20 @@ class WorkerLink:
     def after_fork(self) -> None:
         self._is_forked = True
         self._link.socket.close()
+        self._orders.socket.close()
 
     def _read(self) -> NoReturn:
         try:
             while True:
+                # In `recv`, this thread would also be woken whenever the worker reads.
+                if not is_readable([self._link.socket.fileno()], 3_600):
+                    continue
                 for message in self._link.receive():
-                    if type(message) is not wire.Reply:
-                        self.on_message(message)
-                    elif reply := self._callers.pop(message.number, None):
-                        reply.put(message.pickled)
+                    match message:
+                        case wire.Interrupt(reason):
+                            self._on_interrupt(reason)
+                        case wire.Reply(number, pickled) if number in self._callers:
+                            self._callers.pop(number).put(pickled)
         finally:
             kill_own_tree()  # The worker has died, and its watchdog may have too.
 

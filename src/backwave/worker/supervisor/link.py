@@ -20,7 +20,7 @@ import msgspec
 from backwave.core.errors import ConfigurationError, SchemaError, StoreUnavailable
 from backwave.core.failures import describe, headline, storable
 from backwave.core.instants import SECOND, span
-from backwave.platforms import inherited_socket, is_readable, socket_pair, start_python
+from backwave.platforms import inherited_sockets, is_readable, socket_pair, start_python
 from backwave.store.forks import reset_after_fork
 from backwave.worker.process import Inbox, Urgency
 from backwave.worker.runtime import Worker
@@ -68,7 +68,7 @@ class Child:
         }
         try:
             command = ["-P", "-m", "backwave", *arguments]
-            self.process = start_python(command, environment, self._theirs)
+            self.process = start_python(command, environment, [self._theirs])
         except BaseException:
             self.close()
             raise
@@ -95,7 +95,7 @@ class SupervisorLink:
     def __init__(self, descriptor: int) -> None:
         self.inbox: Inbox = SimpleQueue()
         self.worker: Worker | None = None
-        self._socket = inherited_socket(descriptor)
+        [self._socket] = inherited_sockets([descriptor])
         self._socket.set_inheritable(False)
         self._socket.setblocking(False)
         self._lock = threading.Lock()
