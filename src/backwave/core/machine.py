@@ -13,6 +13,7 @@ from backwave.core.groups import WorkerGroup
 from backwave.core.instants import NEVER, SECOND
 from backwave.core.pumps import RETRY, Pumps
 from backwave.core.records import Reported, Suspects
+from backwave.core.report_pace import ReportPace
 from backwave.core.slots import CLEAN_UP, Slots
 from backwave.core.states import Cause, JobState
 from backwave.core.stop_signal import StopReason
@@ -53,6 +54,7 @@ class Machine:
         self._isolated = isolated
         self._children = 0
         self._in_children: set[HeldLease] = set()
+        self._pace = ReportPace(groups, isolated)
         self._report_limit = BatchLimit(max_batch)
         self._burst = burst
         self._stop_when_stuck = stop_when_stuck
@@ -116,6 +118,8 @@ class Machine:
         match event:
             case m.Ended(outcomes):
                 self._ended(outcomes)
+                if self._children:
+                    self._pace.ended(now, self._outcomes, self._children)
             case m.ClaimDone():
                 return self._claimed(event, now)
             case m.ReportDone():
@@ -214,6 +218,8 @@ class Machine:
         if claim.report:
             self._reported(m.ReportDone(claim.report, Reported(freed=claimed.freed)), now, claim)
         self._pumps[claim.group].done(now, claim, claimed)
+        if self._children:
+            self._pace.claimed(now, claim, claimed)
         if claimed.unsettled:
             self._settle_soon(now)
         leases = event.leases
@@ -275,7 +281,10 @@ class Machine:
             self._locked, self._locked_at = [], NEVER
         if self._reporting or not self._outcomes or now < self._report_at:
             return None
+        if now < self._pace.report_at and not self.stopping:
+            return None
         self._reporting = True
+        self._pace.reporting(now)
         batch = self._outcomes[: self._report_limit.size]
         del self._outcomes[: len(batch)]
         return m.Report(batch)
@@ -395,6 +404,7 @@ class Machine:
             at
             for at in (
                 self._report_at,
+                self._pace.report_at,
                 self._claims_end_at,
                 self._releases_end_at,
                 self._suspicion.head_start_ends_at,
