@@ -24,6 +24,7 @@ from backwave.core.instants import MINUTE
 from backwave.core.records import Claimer, ClaimRequest, QueueQuota, Suspects
 from backwave.core.sharded import machine
 from backwave.core.sharded import shard as shard_machine
+from backwave.postgres import migrator
 from backwave.worker.sharded import runtime
 from support.apps import Clock, working
 from support.postgres import scratch_database, url_with
@@ -205,6 +206,34 @@ def test_schemas_share_a_pool_and_a_listener_and_a_locked_one_stops_no_other(
         locker.rollback()
         for reader in readers:
             reader.join()
+
+
+def test_schemas_migrate_in_turn_and_one_that_is_up_to_date_does_not_wait(
+    build, new_database, exits, monkeypatch
+):
+    url = new_database()
+    real, migrating, at_once, go = migrator.apply, [], [], threading.Event()
+
+    def apply(address, schema, *rest):
+        migrating.append(schema)
+        at_once.append([*migrating])
+        go.wait(60)
+        real(address, schema, *rest)
+        migrating.remove(schema)
+
+    monkeypatch.setattr(migrator, "apply", apply)
+    stores = {
+        name: exits.enter_context(PostgresStore(url, schema=name, auto_migrate=True))
+        for name in ("a", "b", "backwave")
+    }
+    three = build(stores)
+    exits.callback(go.set)
+    with working(three.app):
+        wait_until(lambda: migrating)
+        three.app.wait(three.note.using(shard="backwave").enqueue(), 60)
+        go.set()
+        wait_until(lambda: all(three.app.shard(name).monitor.workers() for name in stores))
+    assert {tuple(each) for each in at_once} == {("a",), ("b",)}
 
 
 def test_a_job_is_not_blamed_for_a_crash_that_another_shards_job_caused(urls, processes, build):

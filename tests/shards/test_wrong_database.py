@@ -6,7 +6,10 @@ import subprocess
 import psycopg
 import pytest
 
-from backwave import PostgresStore, UnsupportedTransaction, postgres
+from backwave import PostgresStore, SchemaError, UnsupportedTransaction, postgres
+from backwave.postgres.address import Address
+from backwave.store.handles import on_psycopg
+from backwave.store.places import Login
 from chaos.servers import Standby
 from support.postgres import NO_DURABILITY, Cluster, binaries, scratch_database
 from support.proxy import Proxy
@@ -20,6 +23,14 @@ class Counting(psycopg.Connection):
     def wait(self, *args, **kwargs):
         self.waits += 1
         return super().wait(*args, **kwargs)
+
+
+def round_trips(job, url):
+    with Counting.connect(url) as tx:
+        tx.execute("SELECT 1")
+        tx.waits = 0
+        job.using(tx=tx).enqueue()
+        return tx.waits
 
 
 def commit(job, url):
@@ -51,18 +62,31 @@ def test_with_one_store_the_job_goes_with_the_transaction_and_a_warning_says_so_
 def test_the_check_takes_no_round_trip(build, new_database, exits):
     urls = {"eu": new_database(), "us": new_database()}
     two = build(urls)
-
-    def round_trips(job, url):
-        with Counting.connect(url) as tx:
-            tx.execute("SELECT 1")
-            tx.waits = 0
-            job.using(tx=tx).enqueue()
-            return tx.waits
-
     assert round_trips(build(urls["us"]).note, urls["us"]) == 1
     assert round_trips(two.note, urls["us"]) == 1
     alias = exits.enter_context(Proxy(urls["eu"])).dsn
     assert [round_trips(two.note, alias) for _ in range(2)] == [2, 1]
+
+
+def test_shards_behind_a_pooler_that_routes_by_the_user_are_told_apart(
+    build, new_database, monkeypatch
+):
+    """Here the databases' names stand for the users, and all else in the addresses is alike."""
+    monkeypatch.setattr(Address, "server", "pooler")
+    monkeypatch.setattr(on_psycopg, "_address", lambda tx: Login("pooler", tx.info.dbname))
+    urls = {"eu": new_database(), "us": new_database()}
+    two = build(urls)
+    assert [round_trips(two.note, url) for url in [*urls.values()] * 2] == [2, 2, 1, 1]
+    assert two.stored() == {"eu": [0, 0], "us": [0, 0]}
+
+
+def test_a_shard_is_found_through_another_address_before_it_is_migrated(build, pg_dsn, exits):
+    alias = exits.enter_context(Proxy(pg_dsn)).dsn
+    stores = {name: PostgresStore(pg_dsn, schema=name, auto_migrate=name == "a") for name in "ab"}
+    both = build({name: exits.enter_context(store) for name, store in stores.items()})
+    assert commit(both.note, alias) == "a"
+    with pytest.raises(SchemaError, match="'b' is not installed"):
+        commit(both.note.using(shard="b"), alias)
 
 
 def test_an_address_that_comes_to_lead_elsewhere_is_followed(build, new_database, pg_server):

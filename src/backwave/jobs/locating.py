@@ -13,7 +13,7 @@ from backwave.core.errors import BackwaveError, WrongDatabase
 from backwave.jobs.app_context import AppContext, Shards
 from backwave.store.base import address_of
 from backwave.store.handles import handle_for
-from backwave.store.places import Place
+from backwave.store.places import Place, without_user
 from backwave.store.scripts import Script
 from backwave.store.shared_commits import spawn
 
@@ -23,21 +23,27 @@ _PATIENCE = 1.0
 
 
 class Search:
-    def __init__(self, shards: Shards, tx: object) -> None:
+    """`wanted` is the shard that the caller has in mind, if any."""
+
+    def __init__(self, shards: Shards, tx: object, wanted: str | None) -> None:
         self._shards = shards
+        self._wanted = shards.get(wanted or "")
         handle = handle_for(tx, shards.dialects)
         self.dialect = next(each for each in shards.dialects if each == handle.dialect)
         self._address = handle.address()
 
-    def guess(self, wanted: str | None) -> Sequence[AppContext]:
-        """Empty if there is none, or if it lacks the shard that the caller has in mind."""
+    def guess(self) -> Sequence[AppContext]:
+        """Empty if there is none, or if it lacks the wanted shard."""
         shards, address = self._shards, self._address
         if address is None:
             return ()
         if (known := shards.by_address.get(address)) is None:
-            known = [each for each in shards.values() if address_of(each.store) == address]
+            server = without_user(address)
+            known = [each for each in shards.values() if address_of(each.store) == server]
+            if _share_a_schema(known):  # The address leads to several databases.
+                known = []
             self._remember(known)
-        return known if wanted is None or shards.get(wanted) in known else ()
+        return known if self._wanted is None or self._wanted in known else ()
 
     def forget(self, error: BackwaveError) -> None:
         """The guess was wrong. Raises the error again if it has spoilt the transaction."""
@@ -52,7 +58,11 @@ class Search:
         }
         schemas = sorted({place.schema for place in places.values()})
         location, present = yield from next(iter(places.values())).ask(schemas)
-        places = {shard: place for shard, place in places.items() if place.schema in present}
+        places = {
+            shard: place
+            for shard, place in places.items()
+            if place.schema in present or shard is self._wanted or _is_yet_to_migrate(shard)
+        }
         silent: list[AppContext] = []
         if any(place.is_remote for place in places.values()):
             yield functools.partial(_learn, places, location, silent)
@@ -61,7 +71,7 @@ class Search:
             for shard in silent:
                 if (yield from places[shard].is_on_replica()):
                     found.append(shard)
-        if not found or len({places[shard].schema for shard in found}) < len(found):
+        if not found or _share_a_schema(found):
             raise WrongDatabase(self._refusal(found, silent))
         for shard in found:
             places[shard].move_to(location)
@@ -86,6 +96,14 @@ class Search:
             known.clear()
         if self._address is not None:
             known[self._address] = shards
+
+
+def _share_a_schema(shards: Sequence[AppContext]) -> bool:
+    return len({shard.engine.raw_backend.place.schema for shard in shards}) < len(shards)
+
+
+def _is_yet_to_migrate(shard: AppContext) -> bool:
+    return shard.engine.auto_migrate and not shard.engine.is_open
 
 
 def _learn(places: dict[AppContext, Place], location: str, silent: list[AppContext]) -> None:

@@ -22,9 +22,9 @@ def send(app_context: AppContext, to: object, write: Callable[[AppContext, objec
         return write(_choose(app_context, where, _in_transaction(app_context, where)), None)
     if locate := app_context.shards.locate:
         return write(_choose(app_context, where, locate(where.tx)), where.tx)
-    search = locating.Search(app_context.shards, where.tx)
+    search = locating.Search(app_context.shards, where.tx, where.shard or where.parents_shard)
     try:
-        if guess := search.guess(where.shard or where.parents_shard):
+        if guess := search.guess():
             return write(_choose(app_context, where, guess), where.tx)
     except (WrongDatabase, SchemaError) as error:
         search.forget(error)
@@ -48,9 +48,9 @@ async def asend(
         return await write(_choose(app_context, where, among or ()), None)
     if locate := app_context.shards.locate:
         return await write(_choose(app_context, where, locate(where.tx)), where.tx)
-    search = locating.Search(app_context.shards, where.tx)
+    search = locating.Search(app_context.shards, where.tx, where.shard or where.parents_shard)
     try:
-        if guess := search.guess(where.shard or where.parents_shard):
+        if guess := search.guess():
             return await write(_choose(app_context, where, guess), where.tx)
     except (WrongDatabase, SchemaError) as error:
         search.forget(error)

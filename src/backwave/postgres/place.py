@@ -8,12 +8,14 @@ address may now lead to a restored dump or a promoted replica.
 
 import functools
 import logging
+import threading
 import time
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from backwave.core.errors import BackwaveError, StoreUnavailable, WrongDatabase
+from backwave.core.errors import BackwaveError, SchemaError, StoreUnavailable, WrongDatabase
 from backwave.postgres.database import Database
+from backwave.store.forks import reset_after_fork
 from backwave.store.scripts import Script
 
 logger = logging.getLogger("backwave")
@@ -24,8 +26,8 @@ _HERE = (
     "convert_to(current_database(), 'SQL_ASCII')), 'hex')"
 )
 _SCHEMAS_HERE = (
-    f"SELECT {_HERE}, CAST(nspname AS text) FROM pg_catalog.pg_namespace "
-    "WHERE nspname = ANY (string_to_array(CAST(? AS text), ','))"
+    f"SELECT {_HERE}, coalesce(string_agg(CAST(nspname AS text), ','), '') "
+    "FROM pg_catalog.pg_namespace WHERE nspname = ANY (string_to_array(CAST(? AS text), ','))"
 )
 _MAY_READ_LINEAGE = "SELECT 1 WHERE has_function_privilege('pg_control_system()', 'EXECUTE')"
 _LINEAGE = (
@@ -41,6 +43,17 @@ _NOT_HERE = (
 _ASK_AGAIN_SECONDS = 60
 
 
+class _Migrations:
+    """Those of one database take turns. Each holds a connection, and hundreds of locks."""
+
+    def __init__(self) -> None:
+        self.after_fork()
+        reset_after_fork(self)
+
+    def after_fork(self) -> None:
+        self.turn = threading.Lock()
+
+
 class Server:
     is_remote = True
 
@@ -51,10 +64,22 @@ class Server:
         self.location = ""
         self._lineage: str | None = None
         self._quiet_until: dict[str, float] = {}
+        self._migrations: _Migrations | None = None
 
     def become_shard(self, connections: dict[Hashable, Any]) -> None:
         self._database.share(connections)
+        key = "migrations", self._database.address.key
+        self._migrations = connections.setdefault(key, _Migrations())
         self.is_shard = True
+
+    def open(self, open_store: Callable[[bool], None], auto_migrate: bool) -> None:
+        if not (auto_migrate and self._migrations):
+            return open_store(auto_migrate)
+        try:
+            open_store(False)  # A schema that is up to date waits for no other.
+        except SchemaError:
+            with self._migrations.turn:
+                open_store(True)
 
     def look_out(
         self, poll: Callable[[], None], now: Callable[[], int], interval: int
@@ -78,8 +103,8 @@ class Server:
         return location == self.location
 
     def ask(self, schemas: Sequence[str]) -> Script[tuple[str, Sequence[str]]]:
-        rows = yield _SCHEMAS_HERE, (",".join(schemas),)
-        return _text(rows[0][0]) if rows else "", [_text(schema) for _, schema in rows]
+        [(location, present)] = yield _SCHEMAS_HERE, (",".join(schemas),)
+        return _text(location), _text(present).split(",")
 
     def is_on_replica(self) -> Script[bool]:
         if self._lineage is None or not (yield _MAY_READ_LINEAGE, ()):

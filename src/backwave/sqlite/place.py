@@ -24,6 +24,9 @@ class File:
     def become_shard(self, connections: dict[Hashable, Any]) -> None:
         self.is_shard = True  # It refuses another file anyway, and has nothing to share.
 
+    def open(self, open_store: Callable[[bool], None], auto_migrate: bool) -> None:
+        open_store(auto_migrate)
+
     def ask(self, schemas: Sequence[str]) -> Script[tuple[str, Sequence[str]]]:
         return (yield migrator.sql.files())[0][2], schemas
 

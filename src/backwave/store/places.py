@@ -1,7 +1,7 @@
 """Where a store is, so that a caller's transaction can be told to be there or elsewhere."""
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from backwave.store.scripts import Script
 
@@ -20,6 +20,9 @@ class Place(Protocol):
 
     def become_shard(self, connections: dict[Hashable, Any]) -> None:
         """Refuse a transaction on another database, and share what the other shards have opened."""
+
+    def open(self, open_store: Callable[[bool], None], auto_migrate: bool) -> None:
+        """Call `open_store(auto_migrate)`, in turn with the shards that a migration would hinder."""
 
     def ask(self, schemas: Sequence[str]) -> Script[tuple[str, Sequence[str]]]:
         """A transaction's location, and those of the schemas that exist there."""
@@ -51,6 +54,18 @@ class Place(Protocol):
         """For a store that does not answer, and whose replica has taken over."""
 
 
+class Login(NamedTuple):
+    """The address of a caller's connection. Some poolers choose the server by the user."""
+
+    server: Hashable
+    user: object
+
+
 def server_address(host: object, port: object, database: object) -> Hashable:
     """The same for a DSN and for any driver's connection that was made from it."""
     return str(host), str(port or 5432), str(database)
+
+
+def without_user(address: Hashable) -> Hashable:
+    """A connection's address as a store has it, whose own user may be another."""
+    return address.server if type(address) is Login else address

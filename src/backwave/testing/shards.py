@@ -10,6 +10,7 @@ from backwave.jobs.app_context import AppContext
 from backwave.store.base import Store, address_of, engine_of
 from backwave.store.handles import handle_for
 from backwave.store.handles.kinds import SyncHandle
+from backwave.store.places import without_user
 from backwave.store.scripts import run
 from backwave.testing.stores import MemoryStore, StandIn, real_source
 
@@ -54,7 +55,7 @@ def _shards_of(tx: object, reals: Mapping[AppContext, Any]) -> Sequence[AppConte
     """As far as that shows without connecting. A mock is on none, so the call must name one."""
     with suppress(UnsupportedTransaction):
         handle = handle_for(tx, ("PostgreSQL", "SQLite"))
-        if (address := handle.address()) is not None:
+        if (address := without_user(handle.address())) is not None:
             return [shard for shard, real in reals.items() if address_of(real) == address]
         if handle.dialect == "SQLite" and isinstance(handle, SyncHandle):
             places = {shard: engine_of(real).raw_backend.place for shard, real in reals.items()}

@@ -6,7 +6,7 @@ from typing import Any
 from asyncpg import Connection, Record
 
 from backwave.store.handles.kinds import AsyncHandle, with_dollar_marks
-from backwave.store.places import server_address
+from backwave.store.places import Login, server_address
 from backwave.store.scripts import Dialect, Rows
 
 
@@ -27,7 +27,7 @@ class _Async(AsyncHandle):
         if peer is None or (database := getattr(given, "database", None)) is None:
             return None
         host, port = peer if isinstance(peer, tuple) else (peer, None)
-        return server_address(host, port, database)
+        return Login(server_address(host, port, database), getattr(given, "user", None))
 
     async def commits_by_itself(self) -> bool:
         return not self.connection.is_in_transaction()

@@ -8,7 +8,7 @@ from psycopg.pq import TransactionStatus
 from psycopg.rows import tuple_row
 
 from backwave.store.handles.kinds import AsyncHandle, SyncHandle, with_percent_marks
-from backwave.store.places import server_address
+from backwave.store.places import Login, server_address
 from backwave.store.scripts import Dialect, Rows
 
 
@@ -24,7 +24,8 @@ def _commits_by_itself(connection: Connection[Any] | AsyncConnection[Any]) -> bo
 
 def _address(connection: Connection[Any] | AsyncConnection[Any]) -> Hashable:
     link = connection.pgconn
-    return server_address(*(x.decode(errors="replace") for x in (link.host, link.port, link.db)))
+    parts = (x.decode(errors="replace") for x in (link.host, link.port, link.db))
+    return Login(server_address(*parts), link.user)
 
 
 class _Sync(SyncHandle):

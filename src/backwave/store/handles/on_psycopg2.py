@@ -6,7 +6,7 @@ from typing import Any
 from psycopg2 import extensions
 
 from backwave.store.handles.kinds import SyncHandle, behind_proxy, with_percent_marks
-from backwave.store.places import server_address
+from backwave.store.places import Login, server_address
 from backwave.store.scripts import Dialect, Rows
 
 
@@ -23,7 +23,7 @@ class _Sync(SyncHandle):
 
     def address(self) -> Hashable:
         info = self._connection.info
-        return server_address(info.host, info.port, info.dbname)
+        return Login(server_address(info.host, info.port, info.dbname), info.user)
 
     def commits_by_itself(self) -> bool:
         if not (self._connection.autocommit and self._is_idle()):

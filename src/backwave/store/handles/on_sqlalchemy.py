@@ -20,7 +20,7 @@ from backwave.store.handles.kinds import (
     with_dollar_marks,
     with_percent_marks,
 )
-from backwave.store.places import server_address
+from backwave.store.places import Login, server_address
 from backwave.store.scripts import Dialect, Rows
 
 _A_WRITE = table("backwave").update()
@@ -74,7 +74,9 @@ class _Sync(SyncHandle):
         if self.dialect == "SQLite":
             return None
         url = engine.url
-        return server_address(url.host, url.port, url.database) if url.host else weakref.ref(engine)
+        if not url.host:
+            return weakref.ref(engine)
+        return Login(server_address(url.host, url.port, url.database), url.username)
 
     def commits_by_itself(self) -> bool:
         connection = self._connection
