@@ -13,7 +13,7 @@ from backwave.core.attempts import HeldLease, Outcome
 from backwave.core.instants import NEVER, SECOND
 from backwave.core.records import Claimed, QueueClaimResult, Renewed, Reported, Suspects
 from backwave.core.sharded.machine import ShardedMachine
-from backwave.core.sharded.shard import ShardMachine
+from backwave.core.sharded.shard import OPEN, ShardMachine
 from backwave.core.sharded.shares import level
 from backwave.core.states import JobState
 
@@ -23,14 +23,15 @@ MS = SECOND // 1_000
 class World:
     """Each shard is (its jobs, a call's latency, a job's length). Nothing answers after NEVER."""
 
-    def __init__(self, concurrency, pumps=1, suspects=0, **shards):
+    def __init__(self, concurrency, pumps=1, suspects=0, tasks=(), **shards):
         group = WorkerGroup("g", Strict("q"), concurrency=concurrency, pumps=pumps)
-        machines = [ShardMachine(name, [group], [], max_batch=1_000) for name in shards]
+        machines = [ShardMachine(name, [group], tasks, max_batch=1_000) for name in shards]
         self.machine = ShardedMachine(machines, [group])
         self.shards, self.concurrency = shards, concurrency
         self.backlog = {name: jobs for name, (jobs, _, _) in shards.items()}
         self.last_chances = dict.fromkeys(shards, suspects)
         self.done, self.claims, self.slot_time = Counter(), Counter(), Counter()
+        self.down, self.calls = set(), []
         self.running, self.now, self._events, self._numbers = set(), 0, [], itertools.count(1)
         self.at(0, m.Timer())
 
@@ -66,7 +67,12 @@ class World:
                 self.at(self.shards[shard][1], m.OnShard(shard, self._answer(shard, call)))
 
     def _answer(self, shard, call):
+        self.calls.append((shard, call))
+        if shard in self.down:
+            return m.Failed(call)
         match call:
+            case m.MaintenanceSpec():
+                return m.MaintenanceDone(call)
             case m.Claim(request=request):
                 self.claims[shard] += 1
                 if call.report:
@@ -134,6 +140,18 @@ def test_a_slow_shard_keeps_slots_from_the_others_only_once(concurrency, latency
 def test_a_slow_shard_is_not_starved(length, seconds):
     world = World(2, slow=(5, SECOND, MS), fast=(10**6, MS, length)).run(seconds)
     assert world.done["slow"] == 5
+
+
+def test_a_shard_that_is_down_is_asked_one_thing_every_two_seconds_until_it_returns():
+    tasks = [m.MaintenanceSpec(OPEN, 15 * SECOND), m.MaintenanceSpec("reap", SECOND)]
+    world = World(4, tasks=tasks, a=(0, MS, MS), b=(0, MS, MS)).run(1.5)
+    world.down.add("a")
+    world.run(5).calls.clear()
+    assert [call for shard, call in world.run(19).calls if shard == "a"] == [tasks[0]] * 9
+    world.backlog["a"], world.down, world.calls = 3, set(), []
+    assert world.run(2.1).done["a"] == 3
+    kinds = [type(call) for shard, call in world.calls if shard == "a"]
+    assert kinds.index(m.Release) < kinds.index(m.Claim)
 
 
 @pytest.mark.parametrize("seed", range(20))

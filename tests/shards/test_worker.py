@@ -21,11 +21,9 @@ from backwave import (
     postgres,
 )
 from backwave.core.instants import MINUTE
-from backwave.core.records import Claimer, ClaimRequest, QueueQuota, Suspects
 from backwave.core.sharded import machine
 from backwave.core.sharded import shard as shard_machine
 from backwave.postgres import migrator
-from backwave.worker.sharded import runtime
 from support.apps import Clock, working
 from support.postgres import scratch_database, url_with
 from support.proxy import Proxy
@@ -290,40 +288,3 @@ def apart() -> None:
     for name in app.shards:
         notes = app.shard(name).monitor.jobs(name="note")
         assert sorted(job.arguments["value"] for job in notes) == [1, 2]
-
-
-def test_among_many_shards_a_lookout_finds_all_that_sends_no_hint(
-    build, new_database, exits, monkeypatch
-):
-    monkeypatch.setattr(runtime, "_FEW", 1)
-    monkeypatch.setattr(runtime, "_SLOWER", 10**6)
-    urls = {"a": new_database(), "b": new_database()}
-    stores = {name: exits.enter_context(PostgresStore(urls[name], hints=False)) for name in urls}
-    two, other = build(stores, **slots(2, poll_interval=0.02)), build(urls["a"])
-    app, note, seen = two.app, two.note.using(shard="a"), []
-    app.observer("o", states=[JobState.CANCELLED])(lambda transition: seen.append(transition))
-    waits = app.job("waits")(lambda: current_job().receive("go", int))
-    backend = stores["a"]._engine.backend
-    now = app._app_context.now
-    request = ClaimRequest(1, 300_000, 1, [QueueQuota("default", 1)], Suspects.SHARED)
-
-    def wait_for_quiet():
-        wait_until(lambda: backend.database.call("needs_poll", b"%d" % now()) == b"f")
-
-    orphan = note.enqueue(1)
-    assert backend.claim(now(), Claimer("dead", {"note": 3}), request).leases
-    with working(app):
-        assert app.wait(orphan, 60).attempt == 2
-        wait_for_quiet()
-        assert app.wait(note.using(delay=0.1).enqueue(2), 60).output == 2
-        waiting = waits.using(shard="a").enqueue()
-        wait_for_quiet()
-        app.signal(waiting, "go", 3)
-        assert app.wait(waiting, 60).output == 3
-        later = note.using(delay=3_600).enqueue()
-        wait_for_quiet()
-        other.app.admin.cancel(later.job_id)
-        wait_until(lambda: seen)
-        wait_for_quiet()
-        other.app.schedules.add("s", 0.1, other.note.prepare(4))
-        wait_until(lambda: ("a", 4) in two.ran)

@@ -140,6 +140,8 @@ class Database:
                 connection.pgconn.send_query(sql.encode())
                 return value_of(result_of(connection.pgconn))
 
+            if isinstance(self._pool, PoolShare):
+                self._pool.close_spares()
             return self.use(run, urgent=True).decode()
 
         lookout = self._lookout or Lookout()

@@ -1,14 +1,19 @@
-"""One cheap statement in place of the polls of all the shards in a database."""
+"""Cheap statements in place of the polls of all the shards in a database."""
 
 import functools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from backwave.core.errors import StoreUnavailable
 from backwave.core.instants import SECOND
 from backwave.postgres.names import qualify
 from backwave.store.forks import reset_after_fork
 from backwave.store.shared_commits import spawn
+
+AT_ONCE = 10
+"""Schemas in one statement. It holds up to 36 locks for each, and the whole server has room for
+only some thousands."""
 
 
 class Watch(NamedTuple):
@@ -60,16 +65,23 @@ class Lookout:
             woken.wait(interval / SECOND)
             woken.clear()
             if woken is self._woken and (watches := self._watches):
-                for watch, is_needed in zip(watches, _look(watches, interval), strict=True):
-                    if is_needed:
-                        watch.poll()
+                for watch in _needing_poll(watches, interval):
+                    watch.poll()
 
 
-def _look(watches: list[Watch], interval: int) -> list[bool]:
-    try:
-        until = watches[0].now() + interval
-        calls = (qualify(f"backwave.needs_poll({until:d})", each.schema) for each in watches)
-        answers = watches[0].select(f"SELECT ARRAY[{', '.join(calls)}]::text")
-    except Exception:  # The polls will meet the same fault, and say which shard has it.
-        return [True] * len(watches)
-    return [answer != "f" for answer in answers.strip("{}").split(",")]
+def _needing_poll(watches: list[Watch], interval: int) -> Iterator[Watch]:
+    """After a fault, the polls will meet it too, and say which shard has it."""
+    for first in range(0, len(watches), AT_ONCE):
+        some = watches[first : first + AT_ONCE]
+        try:
+            until = some[0].now() + interval
+            calls = (qualify(f"backwave.needs_poll({until:d})", each.schema) for each in some)
+            answers = some[0].select(f"SELECT ARRAY[{', '.join(calls)}]::text")
+        except StoreUnavailable:
+            yield from watches[first:]
+            return
+        except Exception:
+            yield from some
+        else:
+            pairs = zip(some, answers.strip("{}").split(","), strict=True)
+            yield from (watch for watch, answer in pairs if answer != "f")

@@ -108,6 +108,15 @@ class Pool:
             if self._waiting:
                 self._changed.notify()
 
+    def keep_only(self, count: int) -> bool:
+        """Close idle connections past that many in all, the least used first. True if any were."""
+        with self._changed:
+            spare = self._idle[: max(0, len(self._idle) + self._out - count)]
+            del self._idle[: len(spare)]
+            for connection in spare:
+                connection.close()
+        return bool(spare)
+
     def is_overdue(self, connection: Connection) -> bool:
         return connection in self._overdue
 

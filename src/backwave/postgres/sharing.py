@@ -17,6 +17,8 @@ _STALLED = 1.0
 """Seconds after which a call no longer counts against the pool's size."""
 _OVERFLOW = 4
 """Stalled calls and all, the pool grows to at most this many times its size."""
+_SPARE_FOR, _SPARE_AT_MOST = 2.0, 300.0
+"""Seconds for which a connection goes unneeded before it is closed. Each closing doubles that."""
 _LATELY = 1.0
 _PAUSE_FOR_EACH = 0.005
 
@@ -35,6 +37,7 @@ class SharedPool:
         self.pool = Pool(address, 1)
         self._size = self._most_for_one = 1
         self._schemas: set[str] = set()
+        self._spare_for, self._counted_from, self._most_loans = _SPARE_FOR, 0.0, 0
         self.after_fork()
         reset_after_fork(self)
 
@@ -88,11 +91,21 @@ class SharedPool:
             self._by_connection[connection] = loan
         return connection
 
-    def give_back(self, connection: Connection, reuse: bool) -> None:
+    def give_back(self, connection: Connection, reuse: bool = True) -> None:
         loan = self._by_connection.pop(connection, None)
         self.pool.give_back(connection, reuse)
         if loan:
             self._end(loan)
+
+    def close_spares(self) -> None:
+        """Keep as many connections as have lately been lent at once."""
+        now = time.monotonic()
+        with self._lock:
+            if now < self._counted_from + self._spare_for:
+                return
+            if self.pool.keep_only(max(1, self._most_loans)):
+                self._spare_for = min(2 * self._spare_for, _SPARE_AT_MOST)
+            self._counted_from, self._most_loans = now, len(self._loans)
 
     def close(self, schema: str) -> None:
         """Unless that would cut off the calls of a schema that is still in use."""
@@ -128,6 +141,7 @@ class SharedPool:
     def _grant(self, loan: _Loan) -> None:
         loan.since = time.monotonic()
         self._loans.add(loan)
+        self._most_loans = max(self._most_loans, len(self._loans))
         loan.granted.set()
 
 
@@ -140,6 +154,7 @@ class PoolShare:
         self.is_overdue = shared.pool.is_overdue
         self.give_back = shared.give_back
         self.session = shared.pool.session
+        self.close_spares = shared.close_spares
 
     def borrow_ready(self, statement: Statement, timeout: float) -> Connection | None:
         return self._shared.borrow_ready(self._schema, statement, timeout)

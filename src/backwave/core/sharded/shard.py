@@ -9,7 +9,7 @@ from backwave.core import messages as m
 from backwave.core.groups import WorkerGroup
 from backwave.core.instants import NEVER, SECOND
 from backwave.core.machine import MOST_RIDING, Machine
-from backwave.core.pumps import Pumps
+from backwave.core.pumps import RETRY, Pumps
 from backwave.core.suspicion import Suspicion
 
 PATIENCE = SECOND // 4
@@ -19,7 +19,11 @@ QUICK = SECOND // 50
 """A shard whose claims are over this soon, with all their jobs, may have every slot for a turn."""
 
 OPEN = "open"
-"""The task that checks the schema. While it is `unfinished`, the shard does nothing else."""
+"""The task that checks the schema. While it fails or is `unfinished`, the shard only looks after
+the jobs that it holds. Any other call that fails has it run."""
+
+LONGEST_PAUSE = 2 * SECOND
+"""Between tries to open a shard."""
 
 _DOWN_AFTER = 2 * SECOND
 
@@ -76,8 +80,10 @@ class ShardMachine(Machine):
         self._phase = phase
         self._unphased = {spec for spec in maintenance if spec.interval}
         self.demands = [Demand(self, index) for index in range(len(groups))]
-        self.is_open = None if any(spec.name == OPEN for spec in maintenance) else True
+        self._opening = next((spec for spec in maintenance if spec.name == OPEN), None)
+        self.is_open = None if self._opening else True
         """None until the store has answered, or failed to."""
+        self._pause = RETRY
         self.is_idle = False
         """In a burst: it has nothing to do, or is down."""
         self._others: Callable[[], Collection[ShardMachine]] = tuple
@@ -163,6 +169,10 @@ class ShardMachine(Machine):
         self._want_all()
         self.is_idle = False
 
+    def drain(self) -> None:
+        super().drain()
+        self._release_again(0)
+
     def _report(self, now: int) -> m.Report | None:
         if self._parked is None:
             report = super()._report(now)
@@ -220,10 +230,21 @@ class ShardMachine(Machine):
         if type(call) is m.Claim:
             del self._lapses_at[call]
             self.demands[call.group].is_slow = True
-        if type(call) in (m.Claim, m.ListQueues):
+        if type(call) in (m.Claim, m.ListQueues) or call is self._opening:
             self._failing_since = min(self._failing_since, now)
         if call is self._housekeeping:
             self._housekeeping = None
+        if (opening := self._opening) is None:
+            return
+        if call is opening:
+            self.is_open, self._maintenance_at[opening] = False, now + self._pause
+            longest = min(LONGEST_PAUSE, (opening.interval or 0) // 4)  # Well within a lease.
+            self._pause = max(RETRY, min(2 * self._pause, longest))
+        elif self.is_open:
+            if opening not in self._working:
+                self._maintenance_at[opening] = now
+        elif type(call) is m.Release and not self.stopping:
+            self._pumps[call.group].lost.failed(NEVER)
 
     def _maintenance_done(self, event: m.MaintenanceDone, now: int) -> None:
         super()._maintenance_done(event, now)
@@ -233,8 +254,16 @@ class ShardMachine(Machine):
             self._maintenance_at[spec] = min(self._maintenance_at[spec], soon)
         if event.spec is self._housekeeping:
             self._housekeeping = None
-        if event.spec.name == OPEN:
-            self.is_open = not event.unfinished
+        if spec is self._opening and (event.unfinished or not self.is_open):
+            self.is_open, self._failing_since, self._pause = not event.unfinished, NEVER, RETRY
+            if self.is_open:
+                self._want_all()
+                self._release_again(now)
+
+    def _release_again(self, now: int) -> None:
+        """The releases of lost claims are put off while the shard is down."""
+        for pumps in self._pumps:
+            pumps.lost.release_again(now)
 
     def _start_maintenance(self, now: int) -> list[m.Command]:
         """Periodic tasks go one at a time, so that an idle shard needs few connections."""
@@ -242,7 +271,7 @@ class ShardMachine(Machine):
         started: list[m.Command] = []
         for spec in [*self._queued]:
             is_periodic = spec.interval is not None and not spec.follows_reports
-            if (self.is_open or spec.name == OPEN) and not (is_periodic and self._housekeeping):
+            if (self.is_open or spec is self._opening) and not (is_periodic and self._housekeeping):
                 self._queued.remove(spec)
                 started.append(spec)
                 if is_periodic:
@@ -253,6 +282,7 @@ class ShardMachine(Machine):
         if self.stopping:
             return super()._is_finished(now)
         if self._burst:  # Another shard's job may yet give it work.
-            is_down = self.is_open is False or now - self._failing_since >= _DOWN_AFTER
+            is_refused = self.is_open is False and self._failing_since == NEVER
+            is_down = is_refused or now - self._failing_since >= _DOWN_AFTER
             self.is_idle = not self.running if is_down else super()._is_finished(now)
         return False

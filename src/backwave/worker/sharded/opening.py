@@ -9,13 +9,12 @@ from typing import Any
 from backwave.core.errors import BackwaveError, SchemaError, StoreUnavailable
 from backwave.core.instants import SECOND
 from backwave.core.messages import Hint, MaintenanceDone, MaintenanceSpec, Poll
-from backwave.core.sharded.shard import OPEN
+from backwave.core.sharded.shard import LONGEST_PAUSE, OPEN
 from backwave.store.shared_commits import spawn
 from backwave.worker import background_log
 from backwave.worker.plan import Plan
 
 _FIRST_PAUSE = SECOND // 4
-_LONGEST_PAUSE = 2 * SECOND
 
 
 class ShardLog(logging.LoggerAdapter[logging.Logger]):
@@ -63,8 +62,7 @@ class Opening:
     def close(self) -> None:
         with self._lock:
             self._is_closed = True
-        for stop in self._stops:
-            stop()
+        self._stop_watching()
 
     def _watch(self) -> None:
         plan, feed = self._plan, self._feed
@@ -78,12 +76,19 @@ class Opening:
                 self._stops.append(stop)
             self._stops.append(backend.watch(lambda queue: feed(Hint(queue))))
 
+    def _stop_watching(self) -> None:
+        with self._lock:
+            stops, self._stops = self._stops, []
+        for stop in stops:
+            stop()
+
     def _stay_closed(self, error: BackwaveError) -> MaintenanceDone:
+        self._stop_watching()  # A schema that was dropped would fail every look at its neighbours.
         if type(error) is not self._complaint:
             level = logging.WARNING if isinstance(error, StoreUnavailable) else logging.ERROR
             self._log.log(level, "%s The worker serves the others, and keeps trying.", error)
         self._is_open, self._complaint = False, type(error)
-        pause, self._pause = self._pause, min(2 * self._pause, _LONGEST_PAUSE)
+        pause, self._pause = self._pause, min(2 * self._pause, LONGEST_PAUSE)
         return MaintenanceDone(self.spec, wait=pause, unfinished=True)
 
 
