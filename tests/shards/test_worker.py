@@ -206,6 +206,19 @@ def test_schemas_share_a_pool_and_a_listener_and_a_locked_one_stops_no_other(
             reader.join()
 
 
+def test_one_thread_notices_the_commits_to_all_files(build, tmp_path):
+    def watchers():
+        return {thread for thread in threading.enumerate() if thread.name == "backwave-watch"}
+
+    urls, before = {name: f"sqlite:///{tmp_path / name}" for name in "abc"}, watchers()
+    app, producer = build(urls, **slots(2, poll_interval=600)).app, build(urls)
+    with working(app):
+        for name in [*urls] * 2:  # With no poll, only a hint can start the later ones.
+            app.wait(producer.note.using(shard=name).enqueue(), 60)
+        assert len(watchers() - before) == 1
+    assert watchers() <= before
+
+
 def test_schemas_migrate_in_turn_and_one_that_is_up_to_date_does_not_wait(
     build, new_database, exits, monkeypatch
 ):

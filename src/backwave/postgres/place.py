@@ -15,7 +15,7 @@ from typing import Any
 
 from backwave.core.errors import BackwaveError, SchemaError, StoreUnavailable, WrongDatabase
 from backwave.postgres.database import Database
-from backwave.store.forks import reset_after_fork
+from backwave.store import forks
 from backwave.store.scripts import Script
 
 logger = logging.getLogger("backwave")
@@ -43,17 +43,6 @@ _NOT_HERE = (
 _ASK_AGAIN_SECONDS = 60
 
 
-class _Migrations:
-    """Those of one database take turns. Each holds a connection, and hundreds of locks."""
-
-    def __init__(self) -> None:
-        self.after_fork()
-        reset_after_fork(self)
-
-    def after_fork(self) -> None:
-        self.turn = threading.Lock()
-
-
 class Server:
     is_remote = True
 
@@ -64,21 +53,21 @@ class Server:
         self.location = ""
         self._lineage: str | None = None
         self._quiet_until: dict[str, float] = {}
-        self._migrations: _Migrations | None = None
+        self._shared: dict[Hashable, Any] = {}
 
     def become_shard(self, connections: dict[Hashable, Any]) -> None:
         self._database.share(connections)
-        key = "migrations", self._database.address.key
-        self._migrations = connections.setdefault(key, _Migrations())
-        self.is_shard = True
+        self._shared, self.is_shard = connections, True
 
     def open(self, open_store: Callable[[bool], None], auto_migrate: bool) -> None:
-        if not (auto_migrate and self._migrations):
+        if not (auto_migrate and self.is_shard):
             return open_store(auto_migrate)
         try:
             open_store(False)  # A schema that is up to date waits for no other.
         except SchemaError:
-            with self._migrations.turn:
+            # Each migration holds a connection of its own, and hundreds of locks.
+            key = "migrating", self._database.address.key, forks.depth
+            with self._shared.setdefault(key, threading.Lock()):
                 open_store(True)
 
     def look_out(

@@ -26,7 +26,6 @@ from backwave.sqlite import (
     settling,
     sweeping,
     upkeep,
-    watcher,
 )
 from backwave.sqlite.connections import Connections
 from backwave.sqlite.place import File
@@ -181,7 +180,7 @@ class SQLiteBackend:
         return []
 
     def watch(self, hint: Callable[[str | None], None]) -> Callable[[], None]:
-        return watcher.watch(self.connections, lambda: hint(None))
+        return self.place.watcher().watch(self.connections, lambda: hint(None))
 
     # Checkpointing
 

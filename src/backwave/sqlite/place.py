@@ -6,6 +6,8 @@ from typing import Any
 
 from backwave.sqlite import migrator
 from backwave.sqlite.connections import Connections
+from backwave.sqlite.watcher import Watcher
+from backwave.store import forks
 from backwave.store.scripts import Script
 
 
@@ -16,13 +18,19 @@ class File:
     def __init__(self, connections: Connections) -> None:
         self.is_shard = False
         self._connections = connections
+        self._shared: dict[Hashable, Any] = {}
 
     @property
     def location(self) -> str:
         return "" if self._connections.in_memory else os.path.realpath(self._connections.path)
 
     def become_shard(self, connections: dict[Hashable, Any]) -> None:
-        self.is_shard = True  # It refuses another file anyway, and has nothing to share.
+        self._shared, self.is_shard = connections, True  # It refuses another file anyway.
+
+    def watcher(self) -> Watcher:
+        """An app's shards have one between them."""
+        watcher: Watcher = self._shared.setdefault(("watcher", forks.depth), Watcher())
+        return watcher
 
     def open(self, open_store: Callable[[bool], None], auto_migrate: bool) -> None:
         open_store(auto_migrate)
