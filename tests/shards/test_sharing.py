@@ -21,9 +21,12 @@ MS = SECOND // 1_000
 
 
 class World:
-    """Each shard is (its jobs, a call's latency, a job's length). Nothing answers after NEVER."""
+    """Each shard is (its jobs, a call's latency, a job's length). Nothing answers after NEVER.
 
-    def __init__(self, concurrency, pumps=1, suspects=0, tasks=(), **shards):
+    The first of the jobs that start together ends `head_start` before the others.
+    """
+
+    def __init__(self, concurrency, pumps=1, suspects=0, tasks=(), head_start=0, **shards):
         group = WorkerGroup("g", Strict("q"), concurrency=concurrency, pumps=pumps)
         machines = [ShardMachine(name, [group], tasks, max_batch=1_000) for name in shards]
         self.machine = ShardedMachine(machines, [group])
@@ -31,7 +34,7 @@ class World:
         self.backlog = {name: jobs for name, (jobs, _, _) in shards.items()}
         self.last_chances = dict.fromkeys(shards, suspects)
         self.done, self.claims, self.slot_time = Counter(), Counter(), Counter()
-        self.down, self.calls = set(), []
+        self.down, self.calls, self._head_start = set(), [], head_start
         self.running, self.now, self._events, self._numbers = set(), 0, [], itertools.count(1)
         self.at(0, m.Timer())
 
@@ -62,6 +65,8 @@ class World:
                 for shard, own in itertools.groupby(leases, lambda lease: lease.shard):
                     ended = [Outcome(lease, JobState.SUCCEEDED) for lease in own]
                     self.slot_time[shard] += len(ended) * self.shards[shard][2]
+                    if self._head_start and len(ended) > 1:
+                        self.at(self.shards[shard][2] - self._head_start, m.Ended([ended.pop(0)]))
                     self.at(self.shards[shard][2], m.Ended(ended))
             case m.OnShard(shard, call):
                 self.at(self.shards[shard][1], m.OnShard(shard, self._answer(shard, call)))
@@ -121,6 +126,14 @@ def test_busy_shards_get_equal_time_and_idle_ones_take_none(concurrency, length)
 def test_quick_jobs_are_claimed_in_whole_batches():
     world = World(20, **dict.fromkeys("abcd", (10**6, MS, MS))).run(1)
     assert world.done.total() / world.claims.total() > 19
+
+
+@pytest.mark.parametrize("pumps", [1, 2])
+def test_jobs_that_are_shorter_than_their_claim_keep_its_size_though_they_end_apart(pumps):
+    shards = dict.fromkeys("abcd", (10**6, 40 * MS, 10 * MS))
+    world = World(200, pumps, head_start=MS, **shards).run(2)
+    assert world.done.total() / world.claims.total() > 40
+    assert min(world.done.values()) > 0.9 * 50 * 2 / 0.05
 
 
 def test_long_jobs_leave_quick_ones_their_half():

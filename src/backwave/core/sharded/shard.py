@@ -18,6 +18,9 @@ PATIENCE = SECOND // 4
 QUICK = SECOND // 50
 """A shard whose claims are over this soon, with all their jobs, may have every slot for a turn."""
 
+LONGEST_GATHERING = SECOND // 10
+"""How long free slots wait for more, to make one claim of two."""
+
 OPEN = "open"
 """The task that checks the schema. While it fails or is `unfinished`, the shard only looks after
 the jobs that it holds. Any other call that fails has it run."""
@@ -78,6 +81,7 @@ class ShardMachine(Machine):
             pumps.poll_interval *= slower
         self.name = name
         self._phase = phase
+        self._batches = [min(max_batch, -(-each.concurrency // each.pumps)) for each in groups]
         self._unphased = {spec for spec in maintenance if spec.interval}
         self.demands = [Demand(self, index) for index in range(len(groups))]
         self._opening = next((spec for spec in maintenance if spec.name == OPEN), None)
@@ -145,6 +149,17 @@ class ShardMachine(Machine):
         if not (demand.was_quick and self._pumps[group].has_backlog):
             return False
         return not self._slots[group].running or now - demand.busy_since < QUICK
+
+    def gathers_until(self, group: int, now: int, share: int) -> int:
+        """When jobs take less time than their claim, part of a batch waits for the slots that the
+        shard is about to free. Otherwise its claims would stay as small as they once became."""
+        demand = self.demands[group]
+        wait = min(demand.started_at - demand.busy_since, LONGEST_GATHERING)
+        if demand.ran_for >= wait or share >= self._batches[group] or not self.has_backlog(group):
+            return now
+        if self.holding(group):
+            return demand.started_at + wait
+        return self.next_lapse(now) if self.reserving(group, now) else now
 
     def claim(self, group: int, now: int, most: int, children: int | None) -> m.Call | None:
         """One claim of up to `most` jobs, or the listing that must come before it."""

@@ -76,6 +76,8 @@ class Shares:
             held = [x.machine.holding(group) + x.machine.reserving(group, now) for x in rivals]
             shares = dict(zip(rivals, level(held, free), strict=True))
             pooled = sum(shares.pop(each) for each in quick)
+            if len(rivals) > 1:
+                shares = {x: n for x, n in shares.items() if n and not self._gathers(x, n, now)}
         if len(quick) == 1:
             shares[quick[0]] = pooled
         elif pooled and (turn := self._whose_turn(quick, ready, now)):
@@ -99,9 +101,17 @@ class Shares:
         for each in quick:
             ends_by = each.started_at + _MOMENT
             if each.ran_for < _MOMENT and now < ends_by and each.machine.holding(self.index):
-                self.wake_at = ends_by
+                self._wake_by(ends_by, now)
                 return True
         return False
+
+    def _gathers(self, demand: Demand, share: int, now: int) -> bool:
+        if (until := demand.machine.gathers_until(self.index, now, share)) > now:
+            self._wake_by(until, now)
+        return until > now
+
+    def _wake_by(self, at: int, now: int) -> None:
+        self.wake_at = min(self.wake_at, at) if self.wake_at > now else at
 
 
 def level(held: Sequence[int], free: int) -> list[int]:
