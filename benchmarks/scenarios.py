@@ -184,7 +184,7 @@ def rows(scale: float = 1) -> list[Row]:
                 labels["server_purge"] = "server CPU to purge and vacuum"
             for figure, label in labels.items():
                 yield Row("shards", f"4 shards, {title}: {label}", figure, *pair)
-        idle, many = partial(shards.idle, seconds=30 * scale), max(2, round(100 * min(1, scale)))
+        idle, many = partial(shards.idle, seconds=5 * scale), max(2, round(100 * min(1, scale)))
         labels = {"idle": "worker CPU", "server_idle": "server CPU", "connections": "connections"}
         for kind in ("schemas", "databases"):
             case = Case(tuned=False, shards=many, in_schemas=kind == "schemas")

@@ -2,8 +2,11 @@
 
 import asyncio
 import itertools
+import os
+import sys
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 
 import psutil
@@ -51,13 +54,22 @@ async def work(line: Line, places: Places, case: Case, tally: Tally) -> None:
         await asyncio.Event().wait()
 
 
+async def stay_idle(line: Line, places: Places, case: Case, tally: Tally) -> None:
+    """Tells its CPU time whenever it is asked."""
+    async with _app(places, case, tally.handler()).worker():
+        while True:
+            await asyncio.to_thread(line.receive)
+            line.send(time.process_time())
+
+
 def _places(case: Case, new_database: Callable[[str | None], str]) -> Places:
     """`new_database` gives the URL of an empty one, or of a copy of the one that it is given."""
     first = new_database(None)
     if case.in_schemas:
-        for n in range(case.shards):
-            migrate(first, schema=f"s{n}")
-        return [(first, f"s{n}") for n in range(case.shards)]
+        schemas = [f"s{n}" for n in range(case.shards)]
+        with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as threads:
+            list(threads.map(migrate, itertools.repeat(first), schemas))
+        return [(first, schema) for schema in schemas]
     migrate(first)
     return [(url, "backwave") for url in (first, *map(new_database, [first] * (case.shards - 1)))]
 
@@ -95,12 +107,19 @@ class _Server:
 
     def lap(self) -> float:
         """The seconds used since the last call."""
-        used = sum(self._postmaster.cpu_times()[:4])
-        for process in self._postmaster.children():
-            with suppress(psutil.NoSuchProcess):
-                used += sum(process.cpu_times()[:2])
+        used = sum(self._postmaster.cpu_times()[2:4])
+        for process in (self._postmaster, *self._postmaster.children()):
+            with suppress(psutil.NoSuchProcess, OSError):
+                used += _cpu_of(process)
         before, self._last = self._last, used
         return used - before
+
+
+def _cpu_of(process: psutil.Process) -> float:
+    """psutil counts in steps of 10 ms, which is more than an idle process uses in a run."""
+    if sys.platform == "linux":
+        return time.clock_gettime(~process.pid << 3 | 2)  # As `clock_getcpuclockid` makes it.
+    return sum(process.cpu_times()[:2])
 
 
 def _unfinished(app: App) -> int:
@@ -134,6 +153,7 @@ def drain(server: str, case: Case) -> Figures:
             clients[turn % case.shards].enqueue_many(calls)
         figures = {"server_bulk": cpu.lap() / case.jobs * 1e6}
         sql.execute("CHECKPOINT")
+        _unfinished(app)  # This ends the timed run, and its first call in each database is slow.
         with Child(work, places, case, tally) as worker:
             worker.receive()
             cpu.lap()
@@ -159,27 +179,30 @@ def drain(server: str, case: Case) -> Figures:
 
 
 def idle(server: str, case: Case, *, seconds: float) -> Figures:
-    """A worker with nothing to do, on a server of its own."""
-    with (
-        _server_with_places(case) as (sql, places),
-        Child(work, places, case, tally := Tally(case.shards)) as worker,
-    ):
-        worker.receive()
-        worker.send()
-        with closing(_app(places, case)) as app:  # Each shard shows that it is served.
-            for n, client in enumerate(clients_of(app).values()):
-                client.enqueue_many([app.job_named("job").prepare(n=n)])
-        wait_until(lambda: not tally.waiting(), PATIENCE)
-        tally.verify()
-        time.sleep(seconds / 2)  # The first calls on each connection make its plans.
-        cpu, began, before, connections = _Server(sql), time.monotonic(), worker.cpu(), []
-        while (passed := time.monotonic() - began) < seconds or not connections:
-            time.sleep(min(1, seconds))
+    """A worker that has run one job on each shard, and has no more. The server is its own."""
+    tally = Tally(case.shards)
+    with _server_with_places(case) as (sql, places):
+        for n, (url, schema) in enumerate(places):
+            with psycopg.connect(url) as tx:
+                tx.execute(f"SELECT {schema}.add_job('job', '[{n}]')")
+        with Child(stay_idle, places, case, tally) as worker:
+
+            def worker_cpu() -> float:
+                worker.send()
+                return worker.receive()
+
+            worker_cpu()  # It has started.
+            wait_until(lambda: not tally.waiting(), PATIENCE)
+            tally.verify()
+            # Many shards take a while to make their plans, and to close their spare connections.
+            time.sleep(seconds if case.shards > 1 else seconds / 5)
+            before, cpu, began = worker_cpu(), _Server(sql), time.monotonic()
+            time.sleep(seconds)
+            passed = time.monotonic() - began
             counted = "SELECT count(*) FROM pg_stat_activity WHERE application_name ^@ 'backwave'"
-            connections += sql.execute(counted).fetchone()
-        return {
-            "idle": (worker.cpu() - before) / passed * 1e3,
-            "server_idle": cpu.lap() / passed * 1e3,
-            "connections": max(connections),
-            "memory": worker.memory(),
-        }
+            return {
+                "idle": (worker_cpu() - before) / passed * 1e3,
+                "server_idle": cpu.lap() / passed * 1e3,
+                "connections": sql.execute(counted).fetchone()[0],
+                "memory": worker.memory(),
+            }

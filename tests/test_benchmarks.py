@@ -145,6 +145,11 @@ def test_shards_drain_through_the_harness(pg_server):
     assert shards.drain(pg_server, Case(jobs=20, shards=2, tuned=False))["rate"] > 0
 
 
+def test_idle_shards_run_through_the_harness():
+    figures = shards.idle("", Case(shards=2, in_schemas=True, tuned=False), seconds=0.01)
+    assert figures["connections"] > 0
+
+
 def test_isolated_jobs_run_through_the_harness(pg_server):
     assert isolation.drain(pg_server, Case(jobs=50, children=1))["rate"] > 0
 
