@@ -22,7 +22,7 @@ class Place(Protocol):
         """Refuse a transaction on another database, and share what the other shards have opened."""
 
     def open(self, open_store: Callable[[bool], None], auto_migrate: bool) -> None:
-        """Call `open_store(auto_migrate)`, in turn with the shards that a migration would hinder."""
+        """Call `open_store(auto_migrate)`, in turn with shards that a migration would hinder."""
 
     def ask(self, schemas: Sequence[str]) -> Script[tuple[str, Sequence[str]]]:
         """A transaction's location, and those of the schemas that exist there."""
