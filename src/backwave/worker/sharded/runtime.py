@@ -6,6 +6,7 @@ from typing import cast
 
 from backwave.core import messages as m
 from backwave.core.errors import BackwaveError, ConfigurationError, SchemaError
+from backwave.core.machine import FEW_RIDING, MOST_RIDING
 from backwave.core.sharded.machine import ShardedMachine
 from backwave.core.sharded.shard import ShardMachine
 from backwave.worker.runtime import RETIRE_SECONDS, Worker
@@ -42,7 +43,8 @@ class ShardedWorker(Worker):
         self._openings: list[Opening] = []
         machines, count = [], len(self.plan.shards)
         for number, (name, plan) in enumerate(self.plan.shards.items(), 1):
-            looks_out = count > _FEW and plan.app_context.engine.raw_backend.place.is_remote
+            is_remote = plan.app_context.engine.raw_backend.place.is_remote
+            looks_out = count > _FEW and is_remote
             slower = _SLOWER if looks_out else 1
             log = ShardLog(name)
             opening = Opening(plan, log, functools.partial(self._feed_from, name), looks_out)
@@ -57,6 +59,7 @@ class ShardedWorker(Worker):
                     plan.groups,
                     [task.spec for task in maintenance],
                     max_batch=plan.max_batch,
+                    most_riding=FEW_RIDING if is_remote else MOST_RIDING,
                     burst=self._burst,
                     isolated=plan.isolated,
                     is_mixed=plan.is_mixed,
