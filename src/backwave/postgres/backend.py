@@ -8,7 +8,7 @@ from msgspec import convert
 from msgspec.json import Decoder, decode, encode
 
 from backwave.core import records
-from backwave.core.errors import BackwaveError, OperationRefused
+from backwave.core.errors import BackwaveError, OperationRefused, SchemaError
 from backwave.core.instants import SECOND
 from backwave.core.settings import Bounds
 from backwave.core.states import JobState
@@ -58,7 +58,13 @@ class PostgresBackend:
         self._enlisted = EnlistedCalls(self.place, self._stamp.decode())
 
     def open(self, auto_migrate: bool) -> None:
-        if auto_migrate:
+        if auto_migrate and self.place.is_shard:
+            try:
+                self.verify()  # A schema that is up to date waits for no other.
+            except SchemaError:
+                with self.place.migration_turn():
+                    self.migrate()
+        elif auto_migrate:
             self.migrate()
         self.verify()
         self.database.learn_isolation()

@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from backwave.core.errors import BackwaveError, SchemaError, StoreUnavailable, WrongDatabase
+from backwave.core.errors import BackwaveError, StoreUnavailable, WrongDatabase
 from backwave.postgres.database import Database
 from backwave.store import forks
 from backwave.store.scripts import Script
@@ -59,16 +59,11 @@ class Server:
         self._database.share(connections)
         self._shared, self.is_shard = connections, True
 
-    def open(self, open_store: Callable[[bool], None], auto_migrate: bool) -> None:
-        if not (auto_migrate and self.is_shard):
-            return open_store(auto_migrate)
-        try:
-            open_store(False)  # A schema that is up to date waits for no other.
-        except SchemaError:
-            # Each migration holds a connection of its own, and hundreds of locks.
-            key = "migrating", self._database.address.key, forks.depth
-            with self._shared.setdefault(key, threading.Lock()):
-                open_store(True)
+    def migration_turn(self) -> threading.Lock:
+        """For a database's shards: each migration holds a connection, and hundreds of locks."""
+        key = "migrating", self._database.address.key, forks.depth
+        turn: threading.Lock = self._shared.setdefault(key, threading.Lock())
+        return turn
 
     def look_out(
         self, poll: Callable[[], None], now: Callable[[], int], interval: int

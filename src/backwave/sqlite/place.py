@@ -32,9 +32,6 @@ class File:
         watcher: Watcher = self._shared.setdefault(("watcher", forks.depth), Watcher())
         return watcher
 
-    def open(self, open_store: Callable[[bool], None], auto_migrate: bool) -> None:
-        open_store(auto_migrate)
-
     def ask(self, schemas: Sequence[str]) -> Script[tuple[str, Sequence[str]]]:
         return (yield migrator.sql.files())[0][2], schemas
 

@@ -54,7 +54,7 @@ class Engine:
             check()
         # With no lock held, callers who meet an outage fail side by side, not one after another.
         if not self._verified:
-            self.raw_backend.place.open(self.raw_backend.open, self.auto_migrate)
+            self.raw_backend.open(self.auto_migrate)
             self._verified = True
         if sent := self.unsubscribed:
             self.raw_backend.subscribe(sent)

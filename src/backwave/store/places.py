@@ -21,9 +21,6 @@ class Place(Protocol):
     def become_shard(self, connections: dict[Hashable, Any]) -> None:
         """Refuse a transaction on another database, and share what the other shards have opened."""
 
-    def open(self, open_store: Callable[[bool], None], auto_migrate: bool) -> None:
-        """Call `open_store(auto_migrate)`, in turn with shards that a migration would hinder."""
-
     def ask(self, schemas: Sequence[str]) -> Script[tuple[str, Sequence[str]]]:
         """A transaction's location, and those of the schemas that exist there."""
 
