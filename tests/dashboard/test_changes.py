@@ -68,9 +68,12 @@ def test_budgets_and_priorities_show_conflicts_too(shop, visitor):
     job = visitor.open(f"/jobs/{job_id}")
     shop.admin.set_budget("tokens", 5, per=60)
     shop.admin.set_priority(job_id, 9)
-    assert "amount 5" in visitor.press(empty, "Add budget", 409, name="tokens", amount=9).text
+    assert "exists already" in visitor.press(empty, "Add budget", 400, name="tokens", amount=9).text
+    budgets = visitor.open("/budgets")
+    shop.admin.set_budget("tokens", 6, per=60)
+    assert "amount 6" in visitor.press(budgets, "Save tokens", 409, amount=9).text
     assert "set it to 9 meanwhile" in visitor.press(job, "Save priority", 409, priority=1).text
-    assert (shop.monitor.budgets()[0].amount, shop.monitor.job(job_id).priority) == (5, 9)
+    assert (shop.monitor.budgets()[0].amount, shop.monitor.job(job_id).priority) == (6, 9)
 
 
 def test_a_bulk_change_touches_only_the_jobs_that_it_showed(shop, visitor):

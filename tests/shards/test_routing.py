@@ -96,7 +96,7 @@ def test_a_result_leads_the_monitor_and_the_admin_to_its_shard(two):
     assert app.admin.cancel(job_id=us)
     assert (app.wait(us).shard, app.monitor.history(us)[0].shard) == ("us", "us")
     assert asyncio.run(app.monitor.ajob(eu)).state is JobState.PENDING
-    with pytest.raises(InvalidArguments, match="of shard 'eu'"):
+    with pytest.raises(InvalidArguments, match="belongs to shard 'eu'"):
         app.shard("us").admin.retry(eu)
     workflow.add(two.note.prepare())
     stored = app.shard("eu").enqueue_workflow(workflow)
