@@ -75,6 +75,8 @@ _RULES = [
         ("next_priority", "p_below > 0 THEN 0 ELSE", "p_below > 0 THEN 100 ELSE"),
         ("claiming/backlog.py:next_priority", "max(found or 0, 0)", "0"),
     ),
+    _postgres("rule-costed-job-passed", "jobs_of_priority", "budgets > ''", "false", _PRIORITY),
+    _postgres("rule-keyed-job-passed", "jobs_of_priority", "(SELECT false)", "NULL", _PRIORITY),
     *_both(
         "rule-priority-not-changed",
         _TIMING,

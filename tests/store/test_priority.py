@@ -17,6 +17,17 @@ def test_the_highest_priority_goes_first_and_then_the_oldest(rig):
     assert ids(rig.claim()) == [high_too, plain, plain_too, low]
 
 
+@pytest.mark.parametrize("priority", [-3, 3])
+@pytest.mark.parametrize("oldest_has", [{}, {"limit_key": "k"}, {"cost": {"tokens": 1}}])
+def test_a_claim_that_one_priority_fills_takes_its_oldest_jobs_of_any_kind(
+    rig, priority, oldest_has
+):
+    jobs = [rig.add(priority=priority, **oldest_has), *rig.add_many(4, priority=priority)]
+    plain = rig.add_many(3)
+    expected = [*jobs, *plain] if priority > 0 else [*plain, *jobs]
+    assert [job for _ in range(4) for job in ids(rig.claim(2))] == expected
+
+
 def test_a_job_that_is_not_due_holds_back_nothing_and_sets_the_wait(rig):
     rig.add(priority=9, delay=DAY)
     rig.add(priority=-9, delay=5)

@@ -23,6 +23,7 @@ DECLARE
     v_wanted integer;
     v_room integer;
     v_opens_at bigint;
+    v_top smallint;  -- The highest priority of a queue's ranked jobs, or 0 if it has key rules.
     v_has_ranked boolean;
     v_has_last_chance boolean;
     v_rows tid[];
@@ -86,16 +87,18 @@ BEGIN
             q := v_locked;
         END LOOP;
 
+        v_top := CASE WHEN num_nonnulls(q.key_limit, q.key_rate, nullif(q.fair, false)) > 0 THEN 0 END;
         SELECT
-            num_nonnulls(q.key_limit, q.key_rate, nullif(q.fair, false)) > 0 OR (
-                SELECT id FROM backwave.live WHERE {is_ranked} AND queue = v_queue
+            coalesce(v_top, (
+                SELECT priority FROM backwave.live WHERE {is_ranked} AND queue = v_queue
                 ORDER BY priority DESC LIMIT 1
-            ) IS NOT NULL,
+            )),
             (
                 SELECT id FROM backwave.live WHERE stage = 'last_chance' AND queue = v_queue
                 ORDER BY due_at LIMIT 1
             ) IS NOT NULL
-        INTO v_has_ranked, v_has_last_chance;
+        INTO v_top, v_has_last_chance;
+        v_has_ranked := v_top IS NOT NULL;
 
         IF v_room > 0 AND v_has_last_chance AND p_suspects IN ('probe', 'solo') THEN
             SELECT * INTO v_rows, v_held, v_opens_at FROM backwave.last_chance_job(c, q, v_queue);
@@ -111,26 +114,32 @@ BEGIN
         v_start := CASE WHEN p_cursor_ids[i] IS NULL OR q.name IS NOT NULL THEN {head}
             ELSE ARRAY[p_cursor_dues[i], p_cursor_ids[i]]
         END;
-        IF v_room = 0 OR p_suspects = 'solo' THEN
-            NULL;
-        ELSIF v_has_ranked THEN
-            ranked := backwave.take_ranked(
-                s, c, q, v_queue, v_room, v_start, p_worker, p_number, p_lease, p_max_attempts
-            );
-            v_taken := ranked.taken;
-            v_batch := ranked.leases;
-            v_batch_payloads := ranked.payloads;
-            v_cursor := ranked.last_due;
-            v_again := v_again OR ranked.again;
-            v_holds_budgets := v_holds_budgets OR ranked.holds_budgets;
-            v_throttled := v_throttled OR ranked.throttled;
-            v_next_due := least(v_next_due, ranked.opens_at);
-        ELSE
-            IF v_start <> {head} THEN
-                v_rows := backwave.plain_jobs(c, v_queue, v_room, v_start);
+        IF v_room > 0 AND p_suspects <> 'solo' THEN
+            IF coalesce(v_top < 0, true) THEN
+                IF v_start <> {head} THEN
+                    v_rows := backwave.plain_jobs(c, v_queue, v_room, v_start);
+                END IF;
+                IF cardinality(v_rows) < v_room THEN
+                    v_rows := backwave.first_plain_jobs(c, v_queue, v_room);
+                END IF;
             END IF;
-            IF cardinality(v_rows) < v_room THEN
-                v_rows := backwave.first_plain_jobs(c, v_queue, v_room);
+            IF v_top <> 0 AND v_rows = '{}' THEN
+                v_rows := backwave.jobs_of_priority(c, v_queue, v_top, v_room);
+            END IF;
+            -- One priority usually fills the claim. If not, the general way starts afresh.
+            IF v_has_ranked AND cardinality(v_rows) < v_room THEN
+                v_rows := '{}';
+                ranked := backwave.take_ranked(
+                    s, c, q, v_queue, v_room, v_start, p_worker, p_number, p_lease, p_max_attempts
+                );
+                v_taken := ranked.taken;
+                v_batch := ranked.leases;
+                v_batch_payloads := ranked.payloads;
+                v_cursor := ranked.last_due;
+                v_again := v_again OR ranked.again;
+                v_holds_budgets := v_holds_budgets OR ranked.holds_budgets;
+                v_throttled := v_throttled OR ranked.throttled;
+                v_next_due := least(v_next_due, ranked.opens_at);
             END IF;
         END IF;
 
