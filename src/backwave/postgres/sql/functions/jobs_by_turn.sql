@@ -11,13 +11,29 @@ DECLARE
     turn record := backwave.turn_of(q.turns, p_priority, p_budgets);
     v_lap bigint := turn.lap;
     v_turn text COLLATE "C" := turn.key;
-    v_heads backwave.candidate[] := '{}';
+    v_heads backwave.candidate[];
     v_found backwave.candidate[];
     v_early text[];
-    v_last text;
+    v_last text COLLATE "C";
     v_depth integer;
     v_deepest bigint;
 BEGIN
+    -- Where keys have few jobs each, one scan finds their first ones far sooner than a look for each.
+    SELECT
+        array_agg(ROW(row_id, id, due_at, name, key, p_budgets, cost, v_lap)::backwave.candidate),
+        max(key)
+    INTO v_heads, v_last FROM (
+        SELECT DISTINCT ON (key) * FROM (
+            SELECT ctid AS row_id, id, due_at, name, limit_key AS key, cost FROM backwave.live
+            WHERE stage = 'ready' AND hold IS NULL AND queue = q.name AND priority = p_priority
+                AND budgets = p_budgets AND limit_key > v_turn AND {may_run}
+            ORDER BY limit_key, {oldest_first} LIMIT p_count
+        ) following
+        ORDER BY key, {oldest_first}
+    ) heads
+    HAVING max(due_at) <= c.now;
+    v_heads := coalesce(v_heads, '{}');
+
     early := '{}';
     FOR wrapped IN 0..1 LOOP
         IF wrapped = 1 THEN
@@ -32,7 +48,7 @@ BEGIN
         WITH RECURSIVE hop (row_id, id, due_at, name, key, cost, due_keys, early_keys) AS (
             SELECT
                 NULL::tid, NULL::bigint, NULL::bigint, NULL::text COLLATE "C",
-                CASE wrapped WHEN 0 THEN v_turn ELSE '' END, NULL::jsonb,
+                CASE wrapped WHEN 0 THEN coalesce(v_last, v_turn) ELSE '' END, NULL::jsonb,
                 cardinality(v_heads), cardinality(early)
             UNION ALL
             SELECT
