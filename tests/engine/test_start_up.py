@@ -50,7 +50,7 @@ MISTAKES = {
     "needs a wire name": lambda: App(MEMORY).job(print),
     "app.include": lambda: echo_job(Jobs()).enqueue(),
     "naive datetime": lambda: echo_job(App(MEMORY, clock=datetime.now)).enqueue(),
-    "must be a Retry": lambda: echo_job(App(MEMORY), retry=3),
+    r"must be a Retry, not int: write retry=Retry\(max": lambda: echo_job(App(MEMORY), retry=3),
     "timeout must be more than zero": lambda: echo_job(App(MEMORY), timeout=0),
     "max_attempts must be at least 1": lambda: Retry(max_attempts=0),
     "at least one queue": lambda: Strict(),
@@ -75,6 +75,16 @@ def test_a_mistake_in_set_up_names_its_fix(says):
     with pytest.raises(ConfigurationError, match=says) as raised:
         MISTAKES[says]()
     assert "\n" not in str(raised.value)
+
+
+def test_an_option_that_is_passed_as_an_argument_is_pointed_to_using():
+    @App(MEMORY).job("remind")
+    def remind(delay: int) -> None: ...
+
+    with pytest.raises(backwave.InvalidArguments, match=r"job\.using\(tx=\.\.\.\)"):
+        remind.enqueue(delay=1, tx=None)
+    with pytest.raises(backwave.InvalidArguments, match=r"argument 'text'\.$"):
+        remind.enqueue(delay=1, text="")
 
 
 def test_every_exported_error_is_a_backwave_error():

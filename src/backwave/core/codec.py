@@ -5,7 +5,7 @@ import inspect
 import itertools
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any, Optional
 
 import msgspec
@@ -80,6 +80,7 @@ class Codec:
 
     `limit` gives the store's `max_payload_bytes`, and is called only for a large payload.
     `nearby` holds the local names where the handler was declared, which annotations may use.
+    `options` are the keywords of `using`, which a caller may pass to `enqueue` by mistake.
     Raises `NameError` while an annotation names something that is not defined yet.
     """
 
@@ -89,8 +90,10 @@ class Codec:
         function: Callable[..., object],
         limit: Callable[[], int] = lambda: CEILING,
         nearby: dict[str, Any] | None = None,
+        options: Container[str] = (),
     ) -> None:
         self._name = name
+        self._options = options
         self._limit = limit
         try:
             self._signature = inspect.signature(function, eval_str=True, locals=nearby)
@@ -282,6 +285,9 @@ class Codec:
             signature = self._signature.bind_partial if self._wrappers else self._signature.bind
             arguments = signature(*args, **kwargs).arguments
         except TypeError as misfit:
+            for name in kwargs:
+                if name in self._options and name not in self._parameters:
+                    return f"{misfit}. It is an option, so write job.using({name}=...).enqueue(...)"
             return str(misfit)
         for name, value in arguments.items():
             try:

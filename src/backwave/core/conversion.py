@@ -54,7 +54,7 @@ def to_builtin(value: object) -> object:
         return int(value)
     if (plain := evaluated(value)) is not value:
         return plain
-    raise TypeError(f"a {type(value).__name__} has no JSON form")
+    raise TypeError(f"the type {type(value).__name__} has no JSON form")
 
 
 def _to_stored(value: object) -> object:

@@ -62,7 +62,7 @@ def check_call(call: object, what: str) -> None:
 def on_one_tx(given: Iterable[Call], tx: object) -> tuple[list[Call], object]:
     """The calls, and the transaction that they or the caller named."""
     if not isinstance(given, Iterable):
-        raise InvalidArguments("enqueue_many takes a list of calls, as in [job.prepare(...)].")
+        raise InvalidArguments("The calls must be a list, as in [job.prepare(...)].")
     calls = list(itertools.islice(given, MAX_CALL_JOBS + 1))
     last: object = None
     for call in calls:

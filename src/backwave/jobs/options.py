@@ -166,6 +166,7 @@ class Using(TypedDict, total=False):
 _CHECKS: dict[str, _Check] = {
     name: hint.__metadata__[0] for name, hint in get_type_hints(Using, include_extras=True).items()
 }
+OPTION_NAMES = frozenset(_CHECKS)
 
 
 def changed(options: Options, given: Using) -> Options:

@@ -15,7 +15,7 @@ from backwave.core.errors import ConfigurationError
 from backwave.core.instants import SECOND, Duration, positive_span, span
 from backwave.core.retry import Retry
 from backwave.core.weighing import CEILING
-from backwave.jobs.options import check_priority
+from backwave.jobs.options import OPTION_NAMES, check_priority
 
 _LEAST_MEMORY = 2**20
 
@@ -47,7 +47,7 @@ class JobSpec:
     @functools.cached_property
     def codec(self) -> Codec:
         try:
-            return Codec(self.name, self.function, self.payload_limit)
+            return self._new_codec(None)
         except NameError as error:
             raise ConfigurationError(
                 f"An annotation of job {self.name!r} cannot be resolved ({error}): "
@@ -57,9 +57,12 @@ class JobSpec:
     def build_codec(self, nearby: dict[str, Any]) -> None:
         """Build it now if that can be done, while the local names of the declaration are known."""
         try:
-            vars(self)["codec"] = Codec(self.name, self.function, self.payload_limit, nearby)
+            vars(self)["codec"] = self._new_codec(nearby)
         except NameError:
             pass  # An annotation may name a class further down the module.
+
+    def _new_codec(self, nearby: dict[str, Any] | None) -> Codec:
+        return Codec(self.name, self.function, self.payload_limit, nearby, OPTION_NAMES)
 
     def interrupted(self, lease: HeldLease) -> Outcome:
         """The outcome of an attempt that was told to stop."""
@@ -81,7 +84,11 @@ def checked_spec(
 ) -> JobSpec:
     name = check_text(name, "A wire name", None, ConfigurationError)
     queue = check_text(queue, f"The queue of job {name!r}", error=ConfigurationError)
-    check_type(retry, f"The retry of job {name!r}", Retry)
+    if not isinstance(retry, Retry):
+        raise ConfigurationError(
+            f"The retry of job {name!r} must be a Retry, not {type(retry).__name__}: write "
+            "retry=Retry(max_attempts=3), or max_attempts=1 for no retries."
+        )
     check_type(store_output, f"The store_output of job {name!r}", bool)
     check_type(isolate, f"The isolate of job {name!r}", bool)
     if memory_limit is not None:

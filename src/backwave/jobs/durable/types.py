@@ -25,6 +25,8 @@ def result_reader(key: str, function: Callable[..., object]) -> Reader:
     if type(plain) is FunctionType and (reader := _readers.get(plain)):
         return reader
     if not callable(function):
+        if callable(key):
+            raise CheckpointError("A checkpoint needs a key first: write checkpoint(key, fn, ...).")
         raise CheckpointError(
             f"Checkpoint {key!r} needs a function, not {type(function).__name__}: write "
             "checkpoint(key, fn, argument), not checkpoint(key, fn(argument))."

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Protocol
 
 from backwave.core.enqueue_status import EnqueueStatus
@@ -82,6 +82,11 @@ class Receive:
     def __init__(self, key: str, type_: Any, timeout: Duration | datetime | None) -> None:
         self.key = key
         self._deadline = None if timeout is None else _deadline(timeout, "timeout")
+        if isinstance(type_, int | float | timedelta | datetime):
+            raise CheckpointError(
+                f"The second argument of receive is the type of signal {key!r}: to set a "
+                "deadline, write timeout=."
+            )
         try:
             self._reader = reader_of(type_)
         except TypeError as error:
