@@ -1,5 +1,6 @@
 """Finding the app or the database, migrating it, and failing in a sentence."""
 
+import re
 import sqlite3
 import sys
 from contextlib import closing
@@ -156,3 +157,9 @@ def test_the_printed_sql_needs_no_connection_and_installs_the_schema(cli, pg_dsn
         file.executescript(cli("migrate", "sqlite:///piped.db", "--sql").out)
     cli("migrate", "sqlite:///piped.db", "--check")
     assert "no schemas" in cli("status", "sqlite:///piped.db", "--schema", "jobs", status=1).err
+
+
+def test_wrong_usage_points_to_what_was_meant(cli):
+    assert "'jobs show' says why" in cli("why", "shop:app", 1, status=2).err
+    assert "'jobs show' says why" in cli("jobs", "why", "shop:app", 1, status=2).err
+    assert re.search(r"Usage: .*TARGET.*ID", cli("jobs", "show", 1, status=2).err)

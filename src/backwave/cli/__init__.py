@@ -102,7 +102,11 @@ def _explain_usage(error: Any, arguments: list[str]) -> None:
     if context and error.format_message() == "Missing command.":
         print(context.get_help(), file=sys.stderr)
         return
-    warn(_without_passwords(error.format_message(), arguments))
+    warn(message := _without_passwords(error.format_message(), arguments))
+    if message.startswith("No such command 'why'"):
+        warn("The command 'jobs show' says why a job is not running.")
+    elif context and message.startswith("Missing argument"):
+        warn(context.get_usage())  # The missing one may be an earlier one, such as the TARGET.
     if context:
         warn(f"Try '{context.command_path} --help'.")
 
