@@ -181,6 +181,14 @@ def test_a_mistake_at_start_up_is_one_sentence_and_no_restart(processes, argumen
     assert fix in sentence and "secret" not in sentence
 
 
+def test_a_worker_warns_of_a_queue_that_looks_misspelt(file_scene):
+    worker = file_scene.worker("--burst", "--queues", "defualt,other")
+
+    assert worker.wait(60) == 0
+    [warning] = [line for line in worker.output.splitlines() if "WARNING" in line]
+    assert warning.endswith("No job is declared on queue 'defualt': did you mean 'default'?")
+
+
 def test_a_right_that_only_the_first_claim_misses_is_a_mistake_at_start_up(pg_scene):
     pg_scene.jobs.quick.enqueue("a")
     role = f"reader_{uuid.uuid4().hex}"

@@ -152,6 +152,23 @@ def test_a_wait_with_no_deadline_is_not_late_and_shows_no_date(desk, cli):
         desk.app.admin.cancel(job)
 
 
+def test_why_names_a_signal_that_looks_misspelt(desk):
+    @desk.app.job("sign")
+    def sign() -> None:
+        for name in ("review-a", "review-b"):
+            current_job().receive(name)
+
+    job = sign.enqueue()
+    for name in ("review-a", "review-b2", "other"):
+        desk.app.signal(job, name)
+    desk.h.run()
+    waiting = "It waits for the signal 'review-b', with no deadline."
+    assert waits(desk, job) == [("signal", waiting)]
+    desk.app.signal(job, "reveiw-b")
+    hint = "It was sent 'reveiw-b', which may be a misspelling."
+    assert waits(desk, job) == [("signal", f"{waiting} {hint}")]
+
+
 def test_cancelling_a_suspended_job_leaves_the_mean_wait_alone(desk):
     suspended = desk.leaf.enqueue(0)
     desk.h.run()

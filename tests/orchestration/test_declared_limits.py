@@ -4,8 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from backwave import App, ConfigurationError
+from backwave import App, ConfigurationError, current_job
 from backwave.app import app_context_of, declarations_of
+from backwave.jobs.costs import warn_if_misspelt
 from backwave.limits import applying
 from backwave.limits.stored import as_declared, overridden
 from backwave.store.reader_rows import BudgetSettings, QueueSettings
@@ -173,3 +174,21 @@ def test_the_harness_has_them_from_the_start_and_keeps_a_tests_override():
 def test_a_bad_declaration_raises_where_it_is_made(declare, says):
     with pytest.raises(ConfigurationError, match=says):
         declare(App("sqlite:///never-opened.db"))
+
+
+def test_a_cost_that_misspells_a_declared_budget_is_warned_of_once(caplog):
+    warn_if_misspelt.cache_clear()
+    app = App("sqlite:///:memory:")
+    app.budget("tokens", 100, per=60)
+    child = app.job("child")(lambda: None)
+
+    @app.job("parent")
+    def parent() -> None:
+        current_job().gather("all", [child.using(cost={"toknes": 1}).prepare()])
+
+    with Harness(app) as harness:
+        for name in ("token", "token", "tokens", "tokens2", "tokens:acme", "bytes"):
+            assert child.using(cost={name: 1}).enqueue()
+        parent.enqueue()
+        harness.run()
+    assert [record.args for record in caplog.records] == [("token", "tokens"), ("toknes", "tokens")]

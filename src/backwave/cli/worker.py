@@ -16,9 +16,11 @@ from backwave.cli.exiting import bound_the_exit, exit_now, flush_or_exit
 from backwave.cli.logs import Level, set_up_logging
 from backwave.cli.options import AppName
 from backwave.cli.targets import load_app, split_app_name
+from backwave.core.checks import misspelling_of
 from backwave.core.errors import BackwaveError
 from backwave.core.groups import WorkerGroup
 from backwave.core.phrases import counted, harmless
+from backwave.core.queue_patterns import QueuePatterns
 from backwave.worker.background_log import logger
 from backwave.worker.health import HealthServer, serving_health
 from backwave.worker.isolation_settings import MOST_CHILDREN, Isolation
@@ -263,6 +265,11 @@ def _log_start(running: Worker, app: str, server: HealthServer | None) -> None:
         _isolation(plan),
         _probes(server),
     )
+    declared = {spec.queue for spec in plan.app_context.jobs.values()}
+    served = QueuePatterns(queue for group in plan.groups for queue in group.policy.queues)
+    for queue in served.names:
+        if queue not in declared and (meant := misspelling_of(queue, declared)):
+            logger.warning("No job is declared on queue %r: did you mean %r?", queue, meant)
 
 
 def _describe(group: WorkerGroup) -> str:

@@ -14,6 +14,7 @@ MAX_KEY_BYTES = 1_024
 MAX_COUNT = 2**31 - 1
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_DIGITS = re.compile(r"\d+")
 
 F = TypeVar("F", bound=Callable[..., Any])
 C = TypeVar("C", bound=type)
@@ -68,6 +69,16 @@ def nearest(word: str, known: Iterable[str]) -> str:
     if not names:
         return "there are none."
     return f"choose from {', '.join(map(repr, names[:20]))}{', ...' if names[20:] else '.'}"
+
+
+def misspelling_of(word: str, known: Iterable[str]) -> str | None:
+    """The name that a valid `word` was probably meant to be. Numbered names do not count."""
+    alike = [
+        name
+        for name in known
+        if abs(len(name) - len(word)) <= 1 and _DIGITS.sub("", name) != _DIGITS.sub("", word)
+    ]
+    return next(iter(difflib.get_close_matches(word, alike, n=1, cutoff=0.8)), None)
 
 
 def reject_unknown_kwargs(function: F) -> F:

@@ -4,18 +4,41 @@ A producer stores no declaration, because old and new producers would undo each 
 deploy.
 """
 
+import functools
+import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from backwave.core.checks import misspelling_of
 from backwave.core.errors import SchemaError
 from backwave.jobs.app_context import AppContext
 from backwave.jobs.call import Call, options_of
 
+logger = logging.getLogger("backwave")
+
 
 def exceeded(declared: Mapping[str, int], calls: Sequence[Call]) -> dict[str, int]:
     """Those of the declared budgets that cannot cover one of the calls."""
-    costs = (each for call in calls for each in options_of(call).cost)
-    return {name: declared[name] for name, cost in costs if cost > declared.get(name, cost)}
+    too_small = {}
+    for call in calls:
+        for name, cost in options_of(call).cost:
+            if name not in declared:
+                warn_if_misspelt(name, tuple(declared))
+            elif cost > declared[name]:
+                too_small[name] = declared[name]
+    return too_small
+
+
+@functools.lru_cache(1_024)
+def warn_if_misspelt(name: str, declared: tuple[str, ...]) -> None:
+    """Warn once for each name. It is no error, since an operator may have set that budget."""
+    if name not in declared and (meant := misspelling_of(name, declared)):
+        logger.warning(
+            "A job has a cost for budget %r, which the app does not declare: did you mean %r? "
+            "A budget that is not set limits nothing.",
+            name,
+            meant,
+        )
 
 
 def unstored(app_context: AppContext, budgets: dict[str, int], tx: object) -> dict[str, int]:

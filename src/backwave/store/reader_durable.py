@@ -75,6 +75,11 @@ class DurableReader:
         rows = self._read(SignalRow, sql, job=job_id, name=name)
         return sorted(rows, key=lambda row: (row.at, row.name))
 
+    def unawaited_signals(self, job_id: int) -> list[str]:
+        """The names of the job's signals that no `receive` has asked for."""
+        found = self._read(tuple[str], self._sql["unawaited_signals"], job=job_id)
+        return [name for (name,) in found]
+
     def gathers(self, job_ids: Iterable[int]) -> list[GatherRow]:
         """Oldest first."""
         rows = self._read(GatherRow, self._sql["gathers"], ids=_json(job_ids))

@@ -11,6 +11,7 @@ from backwave.core.enqueues import Options
 from backwave.core.errors import InvalidArguments
 from backwave.core.states import JobState
 from backwave.jobs.call import Call, on_one_tx, parts_of
+from backwave.jobs.costs import warn_if_misspelt
 from backwave.jobs.destination import destination_of
 from backwave.jobs.durable.errors import CheckpointError, ChildFailed
 from backwave.jobs.durable.journal import Journal
@@ -53,6 +54,8 @@ def batch_of(journal: Journal, key: str, given: Iterable[Call]) -> Batch | None:
     for options, payload, _ in map(parts_of, calls):
         if inherited is None or options is not last:
             last, inherited = options, _inherited(key, options, found[0])
+            for budget, _ in options.cost:
+                warn_if_misspelt(budget, tuple(journal.app_context.budgets))
         children.append(Call(inherited, payload))
     origin = journal.app_context.origin(journal.trace_context() if journal.trace_context else None)
     try:

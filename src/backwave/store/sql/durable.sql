@@ -14,6 +14,10 @@ FROM backwave.signals WHERE job_id = :job;
 -- name: signal
 SELECT name, at, value FROM backwave.signals WHERE job_id = :job AND name = :name;
 
+-- name: unawaited_signals
+SELECT name FROM backwave.signals s WHERE job_id = :job
+AND NOT EXISTS (SELECT 1 FROM backwave.checkpoints c WHERE c.job_id = :job AND c.key = s.name);
+
 -- name: gathers
 SELECT id, job_id, key, children FROM backwave.checkpoints WHERE job_id {among_ids} AND kind = 'gather';
 
