@@ -16,6 +16,7 @@ jobs:
   check:
     runs-on: ubuntu-latest
     # .ci/run installs Debian's packages. `--init` reaps the processes that the tests orphan.
+    # The image has no micromamba, so `make test-newest` runs the newest packages on its Python.
     container:
       image: python:3.11-bookworm
       options: --init --shm-size 1g
