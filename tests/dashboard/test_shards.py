@@ -57,6 +57,15 @@ def test_every_list_covers_every_shard_and_a_button_acts_on_its_own(sharded):
     assert [app.shard(name).monitor.queues()[0].limit for name in app.shards] == [None, 3]
 
 
+def test_the_notice_and_the_log_of_a_change_name_its_shard(sharded, caplog):
+    _, charge, visitor = sharded
+    charge.using(shard="us").enqueue()
+    with caplog.at_level("INFO", "backwave"):
+        page = visitor.press(visitor.open("/"), "Pause billing on us")
+    assert "Shard 'us': Paused queue 'billing'." in page.text
+    assert "Dashboard: Shard 'us': Paused queue 'billing'." in caplog.text
+
+
 def test_an_address_without_a_shard_finds_it_or_asks(sharded):
     _, charge, visitor = sharded
     for shard in ("eu", "us", "us"):

@@ -134,6 +134,10 @@ class PageContext:
         """The one pass over the unfinished jobs that all pages share."""
         return self.shared(_cohorts, self.app_context)
 
+    def naming_shard(self, message: str) -> str:
+        """Each shard has its own ids and names, so a message about a change says which."""
+        return message if (name := self.source.name) is None else f"Shard {name!r}: {message}"
+
     def record(self, subject: str, description: str) -> Record:
         """Raises `AlreadySent` if this very form has been sent before, to any process."""
         request, token = self.request, None

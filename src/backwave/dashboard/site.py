@@ -170,7 +170,7 @@ class Site:
             return self._problem(context, 403, "Nothing was changed", advice)
         try:
             done = action(context)
-            logger.info("Dashboard: %s (%r)", done.message, request.operator)
+            logger.info("Dashboard: %s (%r)", context.naming_shard(done.message), request.operator)
         except AlreadySent as sent:
             outcome = sent.action.outcome or "It is under way."
             done = Done(
@@ -186,7 +186,7 @@ class Site:
         else:
             response = redirect(request.link(done.then))
         # In a cookie, so that no link can make the dashboard show a message of its choosing.
-        notice = quote(done.message[:_MAX_NOTICE], safe="")
+        notice = quote(context.naming_shard(done.message)[:_MAX_NOTICE], safe="")
         response.set_cookie(_NOTICE, notice, 60, path=request.absolute("/"), httponly=True)
         return response
 

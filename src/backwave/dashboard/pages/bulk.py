@@ -72,7 +72,8 @@ def act(verb: Verb, context: PageContext, workflow_id: int | None = None) -> Don
 
     def run() -> None:
         try:
-            logger.info("Dashboard: %s", _run(context, choice, was_shown, record))
+            outcome = _run(context, choice, was_shown, record)
+            logger.info("Dashboard: %s", context.naming_shard(outcome))
         except Exception:
             logger.exception("The dashboard failed to %s the jobs %s.", verb, which)
         context.source.recent.forget()
