@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from collections import Counter
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import psycopg
@@ -11,6 +12,7 @@ import pytest
 from backwave import (
     CheckpointError,
     JobState,
+    PermanentFailure,
     PostgresStore,
     Retry,
     StoreUnavailable,
@@ -301,3 +303,43 @@ def apart() -> None:
     for name in app.shards:
         notes = app.shard(name).monitor.jobs(name="note")
         assert sorted(job.arguments["value"] for job in notes) == [1, 2]
+
+
+def test_what_is_logged_about_a_job_names_its_shard(build, tmp_path, caplog):
+    app = build({name: f"sqlite:///{tmp_path / name}.db" for name in ("eu", "us")}).app
+
+    @app.job("swallow")
+    def swallow():
+        with suppress(PermanentFailure):
+            raise PermanentFailure("no")
+        return {1: datetime.now(UTC)}
+
+    @app.observer("audit", states=[JobState.SUCCEEDED])
+    def audit(transition) -> None:
+        raise RuntimeError
+
+    swallow.using(shard="us").enqueue()
+    app.run(burst=True)
+    assert "Job 1 ('swallow') of shard 'us' raised PermanentFailure" in caplog.text
+    assert "The output of job 1 ('swallow') of shard 'us' is stored" in caplog.text
+    assert "first on job 1 of shard 'us' becoming succeeded" in caplog.text
+
+
+def test_the_log_of_a_kill_names_the_shard(build, tmp_path, processes):
+    urls = {name: f"sqlite:///{tmp_path / name}.db" for name in ("eu", "us")}
+    (processes.folder / "deaf.py").write_text(
+        f"""
+import threading
+from backwave import App, current_job
+app = App({urls!r})
+
+@app.job("deaf", isolate=True, kill_grace=0.01)
+def deaf() -> None:
+    app.admin.cancel(current_job().id)
+    threading.Event().wait()
+"""
+    )
+    build(urls).app.job_named("deaf").using(shard="us").enqueue()
+    worker = processes.worker("deaf:app", "--burst", "--children", 1, "--poll-interval", 0.05)
+    assert worker.wait(60) == 0
+    assert "Job 1 ('deaf') of shard 'us' was told to stop (cancelled)" in worker.output

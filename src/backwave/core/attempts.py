@@ -35,6 +35,16 @@ class HeldLease(Lease, gc=True):
     """Where the handler was at its timeout."""
     shard: str | None = None
 
+    @property
+    def title(self) -> str:
+        """To follow the word "job" in a message."""
+        return f"{self.id} ({self.name!r}){of_shard(self.shard)}"
+
+
+def of_shard(shard: str | None) -> str:
+    """To follow an id or a name in a message, since each shard has its own."""
+    return "" if shard is None else f" of shard {shard!r}"
+
 
 def hold(leases: list[Lease]) -> list[HeldLease]:
     return list(starmap(HeldLease, map(astuple, leases)))

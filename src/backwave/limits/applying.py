@@ -14,6 +14,7 @@ from typing import Any
 
 from msgspec import json
 
+from backwave.core.attempts import of_shard
 from backwave.core.messages import MaintenanceDone, MaintenanceSpec
 from backwave.jobs.app_context import AppContext
 from backwave.limits.declaring import DeclaredLimits
@@ -105,8 +106,8 @@ class Applying:
                 changes |= {each: values.get(each, getattr(lifted, each)) for each in columns}
                 if setting in overrides:
                     logger.warning(
-                        "The declared %s of %r has changed, and replaces an operator's override.",
-                        *(setting, row.name),
+                        "The declared %s of %r%s has changed, and replaces an operator's override.",
+                        *(setting, row.name, of_shard(self._app_context.shard)),
                     )
         record = Record(dict(values), replaced, jobs)
         changes["declared"] = json.encode(record).decode() if values else None

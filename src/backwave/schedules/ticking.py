@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from msgspec import ValidationError
 from msgspec.structs import replace
 
+from backwave.core.attempts import of_shard
 from backwave.core.errors import ConfigurationError
 from backwave.core.instants import MINUTE, NEVER, as_datetime
 from backwave.core.messages import MaintenanceDone, MaintenanceSpec
@@ -118,7 +119,7 @@ class Ticking:
             # schedule.
             if row.name not in self._warned:
                 self._warned.add(row.name)
-                logger.error("This worker cannot fire schedule %r. %s", row.name, error)
+                logger.error("This worker cannot fire schedule %s. %s", self._title(row), error)
             return stored.change(row, replace(row, next_at=now + MINUTE), [], now)
 
     def _tick(
@@ -139,17 +140,22 @@ class Ticking:
             row = stored.moved(row, definition, decision.passed)
             row = stored.with_skips(row, decision.skipped, keep)
             if missed := [at for at, reason in decision.skipped if reason is SkipReason.MISSED]:
-                logger.info("Schedule %r skips ticks up to %s.", row.name, as_datetime(missed[-1]))
+                logger.info(
+                    "Schedule %s skips ticks up to %s.", self._title(row), as_datetime(missed[-1])
+                )
         return None if row == read else stored.change(read, row, ticks, now)
+
+    def _title(self, row: ScheduleRow) -> str:
+        return f"{row.name!r}{of_shard(self._app_context.shard)}"
 
     def _warn_if_ahead(self, row: ScheduleRow, now: int) -> None:
         if row.passed > now + stored.MAX_SKEW and row.name not in self._warned:
             self._warned.add(row.name)
             logger.warning(
-                "Schedule %r has already passed %s, but the clock says %s: it stepped back, or "
+                "Schedule %s has already passed %s, but the clock says %s: it stepped back, or "
                 "another host's is ahead. No tick repeats, so the schedule waits until then. "
                 "Resume it to go on from the present.",
-                row.name,
+                self._title(row),
                 as_datetime(row.passed),
                 as_datetime(now),
             )

@@ -151,9 +151,9 @@ def _log_swallowed(lease: HeldLease, signal: Exception) -> None:
     if traceback_of(signal) is not None:  # Otherwise it was never raised.
         with suppress(BaseException):
             logger.warning(
-                "Job %d (%r) raised %s but caught it again, and so succeeds. If you did not mean "
+                "Job %s raised %s but caught it again, and so succeeds. If you did not mean "
                 "that, raise it outside the `try`, or re-raise it in the `except`.",
-                *(lease.id, lease.name, type(signal).__name__),
+                *(lease.title, type(signal).__name__),
                 extra=log_fields(lease),
             )
 
@@ -167,16 +167,14 @@ def log_failure(logger: logging.Logger, outcome: Outcome, error: BaseException) 
     else:
         seconds = round((outcome.delay or 0) / SECOND, 1)
         level, fate = logging.WARNING, f"failed, and runs again in {seconds:,g} s"
-    if lease.shard is not None:
-        fate = f"of shard {lease.shard!r} {fate}"
     # A log's encoder would refuse a lone surrogate, and with it the whole record.
     escaped = storable(outcome.detail or "")
     is_clean = escaped == outcome.detail and not escaped.endswith(UNREADABLE)
     try:
         logger.log(
             level,
-            "Attempt %d at job %d (%r) %s.%s",
-            *(lease.attempt, lease.id, lease.name, fate, "" if is_clean else f"\n{escaped}"),
+            "Attempt %d at job %s %s.%s",
+            *(lease.attempt, lease.title, fate, "" if is_clean else f"\n{escaped}"),
             exc_info=(type(error), error, traceback_of(error)) if is_clean else None,
             extra=log_fields(lease),
         )

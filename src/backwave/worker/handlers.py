@@ -108,9 +108,9 @@ class Handlers:
             if lease is not None and lease is not self._logged_blocker:
                 self._logged_blocker = lease
                 logger.warning(
-                    "Job %d (%r) blocks the event loop, and with it every other async job: "
+                    "Job %s blocks the event loop, and with it every other async job: "
                     "await its slow calls, or make it a plain `def`.",
-                    *(lease.id, lease.name),
+                    lease.title,
                     extra=log_fields(lease),
                 )
 

@@ -6,6 +6,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import ExitStack, suppress
 
+from backwave.core.attempts import of_shard
 from backwave.core.checks import check_choice, check_text
 from backwave.core.errors import ConfigurationError
 from backwave.core.failures import traceback_of
@@ -142,11 +143,12 @@ class Delivering:
     def _note_failures(self, delivery: Delivery, error: BaseException, count: int) -> None:
         with suppress(BaseException):  # Formatting runs the exception's own code.
             logger.error(
-                "Observer %r failed on %d transition(s), first on job %d becoming %s (try %d). "
+                "Observer %r failed on %d transition(s), first on job %d%s becoming %s (try %d). "
                 "It will be retried.",
                 self._observer.name,
                 count,
                 delivery.job_id,
+                of_shard(self._app_context.shard),
                 delivery.entry.state,
                 delivery.tries,
                 exc_info=(type(error), error, traceback_of(error)),

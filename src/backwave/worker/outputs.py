@@ -46,7 +46,7 @@ class Outputs:
         if found := difference(result, spec.codec.decode_output(output), "output", _FIX):
             self._compared[lease.name] = COMPARED
             logger.warning(
-                "The output of job %d (%r) is stored, but will be read back changed: %s.",
-                *(lease.id, lease.name, found),
+                "The output of job %s is stored, but will be read back changed: %s.",
+                *(lease.title, found),
                 extra=log_fields(lease),
             )

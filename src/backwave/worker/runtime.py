@@ -281,7 +281,7 @@ class Worker:
     def _log_stuck(self, leases: list[HeldLease]) -> None:
         for lease in leases:
             message = (
-                f"Job {lease.id} ({lease.name!r}) is stuck: it is still running after its timeout "
+                f"Job {lease.title} is stuck: it is still running after its timeout "
                 "and the grace, and only a restart of this process can end it."
             )
             where = _Described(self._handlers.stack_of(lease))

@@ -94,8 +94,8 @@ def killed(assignment: Assignment, stack: Stack) -> Outcome:
         log_failure(logger, outcome, timeout_of(outcome))
     else:
         logger.warning(
-            "Job %d (%r) was told to stop (%s) and did not, so its process was killed.%s",
-            *(lease.id, lease.name, lease.stop.reason, describe_stack(stack)),
+            "Job %s was told to stop (%s) and did not, so its process was killed.%s",
+            *(lease.title, lease.stop.reason, describe_stack(stack)),
             extra=log_fields(lease),
         )
     telemetry.record_killed(assignment.job, time.monotonic() - assignment.began, TimeoutError())
