@@ -3,7 +3,7 @@
 import logging
 from contextlib import suppress
 
-from backwave.core.attempts import HeldLease, Outcome
+from backwave.core.attempts import HeldLease, Outcome, of_shard
 from backwave.core.errors import JobOutputTooLarge
 from backwave.core.failures import describe, describe_stack
 from backwave.core.handler_exceptions import (
@@ -29,7 +29,9 @@ def raised(lease: HeldLease, retry: Retry, error: BaseException) -> Outcome:
     if issubclass(kind, Snooze) and delay is not None:
         return Outcome(lease, JobState.PENDING, Cause.SNOOZE, delay=delay)
     if kind is ParentOutputsUnavailable:
-        logger.warning("%s The job is put back, with no failure counted.", signal)
+        logger.warning(
+            "%s The job%s is put back, with no failure counted.", signal, of_shard(lease.shard)
+        )
         return Outcome(lease, JobState.PENDING, Cause.RELEASED, delay=_AFTER_OUTAGE)
     if issubclass(kind, PermanentFailure | JobOutputTooLarge):
         return Outcome(lease, JobState.DEAD_LETTERED, Cause.ERROR, detail=describe(signal))
