@@ -83,3 +83,11 @@ def test_the_worker_command_needs_no_set_up(processes, tmp_path, layout, line):
     assert process.wait(60) == 0
     assert line in process.output
     assert "Logging error" not in process.output
+
+
+def test_a_handlers_line_names_its_shard(processes, tmp_path):
+    sharded = APPLICATION.replace('"sqlite:///jobs.db"', '{x: f"sqlite:///{x}.db" for x in "ab"}')
+    (tmp_path / "shop.py").write_text(sharded.replace(".enqueue", ".using(shard='b').enqueue"))
+    process = processes.worker("shop:app", "--burst", LAYOUT="")
+    assert process.wait(60) == 0
+    assert "[job 1 'greet' of shard 'b', attempt 1] hello" in process.output

@@ -3,6 +3,7 @@
 import logging
 from enum import StrEnum
 
+from backwave.core.attempts import of_shard
 from backwave.jobs.current import running
 from backwave.jobs.log_filter import JobLogFilter
 from backwave.worker.background_log import enable_log
@@ -23,7 +24,11 @@ class _NamingTheJob(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         # backwave's own messages already name the job.
         job = None if record.name == logger.name else running.get(None)
-        record.in_job = f"[job {job.id} {job.name!r}, attempt {job.attempt}] " if job else ""
+        record.in_job = (
+            f"[job {job.id} {job.name!r}{of_shard(job.shard)}, attempt {job.attempt}] "
+            if job
+            else ""
+        )
         return super().format(record)
 
 
