@@ -46,9 +46,8 @@ BEGIN
         ));
         put_away := put_away OR FOUND;
     END LOOP;
-    SELECT coalesce(array_agg(job), '{}'), array_agg(row_id ORDER BY row_id) INTO jobs, v_rows FROM (
-        SELECT job, row_id FROM unnest(jobs) job ORDER BY lap, key, {oldest_first} LIMIT p_count
-    ) first_jobs;
+    jobs := ARRAY(SELECT job FROM unnest(jobs) job ORDER BY lap, key, {oldest_first} LIMIT p_count);
+    v_rows := ARRAY(SELECT row_id FROM unnest(jobs) ORDER BY row_id);
     seen := cardinality(jobs);
     -- A row that has changed since it was read has another place, and is left to the next claim.
     v_locked := backwave.lock_ready(v_rows);
